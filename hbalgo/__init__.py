@@ -1,0 +1,26 @@
+"""Bandit policies for heavy-tailed payoffs, in numpy alone: no I/O, no clock, no hidden random state.
+
+The names below are the public interface. Everything else may change between releases.
+"""
+
+from hbalgo.errors import InvalidInput, UnknownSnapshotFormat
+from hbalgo.offer import Arm, Observation, Offer
+from hbalgo.policy import Choice, Description, Policy, Problem, Snapshot, choose, decision_rng
+from hbalgo.registry import POLICIES, create_policy
+
+__all__ = [
+    "POLICIES",
+    "Arm",
+    "Choice",
+    "Description",
+    "InvalidInput",
+    "Observation",
+    "Offer",
+    "Policy",
+    "Problem",
+    "Snapshot",
+    "UnknownSnapshotFormat",
+    "choose",
+    "create_policy",
+    "decision_rng",
+]

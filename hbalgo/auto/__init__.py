@@ -1,0 +1,3 @@
+"""The default policy."""
+
+POLICIES = ()

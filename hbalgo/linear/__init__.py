@@ -1,0 +1,3 @@
+"""Policies for payoffs that are linear in an arm's feature vector."""
+
+POLICIES = ()

@@ -1,0 +1,184 @@
+"""Arms, offers and observations: what a policy is asked about and what it learns from."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hbalgo.errors import InvalidInput
+
+MAX_PAYOFF = 1e30
+MAX_FEATURE = 1e15
+
+Floats = NDArray[np.float64]
+NamedFeatures = Mapping[str, float | str | bool]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Arm:
+    """An id, with a vector of numbers, named features or neither."""
+
+    id: str
+    features: Sequence[float] | Floats | NamedFeatures | None = None
+
+
+class ArmSet:
+    """Distinct arms in the caller's order, held by column. Never changed once made.
+
+    Attributes:
+        ids: K ids.
+        vectors: (K, d), with a row of zeros for an arm that has no vector; None if no arm has one.
+        has_vector: (K,) booleans.
+        named: K mappings, empty for an arm that has no named features; None if no arm has any.
+    """
+
+    ids: tuple[str, ...]
+    vectors: Floats | None
+    has_vector: NDArray[np.bool_]
+    named: tuple[NamedFeatures, ...] | None
+
+    def __init__(self, arms: "Iterable[str | Arm] | Floats") -> None:
+        """Take ids and `Arm`s, or a (K, d) array whose rows become the arms "0" to "K-1"."""
+        self._derived: dict[Callable[[ArmSet], Any], Any] = {}
+        if isinstance(arms, np.ndarray) and arms.ndim == 2:
+            self.ids = tuple(map(str, range(len(arms))))
+            self.vectors = np.array(arms, dtype=np.float64)
+            self.has_vector = np.ones(len(arms), dtype=np.bool_)
+            self.named = None
+        else:
+            self._split([arm if isinstance(arm, Arm) else Arm(str(arm)) for arm in arms])
+        self._check()
+
+    def _split(self, arms: list[Arm]) -> None:
+        self.ids = tuple(arm.id for arm in arms)
+        named: dict[int, NamedFeatures] = {}
+        rows: dict[int, Sequence[float] | Floats] = {}
+        for index, arm in enumerate(arms):
+            if isinstance(arm.features, Mapping):
+                named[index] = checked_features(arm.features, f"arm {arm.id!r}")
+            elif arm.features is not None:
+                rows[index] = arm.features
+        self.named = tuple(named.get(i, {}) for i in range(len(arms))) if any(named.values()) else None
+        self.has_vector = np.zeros(len(arms), dtype=np.bool_)
+        self.vectors = None
+        if rows:
+            lengths = sorted({len(row) for row in rows.values()})
+            if len(lengths) > 1:
+                raise InvalidInput(
+                    f"arms: feature vectors have lengths {lengths[0]} and {lengths[-1]}; "
+                    "give each one `dimension` numbers"
+                )
+            self.has_vector[list(rows)] = True
+            self.vectors = np.zeros((len(arms), lengths[0]))
+            self.vectors[self.has_vector] = list(rows.values())
+
+    def _check(self) -> None:
+        if not self.ids:
+            raise InvalidInput("arms: the list is empty; offer at least one arm")
+        if len(set(self.ids)) < len(self.ids):
+            repeated = Counter(self.ids).most_common(1)[0][0]
+            raise InvalidInput(f"arms: the id {repeated!r} is repeated; offer each arm once")
+        if self.vectors is not None:
+            if not self.vectors.size:
+                raise InvalidInput("arms: a feature vector is empty; give it `dimension` numbers")
+            if not np.abs(self.vectors).max() <= MAX_FEATURE:
+                raise InvalidInput(f"arms: features must be finite and at most {MAX_FEATURE:g} in size")
+            self.vectors.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Arm]:
+        for index, arm_id in enumerate(self.ids):
+            if self.vectors is not None and self.has_vector[index]:
+                yield Arm(arm_id, self.vectors[index])
+            else:
+                yield Arm(arm_id, (self.named[index] or None) if self.named else None)
+
+    @cached_property
+    def index(self) -> Mapping[str, int]:
+        """Each id's place in `ids`."""
+        return {arm_id: index for index, arm_id in enumerate(self.ids)}
+
+    @cached_property
+    def by_id(self) -> NDArray[np.intp]:
+        """Places sorted by id. Random draws made in this order do not depend on the caller's order."""
+        return np.array(sorted(range(len(self.ids)), key=self.ids.__getitem__), dtype=np.intp)
+
+    def derived(self, function: "Callable[[ArmSet], T]") -> T:
+        """`function(self)`, computed once. It must depend on the arms alone."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return cast(T, self._derived[function])
+
+    def without(self, index: int) -> Self:
+        """The arms that remain once one is chosen."""
+        rest = object.__new__(type(self))
+        rest._derived = {}
+        rest.ids = self.ids[:index] + self.ids[index + 1 :]
+        rest.has_vector = np.delete(self.has_vector, index)
+        rest.vectors = None if self.vectors is None else np.delete(self.vectors, index, axis=0)
+        rest.named = None if self.named is None else self.named[:index] + self.named[index + 1 :]
+        return rest
+
+
+def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
+    """A private copy of named features, each a string, a boolean or a bounded number."""
+    for name, value in features.items():
+        if isinstance(value, str):
+            continue
+        if not isinstance(value, int | float | np.number | np.bool_) or not abs(value) <= MAX_FEATURE:
+            raise InvalidInput(
+                f"{owner}: feature {name!r} must be a string, a boolean, "
+                f"or a finite number at most {MAX_FEATURE:g} in size"
+            )
+    return {
+        name: value.item() if isinstance(value, np.generic) else value for name, value in features.items()
+    }
+
+
+class Offer:
+    """The arms on hand (D_t) and the context."""
+
+    __slots__ = ("arms", "context")
+
+    def __init__(
+        self, arms: ArmSet | Iterable[str | Arm] | Floats, context: NamedFeatures | None = None
+    ) -> None:
+        self.arms = arms if isinstance(arms, ArmSet) else ArmSet(arms)
+        self.context: NamedFeatures = checked_features(context, "context") if context else {}
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """A choice with its offer and final payoff.
+
+    `offer` is the whole offer, whatever the slot. `probability` is the one the arm was drawn with, given
+    the slots before it, or None where a past log did not keep it.
+    """
+
+    offer: Offer
+    arm: str
+    payoff: float
+    probability: float | None = None
+    slot: int = 0
+
+    def __post_init__(self) -> None:
+        if self.arm not in self.offer.arms.index:
+            raise InvalidInput(f"arm: {self.arm!r} is not among the offered arms")
+        if not abs(self.payoff) <= MAX_PAYOFF:
+            raise InvalidInput(f"payoff: must be finite and at most {MAX_PAYOFF:g} in size")
+        if self.probability is not None and not 0 < self.probability <= 1:
+            raise InvalidInput("probability: must be above 0 and at most 1")
+        if self.slot < 0:
+            raise InvalidInput("slot: must be 0 or more")
+
+    @property
+    def index(self) -> int:
+        """The chosen arm's place in the offer."""
+        return self.offer.arms.index[self.arm]

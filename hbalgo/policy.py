@@ -1,0 +1,182 @@
+"""The one interface, and the only draw.
+
+Two rules hold for every policy. Selecting never changes it. Its state is a function of the ordered
+observations, applied one at a time.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hbalgo.errors import InvalidInput, UnknownSnapshotFormat
+from hbalgo.facts import Facts, Goal
+from hbalgo.offer import Arm, ArmSet, Floats, Observation, Offer
+from hbalgo.settings import Settings
+
+MAX_DIMENSION = 512
+
+S = TypeVar("S", bound=Settings)
+
+
+class Problem:
+    """What is fixed when an experiment is created: the goal, the vectors' length and the initial arms."""
+
+    def __init__(
+        self,
+        goal: Goal = "maximize",
+        dimension: int | None = None,
+        arms: ArmSet | Iterable[str | Arm] | Floats | None = None,
+    ) -> None:
+        if goal not in get_args(Goal):
+            raise InvalidInput(f"goal: must be maximize or minimize, not {goal!r}")
+        self.goal = goal
+        self.arms = arms if arms is None or isinstance(arms, ArmSet) else ArmSet(arms)
+        if dimension is None and self.arms is not None and self.arms.vectors is not None:
+            dimension = self.arms.vectors.shape[1]
+        if dimension is not None and not 1 <= dimension <= MAX_DIMENSION:
+            raise InvalidInput(f"dimension: must be 1 to {MAX_DIMENSION}, not {dimension}")
+        self.dimension = dimension
+        if self.arms is not None:
+            self.check_vectors(self.arms)
+
+    @property
+    def sign(self) -> float:
+        """Multiplies a payoff so that more is better."""
+        return 1.0 if self.goal == "maximize" else -1.0
+
+    def check_vectors(self, arms: ArmSet) -> None:
+        if arms.vectors is not None and self.dimension not in (None, arms.vectors.shape[1]):
+            raise InvalidInput(
+                f"arms: feature vectors have length {arms.vectors.shape[1]}, "
+                f"but the dimension is {self.dimension}"
+            )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Learned state as plain arrays (numbers or strings, never objects) that share no memory with it."""
+
+    format: int
+    arrays: Mapping[str, NDArray[Any]]
+
+    def arrays_in_format(self, expected: int) -> Mapping[str, NDArray[Any]]:
+        if self.format != expected:
+            raise UnknownSnapshotFormat(
+                f"the snapshot has format {self.format} and this version reads {expected}; upgrade hbandit"
+            )
+        return self.arrays
+
+
+@dataclass(frozen=True)
+class LearningWarning:
+    """Something the owner should know, in plain words, under a stable code."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Description:
+    """Readable state (finite JSON values only) and the policy's own warnings."""
+
+    state: dict[str, Any]
+    warnings: list[LearningWarning] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A chosen arm and its probability, given the choices before it."""
+
+    arm: str
+    probability: float
+
+
+class Policy(ABC, Generic[S]):
+    """A rule for choosing arms that learns from observations."""
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[Settings]]
+    # Raised when the same observations would lead to another state.
+    revision: ClassVar[int] = 1
+    uses_features: ClassVar[bool] = False
+    uses_context: ClassVar[bool] = False
+
+    def __init__(self, settings: S, problem: Problem) -> None:
+        """Raise `InvalidInput` if the settings do not suit the problem."""
+        self.settings = settings
+        self.problem = problem
+
+    @classmethod
+    def suggest(cls, facts: Facts) -> dict[str, Any]:
+        """The required parameters, for a world of which `facts` are known."""
+        return {}
+
+    def check_offer(self, offer: Offer) -> None:
+        """Raise `InvalidInput` for an offer that this policy cannot take. Ignores learned state."""
+        self.problem.check_vectors(offer.arms)
+        if self.uses_features and offer.arms.vectors is not None and self.problem.dimension is None:
+            raise InvalidInput(
+                "arms: feature vectors need a `dimension`; create the experiment with "
+                f"dimension {offer.arms.vectors.shape[1]}, or send named features"
+            )
+
+    def check_observation(self, observation: Observation) -> None:
+        """Raise `InvalidInput` for an observation that `update` cannot take. Ignores learned state."""
+        self.check_offer(observation.offer)
+
+    @abstractmethod
+    def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
+        """(K,) probabilities in the offer's order. Changes nothing."""
+
+    @abstractmethod
+    def update(self, observation: Observation) -> None:
+        """Learn. Deterministic; once the observation is checked, never raises and stays finite."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """All that was learned."""
+
+    @abstractmethod
+    def restore(self, snapshot: Snapshot) -> None:
+        """Continue exactly as the policy that made `snapshot`, which had the same settings and problem."""
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """Readable state and warnings. Changes nothing."""
+
+
+def choose(policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator) -> list[Choice]:
+    """Draw `count` distinct arms. Each further slot asks the policy again about the remaining arms."""
+    return choose_and_explain(policy, offer, count, rng)[0]
+
+
+def choose_and_explain(
+    policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator
+) -> tuple[list[Choice], Floats]:
+    """`choose`, with the distribution that the first choice was drawn from."""
+    if not 1 <= count <= len(offer.arms):
+        raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered, not {count}")
+    policy.check_offer(offer)
+    first = probabilities = policy.probabilities(offer, rng)
+    choices: list[Choice] = []
+    while True:
+        order = offer.arms.by_id
+        cumulative = probabilities[order].cumsum()
+        # Searching from the right never lands on an arm of probability 0.
+        index = int(order[cumulative.searchsorted(rng.random() * cumulative[-1], side="right")])
+        choices.append(Choice(offer.arms.ids[index], min(float(probabilities[index]), 1.0)))
+        if len(choices) == count:
+            return choices, first
+        offer = Offer(offer.arms.without(index), offer.context)
+        probabilities = policy.probabilities(offer, rng)
+
+
+def decision_rng(seed: int, decision_id: str) -> np.random.Generator:
+    """The generator of one decision of a seeded experiment: the same in every process."""
+    digest = hashlib.blake2b(f"{seed}:{decision_id}".encode(), digest_size=16).digest()
+    return np.random.default_rng(int.from_bytes(digest))
