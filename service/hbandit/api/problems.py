@@ -1,0 +1,97 @@
+"""Every error as an RFC 9457 problem document."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from hbalgo import InvalidInput
+from hbandit.contract.decisions import ProblemDocument
+from hbandit.contract.faults import invalid
+from hbandit.refusals import Invalid, Refusal
+
+MEDIA_TYPE = "application/problem+json"
+
+_HEADERS = {
+    # Basic, so that a browser asks for the key: any user name, and the key as the password.
+    401: {"WWW-Authenticate": 'Bearer, Basic realm="hbandit"'},
+    503: {"Retry-After": "1"},
+}
+_MEANINGS = {
+    401: "The key is missing or unknown.",
+    403: "The key may not do this, or the request came from another site.",
+    404: "The experiment or decision does not exist.",
+    409: "The name or id was already used for something else.",
+    413: "The body is too large.",
+    422: "Bad input. Nothing was changed.",
+    503: "Not now. Retry with the same ids after `Retry-After` seconds.",
+}
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`: these problems, and those that any route may have."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
+    return {
+        status: {"description": _MEANINGS[status], "content": content}
+        for status in {*statuses, 401, 403, 422, 503}
+    }
+
+
+def _document(status: int, code: str, detail: str) -> ProblemDocument:
+    return {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": code,
+        "detail": detail,
+    }
+
+
+def problem_of(refusal: Refusal) -> ProblemDocument:
+    return _document(refusal.status, refusal.code, refusal.detail)
+
+
+def respond(path: str, problem: ProblemDocument, headers: Mapping[str, str] | None = None) -> Response:
+    status = problem["status"]
+    response_headers = {**_HEADERS.get(status, {}), **(headers or {})}
+    if is_personalizer_path(path):
+        body = {"error": {"code": problem["code"], "message": problem["detail"]}}
+        return Response(orjson.dumps(body), status, response_headers, "application/json")
+    return Response(orjson.dumps(problem), status, response_headers, MEDIA_TYPE)
+
+
+def is_personalizer_path(path: str) -> bool:
+    """Azure Personalizer's routes take client keys, and have an error format of their own."""
+    return path.split("/", 4)[1:4:2] == ["experiments", "personalizer"]
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    headers = None
+    match error:
+        case Refusal():
+            problem = problem_of(error)
+        case InvalidInput():
+            problem = problem_of(Invalid(str(error)))
+        case RequestValidationError():
+            problem = problem_of(invalid([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]))
+        case ClientDisconnect():
+            problem = _document(400, "incomplete_body", "the connection closed before the whole body arrived")
+        case HTTPException():
+            code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
+            problem, headers = (
+                _document(error.status_code, code, f"{error.detail}; /docs lists the routes"),
+                error.headers,
+            )
+        case _:
+            problem = _document(500, "internal_error", "the service failed; its log has the cause")
+    return respond(request.scope["path"], problem, headers)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (Refusal, InvalidInput, RequestValidationError, ClientDisconnect, HTTPException, Exception):
+        app.add_exception_handler(kind, _handle)

@@ -1,0 +1,14 @@
+"""The `hbandit` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import typer
+
+from hbandit.cli.serve import migrate, serve
+
+main = typer.Typer(
+    help="A decision service for heavy-tailed payoffs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, migrate):
+    main.command()(command)

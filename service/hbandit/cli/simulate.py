@@ -1,0 +1,112 @@
+"""`hbandit simulate`."""
+
+import json
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from hbandit import Client, HbanditError
+from hbandit.cli.failure import fail
+
+# Long enough to ride out a restart of the service.
+_PATIENCE_SECONDS = 60
+_RETRIES = 30
+
+
+def simulate(
+    scenario: Annotated[
+        str,
+        typer.Argument(help="A named scenario, such as S1, or a CSV file with a column of payoffs per arm."),
+    ],
+    policy: Annotated[str, typer.Option(metavar="NAME[,NAME]", help="The policies to compare.")] = "auto",
+    parameter: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Set a policy's parameter. May be repeated."),
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="Play against this service. Default: in process.")] = None,
+    key: Annotated[str | None, typer.Option(envvar="HBANDIT_KEY", help="The service's admin key.")] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, help="Runs of each policy. Default: 3, or 1 with --url and no --plot."),
+    ] = None,
+    rounds: Annotated[
+        int | None,
+        typer.Option(min=1, max=1_000_000, help="Decisions in a run. Default: the scenario's own."),
+    ] = None,
+    goal: Annotated[
+        Literal["maximize", "minimize"] | None, typer.Option(help="For a file. Default: maximize.")
+    ] = None,
+    in_order: Annotated[
+        bool, typer.Option("--in-order", help="Play a file's rows in order, not drawn at random.")
+    ] = False,
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="A file's decimal mark, where it is ambiguous.")
+    ] = None,
+    delay: Annotated[int, typer.Option(min=0, help="Report each payoff this many decisions late.")] = 0,
+    batch: Annotated[int, typer.Option(min=1, max=1000, help="Decisions made before their feedback.")] = 1,
+    concurrency: Annotated[int, typer.Option(min=1, max=100, help="Callers at once. Needs --url.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every run's parameters.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Draw cumulative payoff and regret in this file.")
+    ] = None,
+) -> None:
+    """Replay a scenario or your own payoffs, and print each policy's regret beside random choice."""
+    from threadpoolctl import threadpool_limits
+
+    from hbalgo import InvalidInput
+    from hbandit.simulator import report
+    from hbandit.simulator.replay import Pace
+    from hbandit.simulator.study import Study
+    from hbandit.simulator.worlds import instances
+
+    if concurrency > 1 and url is None:
+        fail("--concurrency needs --url; in process, --delay and --batch have the same effect on learning")
+    seeds = seeds or (1 if url and not plot else 3)
+    try:
+        if plot:
+            from hbandit.simulator.plot import check_target, draw
+
+            check_target(plot)
+        scenarios = instances(scenario, seeds, rounds, goal=goal, in_order=in_order, decimal=decimal)
+        policies = [name.strip().lower() for name in policy.split(",")]
+        study = Study(Path(scenario).name, scenarios, policies, dict(map(_assignment, parameter or ())))
+        with (
+            # As in the service: one thread gives the same sums every time.
+            threadpool_limits(1),
+            nullcontext() if url is None else _connect(url, key) as client,
+            report.progress(study.decisions) as advance,
+        ):
+            study.run(Pace(delay, batch, concurrency), client, advance)
+        if as_json:
+            typer.echo(json.dumps(report.as_json(study), indent=2))
+        else:
+            report.print_table([study])
+        if plot:
+            draw(study).savefig(plot, dpi=110)
+    except (InvalidInput, HbanditError, OSError) as error:
+        fail(str(error))
+
+
+def _connect(url: str, key: str | None) -> Client:
+    """Fails at once if the address or key is wrong, and is patient afterwards."""
+    with Client(url, key, retries=4) as probe:
+        try:
+            probe.get_experiment("simulator")
+        except HbanditError as error:
+            if error.status in (401, 403):
+                fail("the service needs an admin key; give it with --key or HBANDIT_KEY")
+            if error.code != "unknown_experiment":
+                raise
+    return Client(url, key, timeout=_PATIENCE_SECONDS, retries=_RETRIES)
+
+
+def _assignment(text: str) -> tuple[str, float | str]:
+    name, equals, value = map(str.strip, text.partition("="))
+    if not equals:
+        fail(f"--set: {text!r} has no value; write it as in exploration=0.1")
+    for number in (int, float):
+        with suppress(ValueError):
+            return name, number(value)
+    return name, value

@@ -1,0 +1,156 @@
+"""Select, activate and feedback."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from hbandit.contract import limits
+from hbandit.contract.fields import FIRST_MATCH, Arms, Body, Id, Name, NamedFeatures, Payoff
+
+Outcome = Literal["recorded", "duplicate", "late"]
+ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive"]
+
+_EXAMPLE = {"experiment": "checkout-offer", "decision_id": "order-1842"}
+_SELECT_EXAMPLE: dict[str, Any] = {**_EXAMPLE, "context": {"country": "DE", "basket": 54.9}}
+_FEEDBACK_EXAMPLE: dict[str, Any] = {**_EXAMPLE, "payoff": 54.9}
+
+
+class Select(Body):
+    """Only `experiment` is required."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [_SELECT_EXAMPLE]})
+
+    experiment: Name
+    arms: Arms | None = Field(None, description="The arms on offer. Default: the experiment's.")
+    context: NamedFeatures | None = Field(None, description="Named numbers, strings and booleans.")
+    decision_id: Id | None = Field(None, description="Sending it again returns the stored choices.")
+    count: int = Field(1, ge=1, le=limits.COUNT, description="How many distinct arms to choose.")
+    explain: bool = Field(False, description="Also return the first choice's distribution.")
+    defer: bool = Field(False, description="Learn from this decision only if it is activated in its window.")
+
+
+class Activate(Body):
+    """Says that a deferred decision was shown."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{**_EXAMPLE}]})
+
+    experiment: Name
+    decision_id: Id
+
+
+class Feedback(Body):
+    """The payoff of one choice."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [_FEEDBACK_EXAMPLE]})
+
+    experiment: Name
+    decision_id: Id
+    payoff: Payoff
+    arm: Id | None = Field(None, description="Required when the decision has several choices.")
+    feedback_id: Id | None = Field(None, description="Required under `sum`, and unique per choice.")
+
+
+# An item that is no valid request passes as it came, so that it fails alone.
+_Unchecked = Annotated[Any, Field(description="Anything else gets an error of its own.")]
+
+
+class SelectBatch(Body):
+    """Up to 1,000 selects. One that fails, even its validation, does not fail the others."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_SELECT_EXAMPLE]}]})
+
+    requests: list[Annotated[Select | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
+
+
+class FeedbackBatch(Body):
+    """Up to 1,000 payoffs. One that fails, even its validation, does not fail the others."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_FEEDBACK_EXAMPLE]}]})
+
+    requests: list[Annotated[Feedback | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
+
+
+class ChoiceView(TypedDict):
+    """A chosen arm, and its probability given the choices before it."""
+
+    arm: str
+    probability: float
+
+
+class Selection(TypedDict):
+    """A committed decision. `arm` and `probability` are those of the first choice."""
+
+    decision_id: str
+    arm: str
+    probability: float
+    choices: list[ChoiceView]
+    probabilities: NotRequired[dict[str, float]]
+
+
+class Receipt(TypedDict):
+    """`recorded`: committed. `duplicate`: a retry; nothing changed. `late`: the window had closed."""
+
+    status: Outcome
+
+
+class ProblemDocument(TypedDict):
+    """RFC 9457. `code` is stable; `detail` names the field, the cause and the remedy."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+class FailedItem(TypedDict):
+    error: ProblemDocument
+
+
+class SelectResults(TypedDict):
+    """One result for each request, in order."""
+
+    results: list[Selection | FailedItem]
+
+
+class FeedbackResults(TypedDict):
+    """One result for each request, in order."""
+
+    results: list[Receipt | FailedItem]
+
+
+class StoredChoice(BaseModel):
+    """`payoff` and `observation_number` are set once the choice is in the observation log."""
+
+    slot: int
+    arm: str
+    probability: float
+    status: ChoiceStatus
+    payoff: float | None
+    observation_number: int | None
+
+
+class StoredFeedback(BaseModel):
+    arm: str
+    payoff: float
+    feedback_id: str | None
+    status: Literal["recorded", "late"]
+    received_at: datetime
+
+
+class DecisionView(BaseModel):
+    """A decision with its feedback. `active` is false while a deferred one awaits activation."""
+
+    decision_id: str
+    arm: str
+    probability: float
+    choices: list[StoredChoice]
+    offered: Arms
+    context: dict[str, Any]
+    active: bool
+    closed: bool
+    decided_at: datetime
+    closes_at: datetime
+    feedback: list[StoredFeedback]

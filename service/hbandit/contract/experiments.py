@@ -1,0 +1,111 @@
+"""Creating, changing and reading experiments."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hbalgo.facts import Goal
+from hbalgo.policy import MAX_DIMENSION
+from hbandit.contract import limits
+from hbandit.contract.fields import Arms, Body, Name, Payoff
+from hbandit.contract.policies import PolicyBody
+
+Status = Literal["running", "frozen"]
+_Window = Annotated[
+    float, Field(ge=1, le=limits.WINDOW_SECONDS, description="How long a decision waits for feedback.")
+]
+
+
+class FeedbackRules(Body):
+    """With `first` and no default payoff, a payoff is learned at once; otherwise when its window closes."""
+
+    window_seconds: _Window = 86_400
+    default_payoff: Payoff | None = Field(
+        None, description="The payoff of a choice with no feedback (0 for revenue). Null: nothing is learned."
+    )
+    aggregate: Literal["first", "sum"] = Field(
+        "first", description="Take a choice's first feedback, or the sum of its feedback in the window."
+    )
+
+
+class CreateExperiment(Body):
+    """Only `name` is required."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"name": "checkout-offer", "arms": ["none", "free-shipping", "ten-off"]}]
+        }
+    )
+
+    name: Name
+    policy: PolicyBody = Field({"name": "auto"}, validate_default=True)  # type: ignore[assignment]
+    goal: Goal = Field("maximize", description="`minimize` for latency or cost.")
+    arms: Arms | None = Field(
+        None, description="Used by a select that offers none. A bare id in a select inherits these features."
+    )
+    dimension: int | None = Field(
+        None, ge=1, le=MAX_DIMENSION, description="Length of feature vectors, unless `arms` shows it."
+    )
+    feedback: FeedbackRules = FeedbackRules()
+    seed: int | None = Field(
+        None,
+        ge=-(2**63),
+        lt=2**63,
+        description="Makes the draw a function of the seed, the decision id and the state.",
+    )
+
+
+class ChangeWindow(Body):
+    """Applies to new decisions."""
+
+    window_seconds: _Window
+
+
+class ChangeExperiment(Body):
+    """Fields left out stay as they are. `arms: null` removes the experiment's arms."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"feedback": {"window_seconds": 3600}}]})
+
+    arms: Arms | None = None
+    feedback: ChangeWindow | None = None
+    status: Status | None = Field(
+        None, description="A frozen experiment serves and records, and learns the backlog on resuming."
+    )
+
+
+class Counts(BaseModel):
+    """Totals since creation; retention does not lower them."""
+
+    decisions: int
+    observations: int
+
+
+class ExperimentView(BaseModel):
+    """An experiment, with its defaults filled in."""
+
+    name: str
+    policy: dict[str, Any]
+    goal: Goal
+    arms: Arms | None
+    dimension: int | None
+    feedback: FeedbackRules
+    seed: int | None
+    status: Status
+    created_at: datetime
+    counts: Counts
+
+
+class ExperimentPage(BaseModel):
+    """Experiments in order of name. Pass `next` as `after` for the following page."""
+
+    experiments: list[ExperimentView]
+    next: str | None
+
+
+class StateView(BaseModel):
+    """What the policy has learned from the first `observations` observations."""
+
+    policy: dict[str, Any]
+    observations: int
+    state: dict[str, Any]

@@ -1,0 +1,70 @@
+"""Turns pydantic's errors into one sentence that names the field, the cause and the remedy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hbandit.contract.fields import NAME_PATTERN, NO_NUL_PATTERN
+from hbandit.refusals import Invalid
+
+Fault = Mapping[str, Any]
+
+_PATTERNS = {
+    NAME_PATTERN: "must be 1 to 64 letters, digits, '.', '_' or '-', starting with a letter or digit",
+    NO_NUL_PATTERN: "must not contain the NUL character",
+}
+_CAUSES = {
+    "missing": "is required",
+    "extra_forbidden": "is not a known field; remove it or check its spelling",
+    "finite_number": "must be a finite number, not NaN or infinite",
+}
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+_SHOWN = 3
+
+
+def invalid(faults: Sequence[Fault]) -> Invalid:
+    """The refusal for a failed validation. It never echoes the input, which may be huge or NaN."""
+    if faults[0]["type"] == "json_invalid":
+        return Invalid(f"body: is not valid JSON: {faults[0]['ctx']['error']}", "malformed_json")
+    by_field: dict[str, list[Fault]] = {}
+    for fault in faults[:100]:
+        by_field.setdefault(_field(fault), []).append(fault)
+    sentences = []
+    for field, found in by_field.items():
+        # A union reports every branch. The one that matched the value's type has the real cause.
+        if causes := [fault for fault in found if not _is_other_branch(fault)]:
+            sentences.append(f"{field}: {_cause(causes[0])}")
+        elif not any(other.startswith((f"{field}.", f"{field}[")) for other in by_field):
+            *others, last = dict.fromkeys(fault["loc"][-1].strip("<>") for fault in found)
+            sentences.append(f"{field}: must be {', '.join(others)} or {last}")
+    return Invalid("; ".join(sentences[:_SHOWN]))
+
+
+def _is_tag(part: str | int) -> bool:
+    return isinstance(part, str) and part.startswith("<a") and part.endswith(">")
+
+
+def _is_other_branch(fault: Fault) -> bool:
+    return bool(fault["loc"]) and _is_tag(fault["loc"][-1]) and fault["type"].endswith("_type")
+
+
+def _field(fault: Fault) -> str:
+    parts = [part for part in fault["loc"] if not _is_tag(part) and part != "[key]"]
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in parts)
+    return path.removeprefix(".").replace("\0", "\\0") or "body"
+
+
+def _cause(fault: Fault) -> str:
+    context = fault.get("ctx", {})
+    if context.get("pattern") in _PATTERNS:
+        return _PATTERNS[context["pattern"]]
+    for key, words in _BOUNDS.items():
+        if key in context:
+            return f"must be {words} {float(context[key]):.10g}"
+    if fault["type"] == "union_tag_invalid":
+        return f"its name must be one of {context['expected_tags']}"
+    if fault["type"] == "union_tag_not_found":
+        return 'needs a name, as in {"name": "auto"}'
+    if fault["type"] == "too_short":
+        return "must not be empty"
+    message: str = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    return message[0].lower() + message[1:]

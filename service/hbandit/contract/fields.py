@@ -1,0 +1,84 @@
+"""Field types that several requests share."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, NotRequired
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Tag, with_config
+from typing_extensions import TypedDict
+
+from hbalgo.offer import MAX_FEATURE, MAX_PAYOFF
+from hbalgo.policy import MAX_DIMENSION
+from hbandit.contract import limits
+
+STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+# Postgres text cannot hold NUL.
+NO_NUL_PATTERN = r"^[^\x00]*$"
+
+
+class Body(BaseModel):
+    """A request. Unknown fields, NaN and values of another JSON type are refused."""
+
+    model_config = STRICT
+
+
+def _decimal(number: int) -> str:
+    if len(text := str(number)) > limits.ID_LENGTH:
+        raise ValueError(f"an id has at most {limits.ID_LENGTH} characters")
+    return text
+
+
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+TextId = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH, pattern=NO_NUL_PATTERN)]
+Payoff = Annotated[float, Field(ge=-MAX_PAYOFF, le=MAX_PAYOFF)]
+_Number = Annotated[float, Field(ge=-MAX_FEATURE, le=MAX_FEATURE)]
+_Text = Annotated[str, Field(max_length=limits.TEXT_LENGTH, pattern=NO_NUL_PATTERN)]
+
+# The tags say, in an error message, what a union expected.
+FIRST_MATCH = Field(union_mode="left_to_right")
+_IdAsText = Annotated[TextId, Tag("<a string>")]
+_IdAsInteger = Annotated[int, AfterValidator(_decimal), Tag("<an integer>")]
+_FeatureValue = Annotated[
+    Annotated[_Text, Tag("<a string>")]
+    | Annotated[bool, Tag("<a boolean>")]
+    | Annotated[_Number, Tag("<a number>")],
+    FIRST_MATCH,
+]
+NamedFeatures = Annotated[dict[TextId, _FeatureValue], Field(max_length=limits.NAMED_FEATURES)]
+_Vector = Annotated[list[_Number], Field(min_length=1, max_length=MAX_DIMENSION, fail_fast=True)]
+
+if TYPE_CHECKING:
+    # Always a string once validated.
+    Id = str
+else:
+    Id = Annotated[_IdAsText | _IdAsInteger, FIRST_MATCH]
+
+
+@with_config(STRICT)
+class ArmObject(TypedDict):
+    """An arm with features: a vector of `dimension` numbers, or named numbers, strings and booleans."""
+
+    id: Id
+    features: NotRequired[
+        Annotated[
+            Annotated[_Vector, Tag("<a list of numbers>")] | Annotated[NamedFeatures, Tag("<an object>")],
+            FIRST_MATCH,
+        ]
+        | None
+    ]
+
+
+WireArm = str | ArmObject
+
+if TYPE_CHECKING:
+    Arms = list[WireArm]
+else:
+    Arms = Annotated[
+        list[Annotated[_IdAsText | Annotated[ArmObject, Tag("<an object>")] | _IdAsInteger, FIRST_MATCH]],
+        Field(min_length=1, max_length=limits.ARMS, fail_fast=True),
+    ]
+
+
+def moment(epoch_seconds: float) -> datetime:
+    """A stored time, as answers show it."""
+    return datetime.fromtimestamp(epoch_seconds, UTC)

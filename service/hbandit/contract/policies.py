@@ -1,0 +1,32 @@
+"""The API's union of policies, built from the registry so that a new policy needs no edit here."""
+
+from dataclasses import MISSING, fields
+from functools import reduce
+from inspect import getdoc
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, create_model
+
+from hbalgo import POLICIES, Policy
+from hbandit.contract.fields import Body
+
+
+def _model(policy: type[Policy[Any]]) -> type[Body]:
+    parameters: dict[str, Any] = {
+        spec.name: (spec.type, Field(... if spec.default is MISSING else spec.default, **spec.metadata))
+        for spec in fields(policy.settings_type)
+    }
+    return create_model(
+        f"{policy.__name__}Policy",
+        __base__=Body,
+        __doc__=(getdoc(policy) or "").partition("\n\n")[0],
+        name=(Literal[policy.name], ...),
+        **parameters,
+    )
+
+
+if TYPE_CHECKING:
+    PolicyBody = Body
+else:
+    PolicyBody = Annotated[reduce(or_, map(_model, POLICIES.values())), Field(discriminator="name")]

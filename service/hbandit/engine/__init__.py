@@ -1,0 +1,1 @@
+"""Experiments, select, feedback, windows and live models. `hbandit.engine.core.Engine` joins them."""

@@ -1,0 +1,66 @@
+"""The engine that the edges call."""
+
+from functools import partial
+from time import monotonic
+from types import TracebackType
+from typing import Self
+
+from hbandit.engine.arm_sets import ArmSetCache
+from hbandit.engine.decision_writer import DecisionWriter
+from hbandit.engine.experiments import Experiments
+from hbandit.engine.feedback import FeedbackDesk
+from hbandit.engine.live import Models
+from hbandit.engine.select import Selector
+from hbandit.engine.tasks import Tasks
+from hbandit.engine.upkeep import WindowCloser, prune_old, purge_deleted, repeat
+from hbandit.refusals import Unavailable
+from hbandit.settings import ServiceSettings
+from hbandit.store import schema
+from hbandit.store.database import Database
+
+_RECENT_FAILURE_SECONDS = 2
+
+
+class Engine:
+    """One replica. As a context manager it runs its upkeep; the schema must be up to date."""
+
+    def __init__(self, settings: ServiceSettings) -> None:
+        self.settings = settings
+        self.database = database = Database(settings)
+        self.tasks = Tasks()
+        arm_sets = ArmSetCache()
+        self.models = Models(database, self.tasks, arm_sets, settings.live_models)
+        self.experiments = Experiments(database, self.models)
+        writer = DecisionWriter(database, self.tasks, settings.queue_depth)
+        self.selector = Selector(database, self.models, arm_sets, writer)
+        self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
+
+    async def __aenter__(self) -> Self:
+        self.tasks.start(repeat(0.25, WindowCloser(self.database, self.feedback, self.tasks).run_once))
+        self.tasks.start(repeat(10, partial(purge_deleted, self.database)))
+        if (days := self.settings.retention_days) is not None:
+            self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(prune_old, self.database, days)))
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self.tasks.stop()
+        await self.database.close()
+
+    async def check_ready(self) -> None:
+        """Raise `Unavailable` unless a decision could be committed now."""
+        # A full disk refuses real writes, yet may pass the probe.
+        if monotonic() - self.database.write_failed_at < _RECENT_FAILURE_SECONDS:
+            raise Unavailable("database_unavailable", "the database has just refused a write")
+        async with self.database.write() as transaction:
+            await schema.check_writable(transaction)
+
+
+async def migrate(settings: ServiceSettings) -> str:
+    """Bring the schema up to date, and return its revision."""
+    database = Database(settings)
+    try:
+        return await schema.migrate(database)
+    finally:
+        await database.close()

@@ -1,0 +1,50 @@
+"""The service's settings, read from HBANDIT_* environment variables."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _check_url(url: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?(\+\w+)?://.*|sqlite(\+\w+)?:///(?!:memory:).+", url):
+        raise ValueError("must be postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE")
+    return url
+
+
+CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class ServiceSettings(BaseSettings):
+    """docs/operations.md describes each one."""
+
+    model_config = SettingsConfigDict(env_prefix="HBANDIT_", env_ignore_empty=True, frozen=True)
+
+    database_url: Annotated[str, AfterValidator(_check_url)] = Field("sqlite:///hbandit.db", repr=False)
+    database_connections: int = Field(10, ge=2, le=1000)
+    database_timeout_seconds: float = Field(4, ge=0.1, le=600)
+    pgbouncer: bool = False
+    admin_keys: CommaSeparated = Field([], repr=False)
+    client_keys: CommaSeparated = Field([], repr=False)
+    allow_no_keys: bool = False
+    allowed_hosts: CommaSeparated = []
+    retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
+    live_models: int = Field(2000, ge=1)
+    queue_depth: int = Field(20_000, ge=1)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def sqlite_path(self) -> Path | None:
+        """The database's file, or None on Postgres."""
+        scheme, _, path = self.database_url.partition(":///")
+        return Path(path).expanduser().absolute() if scheme.startswith("sqlite") else None
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.admin_keys or self.client_keys)

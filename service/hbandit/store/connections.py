@@ -1,0 +1,67 @@
+"""From a database URL to SQLAlchemy engines. They are in autocommit: `Database` begins and commits."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, event
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from hbandit.settings import ServiceSettings
+
+
+def postgres_engine(settings: ServiceSettings) -> AsyncEngine:
+    # asyncpg reads a libpq URL itself, with sslmode, several hosts and the rest.
+    arguments: dict[str, Any] = {
+        "dsn": "postgresql://" + settings.database_url.partition("://")[2],
+        "timeout": settings.database_timeout_seconds,
+    }
+    if settings.pgbouncer:
+        # Only the unnamed statement is safe when each transaction may meet another server connection.
+        arguments |= {
+            "statement_cache_size": 0,
+            "prepared_statement_cache_size": 0,
+            "prepared_statement_name_func": lambda: "",
+        }
+    engine = _engine("postgresql+asyncpg://", settings.database_connections, settings, connect_args=arguments)
+
+    @event.listens_for(engine.sync_engine, "checkout")
+    def prepare(connection: Any, *_: Any) -> None:
+        if connection.driver_connection.is_closed():
+            raise DisconnectionError
+        # Not set on the engine: behind PgBouncer, SQLAlchemy's first queries need their own transaction.
+        connection.autocommit = True
+
+    return engine
+
+
+def sqlite_engine(path: Path, connections: int, settings: ServiceSettings) -> AsyncEngine:
+    engine = _engine(
+        URL.create("sqlite+aiosqlite", database=str(path)),
+        connections,
+        settings,
+        isolation_level="AUTOCOMMIT",
+        skip_autocommit_rollback=True,
+        connect_args={"timeout": settings.database_timeout_seconds},
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def make_durable(connection: Any, _: Any) -> None:
+        cursor = connection.cursor()
+        cursor.execute("PRAGMA journal_mode=WAL")
+        cursor.execute("PRAGMA synchronous=FULL")
+        cursor.close()
+
+    return engine
+
+
+def _engine(url: str | URL, connections: int, settings: ServiceSettings, **options: Any) -> AsyncEngine:
+    return create_async_engine(
+        url,
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=settings.database_timeout_seconds,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        **options,
+    )

@@ -1,0 +1,181 @@
+"""Transactions that end promptly, and what is known of the database's health."""
+
+import asyncio
+import logging
+import math
+import sqlite3
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from time import monotonic
+from typing import Any
+
+import asyncpg
+from sqlalchemy import CursorResult, Executable, event, exc
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from hbandit.refusals import DatabaseUnavailable, Unavailable
+from hbandit.settings import ServiceSettings
+from hbandit.store.connections import postgres_engine, sqlite_engine
+from hbandit.store.dialects import Dialect, Postgres, Rows, Sqlite
+
+logger = logging.getLogger(__name__)
+
+_FAILURES = (
+    exc.DBAPIError,
+    exc.TimeoutError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    sqlite3.Error,
+    OSError,
+)
+_LOCK_NOT_AVAILABLE = "55P03"
+
+
+class Transaction:
+    """What the store's functions run their statements on."""
+
+    def __init__(self, connection: AsyncConnection, dialect: Dialect) -> None:
+        self.connection = connection
+        self.dialect = dialect
+
+    async def execute(
+        self, statement: Executable, parameters: Mapping[str, Any] | None = None
+    ) -> CursorResult[Any]:
+        return await self.connection.execute(statement, parameters)
+
+    async def execute_many(self, statement: Executable, rows: Rows) -> CursorResult[Any]:
+        """Run a statement made by `Dialect.insert_many` on at least one row."""
+        return await self.connection.execute(statement, self.dialect.parameters(rows))
+
+    async def execute_each(self, statement: Executable, rows: Rows) -> None:
+        """Run a statement once for each row of parameters, if there are any."""
+        if rows:
+            await self.connection.execute(statement, rows)
+
+
+class Database:
+    """A SQLite file or a Postgres database. Any failure to reach or write it raises `Unavailable`.
+
+    Attributes:
+        epoch: changes whenever the database might have been replaced, as by a restore or a failover.
+        write_failed_at: the monotonic time of the last write that failed.
+    """
+
+    def __init__(self, settings: ServiceSettings) -> None:
+        self.path = settings.sqlite_path
+        self.epoch = 0
+        self.write_failed_at = -math.inf
+        self._timeout = settings.database_timeout_seconds
+        self._healthy_since: float | None = None
+        self._failing = False
+        self.dialect: Dialect
+        if self.path is None:
+            self.dialect = Postgres()
+            self._writer = self._reader = postgres_engine(settings)
+        else:
+            self.dialect = Sqlite()
+            self._writer = sqlite_engine(self.path, 1, settings)
+            self._reader = sqlite_engine(self.path, settings.database_connections, settings)
+        event.listen(self._writer.sync_engine, "connect", self._next_epoch)
+
+    @property
+    def healthy_seconds(self) -> float:
+        """How long the database has answered since the start or the last failure."""
+        return 0.0 if self._healthy_since is None else monotonic() - self._healthy_since
+
+    def write(self, timeout: float | None = None) -> AbstractAsyncContextManager[Transaction]:
+        """Commits on leaving, unless an exception leaves. Each statement sees all commits before it."""
+        begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        return self._transaction(self._writer, begin, timeout or self._timeout, writes=True)
+
+    def read(self, timeout: float | None = None) -> AbstractAsyncContextManager[Transaction]:
+        """Every statement sees the database as it was at the first."""
+        begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        return self._transaction(self._reader, begin, timeout or self._timeout, writes=False)
+
+    async def close(self) -> None:
+        await self._reader.dispose()
+        await self._writer.dispose()
+
+    @asynccontextmanager
+    async def _transaction(
+        self, engine: AsyncEngine, begin: str, timeout: float, *, writes: bool
+    ) -> AsyncIterator[Transaction]:
+        run = self._on_sqlite if self.path else self._on_postgres
+        try:
+            connection = await engine.connect()
+            try:
+                async with run(connection, begin, timeout):
+                    yield Transaction(connection, self.dialect)
+            finally:
+                await connection.close()
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except _FAILURES as error:
+            raise self._unavailable(getattr(error, "orig", None) or error, writes) from error
+        if self._healthy_since is None:
+            self._healthy_since = monotonic()
+        if self._failing:
+            self._failing = False
+            logger.info("the database answers again")
+
+    @asynccontextmanager
+    async def _on_postgres(
+        self, connection: AsyncConnection, begin: str, timeout: float
+    ) -> AsyncIterator[None]:
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        # A stalled server answers no cancel request either, so the deadline cuts the connection.
+        deadline = asyncio.get_running_loop().call_later(timeout, driver.terminate)
+        milliseconds = round(timeout * 1000)
+        try:
+            # One round trip. The timeouts free the locks of a replica that is paused or cut off. The plan
+            # is kept, so it must not be a scan that suited the table while it was empty.
+            await driver.execute(
+                f"{begin}; SET LOCAL lock_timeout = {milliseconds // 2}; "
+                f"SET LOCAL statement_timeout = {milliseconds}; "
+                f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}; "
+                "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
+                "SET LOCAL jit = off"
+            )
+            yield
+            await driver.execute("COMMIT")
+        except Exception:
+            if not driver.is_closed():
+                await driver.execute("ROLLBACK")
+            raise
+        except BaseException:
+            driver.terminate()
+            raise
+        finally:
+            deadline.cancel()
+
+    @asynccontextmanager
+    async def _on_sqlite(
+        self, connection: AsyncConnection, begin: str, timeout: float
+    ) -> AsyncIterator[None]:
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        try:
+            await driver.execute(begin)
+            yield
+            await driver.commit()
+        except BaseException:
+            if not connection.invalidated:
+                await driver.rollback()
+            raise
+
+    def _next_epoch(self, *_: Any) -> None:
+        self.epoch += 1
+
+    def _unavailable(self, cause: BaseException, writes: bool) -> Unavailable:
+        if getattr(cause, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+            return Unavailable("experiment_busy", "another replica holds this experiment; retry shortly")
+        self._next_epoch()
+        self._healthy_since = None
+        if writes:
+            self.write_failed_at = monotonic()
+        reason = str(cause).partition("\n")[0] or type(cause).__name__
+        if not self._failing:
+            self._failing = True
+            logger.error("the database failed", extra={"cause": reason})
+        return DatabaseUnavailable(reason)

@@ -1,0 +1,146 @@
+"""Decisions and their windows."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Double, Executable, bindparam, false, literal_column, or_, select, update
+from sqlalchemy.sql import ColumnElement
+
+from hbandit.store.database import Transaction
+from hbandit.store.dialects import Dialect, Rows
+from hbandit.store.tables import decision_counts, decisions, experiments
+
+# After trouble a window stays open for its own length or this long, whichever is shorter...
+GRACE_SECONDS = 60
+# ...unless it ended this long ago: no retry is still on its way.
+_HOPELESS_SECONDS = 6 * 3600
+
+
+class Decision(NamedTuple):
+    """A stored decision. `now` is the database's clock; `due` says that its window has ended."""
+
+    decision_id: str
+    decided_at: float
+    closes_at: float
+    fingerprint: int
+    active: bool
+    closed: bool
+    arm_set: bytes
+    choices: str
+    context: str | None
+    probabilities: str | None
+    now: float
+    due: bool
+
+
+_OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
+_ONE = (_OF_EXPERIMENT, decisions.c.decision_id == bindparam("key"))
+
+
+def _is_due(dialect: Dialect) -> ColumnElement[bool]:
+    # As a subquery the clock is read once, and an index can use it.
+    now = select(dialect.now).scalar_subquery()
+    calm = bindparam("calm_seconds", type_=Double)
+    return (decisions.c.closes_at <= now) & or_(
+        calm >= GRACE_SECONDS,
+        calm >= decisions.c.closes_at - decisions.c.decided_at,
+        decisions.c.closes_at < now - _HOPELESS_SECONDS,
+    )
+
+
+def _whole(dialect: Dialect) -> Any:
+    stored = [decisions.c[name] for name in Decision._fields[:-2]]
+    return select(*stored, dialect.now.label("now"), _is_due(dialect).label("due")).where(_OF_EXPERIMENT)
+
+
+@cache
+def _insert(dialect: Dialect) -> Executable:
+    names = ["experiment_id", "decision_id", "fingerprint", "active", "arm_set", "choices", "context"]
+    return (
+        dialect.insert_many(
+            decisions,
+            [*names, "probabilities", "window_seconds"],
+            decided_at=lambda row: dialect.now,
+            closes_at=lambda row: dialect.now + row["window_seconds"],
+            closed=lambda row: false(),
+        )
+        .on_conflict_do_nothing()
+        .returning(decisions.c.experiment_id, decisions.c.decision_id)
+    )
+
+
+async def insert(transaction: Transaction, rows: Rows) -> set[tuple[int, str]]:
+    """Insert rows sorted by key, so that two groups cannot deadlock. Returns the keys that were new."""
+    return set(map(tuple, await transaction.execute_many(_insert(transaction.dialect), rows)))
+
+
+@cache
+def _count(dialect: Dialect) -> Executable:
+    statement = dialect.insert_many(decision_counts, ["experiment_id", "writer", "decisions"])
+    stamp: ColumnElement[int] = literal_column(
+        "(SELECT stamp FROM experiments WHERE experiments.id = decision_counts.experiment_id)"
+    )
+    return statement.on_conflict_do_update(
+        index_elements=["experiment_id", "writer"],
+        set_={"decisions": decision_counts.c.decisions + statement.excluded.decisions},
+    ).returning(decision_counts.c.experiment_id, stamp)
+
+
+async def count(transaction: Transaction, writer: int, added: Mapping[int, int]) -> dict[int, int | None]:
+    """Add to each experiment's count of decisions. Returns their stamps, which saves select a statement."""
+    rows = [{"experiment_id": key, "writer": writer, "decisions": number} for key, number in added.items()]
+    return dict((await transaction.execute_many(_count(transaction.dialect), rows)).all())
+
+
+@cache
+def _by_ids(dialect: Dialect) -> Executable:
+    return dialect.look_up(_whole(dialect), decisions.c.decision_id)
+
+
+async def by_ids(
+    transaction: Transaction, experiment_id: int, ids: Collection[str], calm_seconds: float = 0
+) -> dict[str, Decision]:
+    """`calm_seconds` is how long feedback has been flowing without trouble; it only affects `due`."""
+    parameters = {"experiment": experiment_id, "keys": list(ids), "calm_seconds": calm_seconds}
+    rows = await transaction.execute(_by_ids(transaction.dialect), parameters)
+    return {row[0]: Decision(*row) for row in rows.all()}
+
+
+@cache
+def _due(dialect: Dialect) -> Executable:
+    query = _whole(dialect).where(~decisions.c.closed, _is_due(dialect))
+    return query.order_by(decisions.c.closes_at).limit(bindparam("most"))  # type: ignore[no-any-return]
+
+
+async def due(transaction: Transaction, experiment_id: int, calm_seconds: float, most: int) -> list[Decision]:
+    """Open decisions whose window has ended, earliest first."""
+    parameters = {"experiment": experiment_id, "calm_seconds": calm_seconds, "most": most}
+    return [Decision(*row) for row in await transaction.execute(_due(transaction.dialect), parameters)]
+
+
+@cache
+def _experiments_due(dialect: Dialect) -> Executable:
+    its_own = decisions.c.experiment_id == experiments.c.id
+    first = select(decisions.c.closes_at).where(its_own, ~decisions.c.closed, _is_due(dialect))
+    # A scalar subquery with a limit is one index probe for each experiment, whatever the statistics.
+    probe = first.order_by(decisions.c.closes_at).limit(1).scalar_subquery()
+    return select(experiments.c.name).where(experiments.c.name.is_not(None), probe.is_not(None))
+
+
+async def experiments_due(transaction: Transaction, calm_seconds: float) -> list[str]:
+    """The names of the experiments that have a window to close."""
+    found = await transaction.execute(_experiments_due(transaction.dialect), {"calm_seconds": calm_seconds})
+    return list(found.scalars())
+
+
+_CLOSE = update(decisions).where(*_ONE).values(closed=True)
+_ACTIVATE = update(decisions).where(*_ONE).values(active=True)
+
+
+async def close(transaction: Transaction, experiment_id: int, ids: Collection[str]) -> None:
+    await transaction.execute_each(_CLOSE, [{"experiment": experiment_id, "key": key} for key in ids])
+
+
+async def activate(transaction: Transaction, experiment_id: int, ids: Collection[str]) -> None:
+    await transaction.execute_each(_ACTIVATE, [{"experiment": experiment_id, "key": key} for key in ids])

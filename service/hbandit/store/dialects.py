@@ -1,0 +1,102 @@
+"""The few places where Postgres and SQLite need different SQL."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Double,
+    Select,
+    Table,
+    bindparam,
+    func,
+    literal_column,
+    select,
+    true,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+Insert = postgresql.Insert | sqlite.Insert
+Rows = Sequence[Mapping[str, Any]]
+
+
+class Dialect(ABC):
+    # The database's clock, read when the statement runs, not when the transaction began.
+    now: ColumnElement[float]
+
+    @abstractmethod
+    def insert(self, table: Table) -> Insert:
+        """An insert that can take ON CONFLICT."""
+
+    @abstractmethod
+    def insert_many(self, table: Table, names: Sequence[str], **computed: Any) -> Insert:
+        """An insert of the rows given to `Transaction.execute_many`, in their order.
+
+        Each row holds `names`. A computed column is a function from the row's values to an expression.
+        """
+
+    @abstractmethod
+    def parameters(self, rows: Rows) -> Any:
+        """The parameters of a statement made by `insert_many`."""
+
+    @abstractmethod
+    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+        """`query`, for the rows whose `column` is among the parameter `keys`."""
+
+
+class Postgres(Dialect):
+    """Passes lists as arrays, so that one prepared statement serves a group of any size."""
+
+    now = literal_column("date_part('epoch', clock_timestamp())", Double)
+
+    def insert(self, table: Table) -> Insert:
+        return postgresql.insert(table)
+
+    def insert_many(self, table: Table, names: Sequence[str], **computed: Any) -> Insert:
+        arrays = [bindparam(f"each_{name}", type_=_array_of(table.c.get(name))) for name in names]
+        rows = func.unnest(*arrays).table_valued(*names).render_derived()
+        values = _values(table, {name: rows.c[name] for name in names}, computed)
+        return postgresql.insert(table).from_select(list(values), select(*values.values()))
+
+    def parameters(self, rows: Rows) -> Any:
+        return {f"each_{name}": [row[name] for row in rows] for name in rows[0]}
+
+    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+        # One index probe for each key. Given `= ANY`, a planner with no statistics for a new experiment
+        # scans all of its rows. The OFFSET keeps the subquery from being flattened.
+        keys = func.unnest(bindparam("keys", type_=_array_of(column))).table_valued("key").render_derived()
+        found = query.where(column == keys.c.key).offset(literal_column("0")).lateral()
+        return select(found).select_from(keys.join(found, true()))
+
+
+class Sqlite(Dialect):
+    now = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
+
+    def insert(self, table: Table) -> Insert:
+        return sqlite.insert(table)
+
+    def insert_many(self, table: Table, names: Sequence[str], **computed: Any) -> Insert:
+        given = {name: bindparam(name, type_=_type_of(table.c.get(name))) for name in names}
+        return sqlite.insert(table).values(_values(table, given, computed))
+
+    def parameters(self, rows: Rows) -> Any:
+        return rows
+
+    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+        return query.where(column.in_(bindparam("keys", expanding=True)))
+
+
+def _type_of(column: ColumnElement[Any] | None) -> Any:
+    """A value that is no column of the table is a number that a computed column uses."""
+    return Double() if column is None else column.type
+
+
+def _array_of(column: ColumnElement[Any] | None) -> Any:
+    return ARRAY(type(_type_of(column))(), dimensions=1)
+
+
+def _values(table: Table, given: Mapping[str, Any], computed: Mapping[str, Any]) -> dict[str, Any]:
+    stored = {name: value for name, value in given.items() if name in table.c}
+    return stored | {name: compute(given) for name, compute in computed.items()}

@@ -1,0 +1,101 @@
+"""Experiments, and the lock on each one's log."""
+
+import secrets
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from sqlalchemy import BigInteger, Row, bindparam, cast, delete, func, insert, select, update
+
+from hbandit.store.database import Transaction
+from hbandit.store.tables import decision_counts, experiments, log_heads
+
+
+@dataclass(slots=True)
+class Head:
+    """The end of an experiment's log, and the counts that are kept under its lock."""
+
+    position: int = 0
+    checksum: int = 0
+    frozen_position: int | None = None
+    closed_choices: int = 0
+    unanswered_choices: int = 0
+    late_feedback: int = 0
+
+    @property
+    def learned_position(self) -> int:
+        """How far a policy follows the log."""
+        return self.position if self.frozen_position is None else self.frozen_position
+
+
+_HEAD = [log_heads.c[field.name] for field in fields(Head)]
+_ONE_HEAD = log_heads.c.experiment_id == bindparam("experiment")
+_DECISIONS = (
+    select(cast(func.coalesce(func.sum(decision_counts.c.decisions), 0), BigInteger))
+    .where(decision_counts.c.experiment_id == experiments.c.id)
+    .scalar_subquery()
+)
+_WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
+_WHOLE = select(experiments, *_HEAD, _DECISIONS.label("decisions")).select_from(_WITH_HEAD)
+_LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
+_MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
+_PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(_WITH_HEAD).where(_ONE_HEAD)
+
+
+def _stamp() -> int:
+    return secrets.randbits(63)
+
+
+async def create(transaction: Transaction, **values: Any) -> bool:
+    """False if the name is taken."""
+    dialect = transaction.dialect
+    statement = dialect.insert(experiments).values(stamp=_stamp(), created_at=dialect.now, **values)
+    created = await transaction.execute(statement.on_conflict_do_nothing().returning(experiments.c.id))
+    if (experiment_id := created.scalar()) is None:
+        return False
+    await transaction.execute(insert(log_heads).values(experiment_id=experiment_id, **asdict(Head())))
+    return True
+
+
+async def by_name(transaction: Transaction, name: str) -> Row[Any] | None:
+    """The experiment's columns, its `Head`'s, and `decisions`."""
+    return (await transaction.execute(_WHOLE.where(experiments.c.name == name))).first()
+
+
+async def by_id(transaction: Transaction, experiment_id: int) -> Row[Any] | None:
+    return (await transaction.execute(_WHOLE.where(experiments.c.id == experiment_id))).first()
+
+
+async def page(transaction: Transaction, after: str, limit: int) -> list[Row[Any]]:
+    statement = _WHOLE.where(experiments.c.name > after).order_by(experiments.c.name).limit(limit)
+    return list(await transaction.execute(statement))
+
+
+async def progress(transaction: Transaction, experiment_id: int) -> tuple[int, Head] | None:
+    """The stamp and the head, or None once the experiment is deleted."""
+    row = (await transaction.execute(_PROGRESS, {"experiment": experiment_id})).first()
+    return None if row is None else (row[0], Head(*row[1:]))
+
+
+async def lock(transaction: Transaction, experiment_id: int) -> Head | None:
+    """Hold the experiment until the transaction ends. None if it is deleted.
+
+    Read everything else, the clock too, in later statements: this one may have waited. A transaction locks
+    one experiment only, so there is no order to get wrong. On SQLite, BEGIN IMMEDIATE is the lock.
+    """
+    row = (await transaction.execute(_LOCK, {"experiment": experiment_id})).first()
+    return None if row is None else Head(*row)
+
+
+async def move_head(transaction: Transaction, experiment_id: int, head: Head) -> None:
+    await transaction.execute(_MOVE_HEAD, {"experiment": experiment_id, **asdict(head)})
+
+
+async def change(transaction: Transaction, experiment_id: int, **values: Any) -> None:
+    statement = update(experiments).where(experiments.c.id == experiment_id)
+    await transaction.execute(statement.values(stamp=_stamp(), **values))
+
+
+async def bury(transaction: Transaction, experiment_id: int) -> None:
+    """Free the name and leave a tombstone. With its head gone, nothing more can be appended to the log."""
+    await transaction.execute(delete(log_heads).where(_ONE_HEAD), {"experiment": experiment_id})
+    await change(transaction, experiment_id, name=None, deleted_at=transaction.dialect.now)

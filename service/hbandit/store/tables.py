@@ -1,0 +1,180 @@
+"""The schema. Times are seconds since the epoch, by the database's clock.
+
+Every key starts with the experiment, so that tables can be sharded by it. There are no foreign keys: an
+experiment's row is never removed, and checking one would make every select lock that row. Wide columns come
+first, which spares Postgres its alignment padding.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+metadata = MetaData()
+
+# Byte order: fast, and the same on both databases whatever the locale.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def required(name: str, type_: Any) -> Column[Any]:
+    return Column(name, type_, nullable=False)
+
+
+experiments = Table(
+    "experiments",
+    metadata,
+    required("id", Integer),
+    # Null once deleted: the row stays as a tombstone, so that its id is never reused.
+    Column("name", Key),
+    # Random, and new at each change. Tells a replica that what it cached is out of date.
+    required("stamp", BigInteger),
+    required("created_at", Double),
+    Column("deleted_at", Double),
+    # JSON: the body of the request that created it, with defaults filled in. Emptied by the purge.
+    Column("definition", Text),
+    required("policy_revision", Integer),
+    Column("arms", Text),
+    required("window_seconds", Double),
+    PrimaryKeyConstraint("id", name="experiments_pk"),
+    UniqueConstraint("name", name="experiments_one_per_name"),
+    sqlite_autoincrement=True,
+)
+
+# The end of each experiment's log. Locking this row is what locks the experiment.
+log_heads = Table(
+    "log_heads",
+    metadata,
+    required("position", BigInteger),
+    required("checksum", BigInteger),
+    # Where the policy stops while the experiment is frozen.
+    Column("frozen_position", BigInteger),
+    required("closed_choices", BigInteger),
+    required("unanswered_choices", BigInteger),
+    required("late_feedback", BigInteger),
+    required("experiment_id", Integer),
+    PrimaryKeyConstraint("experiment_id", name="log_heads_pk"),
+)
+
+# One row for each process that selects, so that counting decisions makes no replica wait for another.
+decision_counts = Table(
+    "decision_counts",
+    metadata,
+    required("writer", BigInteger),
+    required("decisions", BigInteger),
+    required("experiment_id", Integer),
+    PrimaryKeyConstraint("experiment_id", "writer", name="decision_counts_pk"),
+)
+
+arm_sets = Table(
+    "arm_sets",
+    metadata,
+    # Renewed every few minutes while the set is in use.
+    required("offered_at", Double),
+    required("experiment_id", Integer),
+    required("digest", LargeBinary),
+    # JSON, compressed by zlib.
+    required("arms", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "digest", name="arm_sets_stored_once"),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    required("decided_at", Double),
+    required("closes_at", Double),
+    required("fingerprint", BigInteger),
+    required("experiment_id", Integer),
+    required("active", Boolean),
+    required("closed", Boolean),
+    required("decision_id", Key),
+    required("arm_set", LargeBinary),
+    # JSON: [arm, probability] for each slot.
+    required("choices", Text),
+    Column("context", Text),
+    # JSON: the first choice's distribution, if the caller asked for it.
+    Column("probabilities", Text),
+    PrimaryKeyConstraint("experiment_id", "decision_id", name="decisions_one_per_id"),
+    # For decisions.due and decisions.experiments_due.
+    Index(
+        "decisions_open",
+        "experiment_id",
+        "closes_at",
+        postgresql_where=text("NOT closed"),
+        sqlite_where=text("closed = 0"),
+    ),
+    # For pruning.prune_decisions.
+    Index(
+        "decisions_closed",
+        "experiment_id",
+        "closes_at",
+        postgresql_where=text("closed"),
+        sqlite_where=text("closed = 1"),
+    ),
+)
+
+# The feedback that no observation holds: what waits for its window, the parts of sums, and what came late.
+feedback = Table(
+    "feedback",
+    metadata,
+    required("received_at", Double),
+    required("payoff", Double),
+    required("experiment_id", Integer),
+    required("slot", SmallInteger),
+    required("late", Boolean),
+    required("decision_id", Key),
+    # Empty under `first`.
+    required("feedback_id", Key),
+    PrimaryKeyConstraint("experiment_id", "decision_id", "slot", "feedback_id", name="feedback_counted_once"),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    # Counts from 1, without gaps.
+    required("position", BigInteger),
+    required("checksum", BigInteger),
+    required("decided_at", Double),
+    # When the payoff became known.
+    required("settled_at", Double),
+    required("payoff", Double),
+    Column("probability", Double),
+    required("experiment_id", Integer),
+    required("slot", SmallInteger),
+    # A `Source`.
+    required("source", SmallInteger),
+    Column("decision_id", Key),
+    required("arm", Text),
+    required("arm_set", LargeBinary),
+    Column("context", Text),
+    PrimaryKeyConstraint("experiment_id", "position", name="observations_one_per_position"),
+    UniqueConstraint("experiment_id", "decision_id", "slot", name="observations_one_per_choice"),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    required("position", BigInteger),
+    required("log_checksum", BigInteger),
+    required("experiment_id", Integer),
+    required("format", Integer),
+    # Whose state this is: "policy" or "summary".
+    required("kind", Key),
+    required("digest", LargeBinary),
+    # A numpy .npz archive.
+    required("arrays", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "kind", "position", name="snapshots_insert_only"),
+)

@@ -1,0 +1,62 @@
+"""Real databases and real servers. A test that uses `server` or `database_url` runs on both databases."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.postgres import Cluster, find_binaries
+from tests.support.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+DATABASES = ["sqlite", "postgres"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres_installed():
+    if not find_binaries():
+        pytest.skip("Postgres is not installed (no initdb found)")
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_installed):
+    """A cluster that tests share. One that stops or fills Postgres makes its own."""
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request, tmp_path):
+    """An empty database, for a test that starts its own `Server`."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/hbandit.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def sqlite_server(tmp_path_factory):
+    with Server(f"sqlite:///{tmp_path_factory.mktemp('server')}/hbandit.db") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres_server(postgres):
+    with Server(postgres.new_database()) as running:
+        yield running
+
+
+@pytest.fixture(params=DATABASES)
+def server(request):
+    """A server that tests share: use `server.create()` for a fresh experiment, and leave it running."""
+    return request.getfixturevalue(f"{request.param}_server")
