@@ -1,5 +1,6 @@
 """What a log of observations shows: intervals, the tail index and off-policy estimates."""
 
+from hbalgo.statistics.findings import Findings
 from hbalgo.statistics.summary import Summary
 
-__all__ = ["Summary"]
+__all__ = ["Findings", "Summary"]

@@ -1,0 +1,227 @@
+"""What a summary shows: each arm's value, the winner, the lift and the tail."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hbalgo.offer import Floats
+from hbalgo.policy import LearningWarning
+from hbalgo.statistics.digest import MAX_ARMS
+from hbalgo.statistics.intervals import Interval, Pool, Withheld
+from hbalgo.statistics.moments import plain_mean, weighted_mean
+from hbalgo.statistics.sketch import Sample, pooled
+from hbalgo.statistics.suggestions import suggest_parameters
+from hbalgo.statistics.summary import Summary
+from hbalgo.statistics.tails import Tail
+
+_NO_PAYOFFS = Sample(np.zeros(1), np.ones(1))
+
+
+@dataclass(frozen=True)
+class ArmFinding:
+    """`raw_mean` is the mean of the arm's payoffs. `mean` is its value, which may weight them."""
+
+    arm: str
+    observations: int = 0
+    share: float = 0.0
+    raw_mean: float | None = None
+    mean: float | None = None
+    robust_mean: float | None = None
+    interval: Interval | None = None
+    withheld: Withheld | None = "few_observations"
+
+
+@dataclass(frozen=True)
+class Lift:
+    """The gain for each observation over uniform choice. Positive is better under either goal."""
+
+    value: float
+    interval: Interval | None
+    uniform_mean: float
+
+
+class Findings:
+    """A reading of a summary as it stands. Later updates do not change it.
+
+    Attributes:
+        weighted: choices may have depended on something that also moves payoffs, so means are weighted by
+            1 / probability.
+        arms: best first.
+        tail: of the payoffs' distances from their arm's median.
+    """
+
+    def __init__(
+        self, summary: Summary, *, uses_context: bool, uses_features: bool, listed: Iterable[str] = ()
+    ) -> None:
+        """The flags are the policy's. Arms that are `listed` appear even if they were never offered."""
+        self.digest = digest = summary.digest()
+        self.problem = summary.problem
+        self.with_context = summary.with_context
+        self.weighted = (summary.with_context > 0 and (uses_context or summary.imported > 0)) or (
+            digest.features_vary and (uses_features or summary.imported > 0)
+        )
+        self._offered = dict(summary.exposure.arms())
+        self._complete = not summary.exposure.overflowed and not digest.counts[0]
+        self._size = digest.size
+
+        groups = digest.sketch[:, 0].searchsorted(np.arange(1, len(digest.moments)))
+        tables = np.split(digest.sketch, groups)
+        samples = [Sample(table[:, 1], table[:, 2]) for table in tables if len(table)] or [_NO_PAYOFFS]
+        self._samples = dict(zip(digest.arms, samples[len(samples) - len(digest.arms) :], strict=True))
+        self._residuals = pooled([sample.about(sample.median()) for sample in samples])
+        self._pool = Pool(pooled(samples), self._residuals)
+        self.tail = Tail(self._residuals.absolute())
+
+        observed = list(map(self._arm, digest.arms, digest.moments[1:], tables[1:]))
+        unobserved = [arm for arm in dict.fromkeys([*listed, *self._offered]) if arm not in self._samples]
+        sign = self.problem.sign
+        self.arms = sorted(
+            observed + [ArmFinding(arm) for arm in unobserved[: MAX_ARMS - len(observed)]],
+            key=lambda found: (found.mean is None, -sign * (found.mean or 0), found.arm),
+        )
+        self.mean = float(digest.periods[0].sum()) / self._size if self._size else None
+
+    @cached_property
+    def winner(self) -> str | None:
+        """The arm whose interval lies beyond every other's. One without an interval must be long retired."""
+        if not self._complete:
+            return None
+        judged = {found.arm: found.interval for found in self.arms if found.interval is not None}
+        on_offer = {arm for arm, offered in self._offered.items() if offered.last > self._size / 2}
+        if len(judged) < 2 or on_offer - judged.keys():
+            return None
+        leader, *others = judged
+        low, high = judged[leader]
+        if self.problem.goal == "maximize":
+            return leader if all(low > judged[other][1] for other in others) else None
+        return leader if all(high < judged[other][0] for other in others) else None
+
+    @cached_property
+    def lift(self) -> Lift | None:
+        """What was earned, against an estimate of what uniform choice would have earned."""
+        uniform = None if self.weighted else self._uniform_from_arms()
+        if self.mean is None or (uniform := uniform or self._uniform_from_weights()) is None:
+            return None
+        (mean, interval), sign = uniform, self.problem.sign
+        ends = sorted(sign * (self.mean - end) for end in interval or ())
+        return Lift(sign * (self.mean - mean), (ends[0], ends[1]) if ends else None, mean)
+
+    def suggested_parameters(self) -> dict[str, dict[str, float]]:
+        samples = list(self._samples.values())
+        return suggest_parameters(samples, self._pool.payoffs, self.tail, self.problem.goal)
+
+    def warnings(self) -> list[LearningWarning]:
+        found = {
+            "dominant_payoff": self._dominant_payoff(),
+            "infinite_variance": self._infinite_variance(),
+            "confounded": self._confounded(),
+            "many_arms": self._many_arms(),
+        }
+        return [LearningWarning(code, message) for code, message in found.items() if message]
+
+    def _arm(self, arm: str, moments: Floats, table: Floats) -> ArmFinding:
+        sample = self._samples[arm]
+
+        def within_sample(mean: float) -> float:
+            """Rounding must not move the mean of equal payoffs."""
+            return min(max(mean, float(sample.values[0])), float(sample.values[-1]))
+
+        counted = arm, int(sample.size), sample.size / self._size, within_sample(float(moments[0, 1]))
+        estimate = weighted_mean(moments) if self.weighted else plain_mean(moments)
+        if estimate is None:
+            return ArmFinding(*counted, withheld="no_probabilities")
+        estimate = estimate._replace(mean=within_sample(estimate.mean))
+        overlap = None
+        if self.weighted:
+            offers = self._offered[arm].weighted if arm in self._offered else 0
+            overlap = float(moments[1, 0]) / offers if offers else 0.0
+        interval = self._pool.sequence(estimate, sample, len(self._samples), overlap)
+        robust = within_sample(_winsorised_mean(sample, table[:, 3] if self.weighted else sample.counts))
+        if isinstance(interval, str):
+            return ArmFinding(*counted, estimate.mean, robust, None, interval)
+        return ArmFinding(*counted, estimate.mean, robust, interval, None)
+
+    def _uniform_from_arms(self) -> tuple[float, Interval | None] | None:
+        """The arms' means, each counted as often as uniform choice would choose it."""
+        if not (self._complete and self._size and self._offered.keys() <= self._samples.keys()):
+            return None
+        arms = [found for found in self.arms if found.observations]
+        shares = [self._offered[found.arm].uniform_choices for found in arms]
+        mean = float(np.average([found.mean or 0 for found in arms], weights=shares))
+        intervals = [found.interval for found in arms if found.interval is not None]
+        if len(intervals) < len(arms):
+            return mean, None
+        low, high = np.average(intervals, axis=0, weights=shares).tolist()
+        return mean, (low, high)
+
+    def _uniform_from_weights(self) -> tuple[float, Interval | None] | None:
+        if (estimate := weighted_mean(self.digest.uniform)) is None:
+            return None
+        offers = max(offered.weighted for offered in self._offered.values()) if self._complete else self._size
+        overlap = float(self.digest.uniform[1, 0]) / offers
+        if overlap < 0.5:
+            return None
+        interval = self._pool.sequence(estimate, self._pool.payoffs, 1, overlap)
+        return estimate.mean, None if isinstance(interval, str) else interval
+
+    def _dominant_payoff(self) -> str | None:
+        distances = self._residuals.absolute()
+        unusual = Sample(distances.values[distances.values > 0], distances.counts[distances.values > 0])
+        # An arm's only click is like any other arm's, and no outlier.
+        ordinary = 10 * unusual.median() if unusual.size >= 10 else 0
+        dominant = {
+            arm: payoff
+            for arm, sample in self._samples.items()
+            if (payoff := _dominant(sample, ordinary)) is not None
+        }
+        if not dominant:
+            return None
+        arm = max(dominant, key=lambda arm: abs(dominant[arm]))
+        more = f" In all, {len(dominant)} arms have such a payoff." if len(dominant) > 1 else ""
+        return (
+            f"One payoff of {dominant[arm]:.6g} dominates the arm {arm!r}: it moves the mean more than all "
+            f"the others together.{more} Check that it is real, and compare the robust mean."
+        )
+
+    def _infinite_variance(self) -> str | None:
+        if self.tail.depth < 15 or self.tail.heaviness_plus(-1) <= 0.5:
+            return None
+        return (
+            f"The variance looks infinite: the tail index is about {self.tail.index:.2g}. Means settle "
+            "slowly and a t-test would mislead, so intervals are wide on the heavy side, or withheld."
+        )
+
+    def _confounded(self) -> str | None:
+        if not self.weighted or all(found.mean is not None for found in self.arms if found.observations):
+            return None
+        return (
+            "Arms may have been chosen by context or features, so their raw means are confounded. Some have "
+            "no first-slot probability to correct that with, and so no mean. Import logs with `probability`."
+        )
+
+    def _many_arms(self) -> str | None:
+        if self._complete:
+            return None
+        return (
+            f"Results list only the {MAX_ARMS:,} most observed arms, and name no winner among so many. "
+            "An arm that joined the list late is counted from then on."
+        )
+
+
+def _dominant(sample: Sample, ordinary: float) -> float | None:
+    """The payoff that lies further from the median than all others together, and than `ordinary`."""
+    distances = np.abs(sample.values - sample.median())
+    furthest = int(distances.argmax())
+    dominates = distances[furthest] > max(ordinary, distances @ sample.counts / 2)
+    return float(sample.values[furthest]) if dominates and sample.size >= 10 else None
+
+
+def _winsorised_mean(sample: Sample, weights: Floats) -> float:
+    """The ⌈ln n⌉ most extreme payoffs at each end count as the next one; fewer, if few are unusual."""
+    size = sample.size
+    cut = min(math.ceil(math.log(size)), math.ceil(sample.unusual() / 10), (size - 1) // 2)
+    clipped = sample.values.clip(sample.at_rank(cut + 1), sample.at_rank(size - cut))
+    return float(np.average(clipped, weights=weights))

@@ -1,0 +1,101 @@
+"""Intervals for means of heavy-tailed payoffs, and the reasons to give none.
+
+Each side is a normal margin plus what the tail on that side may hide. A sample of n misses the most extreme
+share Λ/n of its distribution with probability e^−Λ, and then its variance says nothing of them. The size of
+that share is taken from all arms together, since what one arm paid rarely another may pay too.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Literal
+
+from hbalgo.statistics.moments import Estimate
+from hbalgo.statistics.sketch import Sample
+from hbalgo.statistics.tails import Tail, both_tails
+
+LEVEL = 0.95
+FEWEST_OBSERVATIONS = 20
+
+Interval = tuple[float, float]
+Withheld = Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"]
+
+_FEWEST_UNUSUAL = 20
+# An arm that has nearly always paid the same needs this many observations.
+_FEWEST_IF_CONSTANT = 200
+_NEARLY_CONSTANT = 5
+_HEAVIEST = 0.9
+_LEAST_OVERLAP = 0.5
+# Makes the confidence sequence tightest near 200 observations.
+_RHO = 8.21 / 200
+
+
+class Pool:
+    """All payoffs, and their residuals about each arm's median."""
+
+    def __init__(self, payoffs: Sample, residuals: Sample) -> None:
+        self.payoffs = payoffs
+        self.tails = both_tails(residuals)
+        self._withheld: Withheld | None = None
+        if payoffs.unusual() < _FEWEST_UNUSUAL:
+            self._withheld = "rare_payoffs"
+        elif max(tail.heaviness_plus(1) for tail in self.tails) > _HEAVIEST:
+            self._withheld = "heavy_tail"
+
+    def sequence(
+        self, estimate: Estimate, own: Sample, arms: int, overlap: float | None = None
+    ) -> Interval | Withheld:
+        """Valid for `arms` means at once, however often it is looked at (Waudby-Smith et al.).
+
+        `overlap` is a weighted mean's total weight over what that total should be.
+        """
+        if estimate.size < FEWEST_OBSERVATIONS:
+            return "few_observations" if own.size < FEWEST_OBSERVATIONS else "poor_overlap"
+        constant = own.unusual() < _NEARLY_CONSTANT
+        if constant and estimate.size < _FEWEST_IF_CONSTANT:
+            return "rare_payoffs"
+        own_tails = both_tails(own.about(own.median()))
+        if max(tail.heaviness_plus(-1) for tail in own_tails) > 1:
+            return "heavy_tail"
+        risk, scaled = (1 - LEVEL) / arms, estimate.size * _RHO
+        errors = math.sqrt(2 * (1 + 1 / scaled) * math.log(math.sqrt(scaled + 1) / risk))
+        # What such an arm has not shown could look like any arm's payoffs.
+        overlap = 1 if constant and overlap is None else overlap
+        return self._interval(estimate, errors, math.log(1 / risk), own_tails, overlap)
+
+    def fixed(self, estimate: Estimate, overlap: float) -> Interval | Withheld:
+        """Valid for one mean and one look."""
+        if estimate.size < FEWEST_OBSERVATIONS:
+            return "few_observations"
+        errors = NormalDist().inv_cdf((1 + LEVEL) / 2)
+        return self._interval(estimate, errors, math.log(1 / (1 - LEVEL)), self.tails, overlap)
+
+    def _interval(
+        self, estimate: Estimate, errors: float, unseen: float, own: tuple[Tail, Tail], overlap: float | None
+    ) -> Interval | Withheld:
+        if self._withheld is not None:
+            return self._withheld
+        if overlap is not None and overlap < _LEAST_OVERLAP:
+            return "poor_overlap"
+        # As Student's t does, for a variance that is itself estimated.
+        freedom = estimate.size - 1
+        margin = estimate.error * math.sqrt(estimate.size * math.expm1(errors**2 / freedom))
+        share = unseen / estimate.size
+        hidden = [
+            max(tail.mass(share, 1), its.mass(share)) for tail, its in zip(self.tails, own, strict=True)
+        ]
+        if overlap is not None:
+            # Weight that is missing stands for offers in which the arm was not tried.
+            spread = both_tails(self.payoffs.about(estimate.mean))
+            untried = share + max(1 - overlap, 0)
+            hidden = [max(mass, tail.mass(untried)) for mass, tail in zip(hidden, spread, strict=True)]
+        low, high = estimate.mean - margin - hidden[0], estimate.mean + margin + hidden[1]
+        return self._within_bounds(low, high, estimate.mean)
+
+    def _within_bounds(self, low: float, high: float, mean: float) -> Interval:
+        """An extreme that most payoffs equal, like 0 for revenue, is taken to be a bound."""
+        values, counts = self.payoffs
+        if counts[0] >= self.payoffs.size / 2:
+            low = max(low, min(float(values[0]), mean))
+        if counts[-1] >= self.payoffs.size / 2:
+            high = min(high, max(float(values[-1]), mean))
+        return low, high
