@@ -1,0 +1,1 @@
+"""The HTTP client. It knows the wire contract only; import its names from `hbandit`."""

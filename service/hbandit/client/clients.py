@@ -1,0 +1,144 @@
+"""The two ways to carry out the methods of `Routes`: blocking, and awaited."""
+
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import httpx
+import tenacity
+
+from hbandit.client.errors import HbanditError, InvalidRequest
+from hbandit.client.exchange import Exchange, Request
+from hbandit.client.routes import Routes, Steps
+
+H = TypeVar("H", httpx.Client, httpx.AsyncClient)
+R = TypeVar("R")
+
+# A proxy in the environment cannot reach this machine's own loopback.
+_NO_PROXY = {"all://127.0.0.1": None, "all://localhost": None}
+
+
+class _Connected(Routes, Generic[H]):
+    _http_type: ClassVar[Any]
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        timeout: float = 10.0,
+        retries: int = 6,
+        **httpx_options: Any,
+    ) -> None:
+        """`timeout` is the seconds that a request may take, its retries included.
+
+        Other keywords, such as `verify`, `limits` or `transport`, go to httpx.
+        """
+        if not timeout > 0 or retries < 0:
+            raise InvalidRequest("timeout must be above 0, and retries at least 0")
+        self._timeout = timeout
+        self._retries = retries
+        self._http: H = self._http_type(base_url=_checked_url(url), **{"mounts": _NO_PROXY, **httpx_options})
+        if key := (key or "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InvalidRequest("key: must be printable ASCII")
+            self._http.headers["Authorization"] = f"Bearer {key}"
+
+    def _exchange(self, request: Request) -> Exchange:
+        return Exchange(request, self._http.base_url, self._timeout, self._retries)
+
+
+class Client(_Connected[httpx.Client]):
+    """Calls an hbandit service. Make one and share it between threads: it keeps connections open."""
+
+    _http_type = httpx.Client
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _run(self, steps: Steps[R]) -> R:
+        try:
+            request = next(steps)
+            while True:
+                try:
+                    exchange = self._exchange(request)
+                    answer = tenacity.Retrying(**exchange.retry_rules())(self._attempt, exchange)
+                except HbanditError as error:
+                    request = steps.throw(error)
+                else:
+                    request = steps.send(answer)
+        except StopIteration as done:
+            return cast(R, done.value)
+
+    def _attempt(self, exchange: Exchange) -> Any:
+        with exchange.translating_errors(), self._http.stream(**exchange.attempt()) as response:
+            if response.is_success and (target := exchange.request.download) is not None:
+                for chunk in response.iter_bytes():
+                    target.write(chunk)
+                return None
+            response.read()
+        return exchange.answer(response)
+
+
+class AsyncClient(_Connected[httpx.AsyncClient]):
+    """`Client`, with every method awaited. Share one between the tasks of an event loop."""
+
+    _http_type = httpx.AsyncClient
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def _run(self, steps: Steps[R]) -> R:
+        try:
+            request = next(steps)
+            while True:
+                try:
+                    exchange = self._exchange(request)
+                    answer: Any = await tenacity.AsyncRetrying(**exchange.retry_rules())(
+                        self._attempt, exchange
+                    )
+                except HbanditError as error:
+                    request = steps.throw(error)
+                else:
+                    request = steps.send(answer)
+        except StopIteration as done:
+            return cast(R, done.value)
+
+    async def _attempt(self, exchange: Exchange) -> Any:
+        arguments = exchange.attempt()
+        if exchange.request.upload is not None:
+            arguments["content"] = _awaitable_chunks(exchange.request.upload)
+        with exchange.translating_errors():
+            async with self._http.stream(**arguments) as response:
+                if response.is_success and (target := exchange.request.download) is not None:
+                    async for chunk in response.aiter_bytes():
+                        target.write(chunk)
+                    return None
+                await response.aread()
+        return exchange.answer(response)
+
+
+async def _awaitable_chunks(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk
+
+
+def _checked_url(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise InvalidRequest(f"url: {error}") from error
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise InvalidRequest("url: must be http://HOST:PORT or https://HOST, such as http://127.0.0.1:8000")
+    return parsed
