@@ -1,5 +1,9 @@
 """Policies that know arms by id alone."""
 
+from hbalgo.finite.adatinf import Adatinf
+from hbalgo.finite.htinf import Htinf
+from hbalgo.finite.opttinf import Opttinf
+from hbalgo.finite.tsallis_inf import TsallisInf
 from hbalgo.finite.uniform import Uniform
 
-POLICIES = (Uniform,)
+POLICIES = (Htinf, Opttinf, Adatinf, TsallisInf, Uniform)
