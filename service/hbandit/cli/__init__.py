@@ -2,7 +2,9 @@
 
 import typer
 
+from hbandit.cli.demo import demo
 from hbandit.cli.serve import migrate, serve
+from hbandit.cli.simulate import simulate
 
 main = typer.Typer(
     help="A decision service for heavy-tailed payoffs.",
@@ -10,5 +12,5 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, migrate):
+for command in (serve, demo, simulate, migrate):
     main.command()(command)
