@@ -26,17 +26,19 @@ class ServiceSettings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="HBANDIT_", env_ignore_empty=True, frozen=True)
 
-    database_url: Annotated[str, AfterValidator(_check_url)] = Field("sqlite:///hbandit.db", repr=False)
-    database_connections: int = Field(10, ge=2, le=1000)
-    database_timeout_seconds: float = Field(4, ge=0.1, le=600)
+    database_url: Annotated[str, AfterValidator(_check_url)] = Field(
+        default="sqlite:///hbandit.db", repr=False
+    )
+    database_connections: int = Field(default=10, ge=2, le=1000)
+    database_timeout_seconds: float = Field(default=4, ge=0.1, le=600)
     pgbouncer: bool = False
-    admin_keys: CommaSeparated = Field([], repr=False)
-    client_keys: CommaSeparated = Field([], repr=False)
+    admin_keys: CommaSeparated = Field(default=[], repr=False)
+    client_keys: CommaSeparated = Field(default=[], repr=False)
     allow_no_keys: bool = False
     allowed_hosts: CommaSeparated = []
-    retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
-    live_models: int = Field(2000, ge=1)
-    queue_depth: int = Field(20_000, ge=1)
+    retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    live_models: int = Field(default=2000, ge=1)
+    queue_depth: int = Field(default=20_000, ge=1)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property

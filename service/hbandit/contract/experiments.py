@@ -22,10 +22,12 @@ class FeedbackRules(Body):
 
     window_seconds: _Window = 86_400
     default_payoff: Payoff | None = Field(
-        None, description="The payoff of a choice with no feedback (0 for revenue). Null: nothing is learned."
+        default=None,
+        description="The payoff of a choice with no feedback (0 for revenue). Null: nothing is learned.",
     )
     aggregate: Literal["first", "sum"] = Field(
-        "first", description="Take a choice's first feedback, or the sum of its feedback in the window."
+        default="first",
+        description="Take a choice's first feedback, or the sum of its feedback in the window.",
     )
 
 
@@ -39,7 +41,7 @@ class CreateExperiment(Body):
     )
 
     name: Name
-    policy: PolicyBody = Field({"name": "auto"}, validate_default=True)  # type: ignore[assignment]
+    policy: PolicyBody = Field({"name": "auto"}, validate_default=True)
     goal: Goal = Field("maximize", description="`minimize` for latency or cost.")
     arms: Arms | None = Field(
         None, description="Used by a select that offers none. A bare id in a select inherits these features."

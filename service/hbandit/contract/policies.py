@@ -17,11 +17,12 @@ def _model(policy: type[Policy[Any]]) -> type[Body]:
         spec.name: (spec.type, Field(... if spec.default is MISSING else spec.default, **spec.metadata))
         for spec in fields(policy.settings_type)
     }
+    name: Any = Literal[policy.name]
     return create_model(
         f"{policy.__name__}Policy",
         __base__=Body,
         __doc__=(getdoc(policy) or "").partition("\n\n")[0],
-        name=(Literal[policy.name], ...),
+        name=(name, ...),
         **parameters,
     )
 

@@ -104,13 +104,9 @@ class Selector:
         arms_json = b"" if sent is None else canonical(sent)
         digest = digest_of(arms_json)
         fingerprint = _fingerprint(digest, request)
-        arms = experiment.arms if sent is None else experiment.with_features(sent)
-        if arms is None:
-            return (
-                request,
-                fingerprint,
-                Invalid("arms: is required, since the experiment has none of its own"),
-            )
+        arms = (experiment.arms or ()) if sent is None else experiment.with_features(sent)
+        if not arms:
+            return request, fingerprint, Invalid("arms: is required, since the experiment has none")
         if arms is not sent:
             arms_json = experiment.arms_json if sent is None else canonical(arms)
             digest = digest_of(arms_json)

@@ -31,6 +31,8 @@ _FAILURES = (
 )
 _LOCK_NOT_AVAILABLE = "55P03"
 
+Result = CursorResult[*tuple[Any, ...]]
+
 
 class Transaction:
     """What the store's functions run their statements on."""
@@ -39,12 +41,10 @@ class Transaction:
         self.connection = connection
         self.dialect = dialect
 
-    async def execute(
-        self, statement: Executable, parameters: Mapping[str, Any] | None = None
-    ) -> CursorResult[Any]:
+    async def execute(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> Result:
         return await self.connection.execute(statement, parameters)
 
-    async def execute_many(self, statement: Executable, rows: Rows) -> CursorResult[Any]:
+    async def execute_many(self, statement: Executable, rows: Rows) -> Result:
         """Run a statement made by `Dialect.insert_many` on at least one row."""
         return await self.connection.execute(statement, self.dialect.parameters(rows))
 
