@@ -40,7 +40,7 @@ def _revenue(rng: np.random.Generator) -> Scenario:
     rates = np.array([0.12, 0.10, 0.08, 0.06, 0.05])
 
     def noise(rng: np.random.Generator, means: Floats) -> Floats:
-        return (rng.random(means.shape) < rates) * means / rates * purchase_size(rng, means.shape)
+        return np.where(rng.random(means.shape) < rates, means / rates * purchase_size(rng, means.shape), 0.0)
 
     return bare_arms(rng, [2, 2.4, 2.8, 3, 4.2], noise, 20_000)
 

@@ -71,7 +71,7 @@ def _glitches(rng: np.random.Generator, means: Floats) -> Floats:
 
 
 def _purchases(rng: np.random.Generator, means: Floats) -> Floats:
-    return (rng.random(means.shape) < 0.1) * 10 * means * purchase_size(rng, means.shape)
+    return np.where(rng.random(means.shape) < 0.1, 10 * means * purchase_size(rng, means.shape), 0.0)
 
 
 SCENARIOS: dict[str, Callable[[np.random.Generator], Scenario]] = {
