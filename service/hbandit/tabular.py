@@ -90,6 +90,7 @@ class Table:
 
     Attributes:
         names: the header's cells, trimmed; empty for a column that has no name.
+        header_row: the number of their row.
     """
 
     def __init__(
@@ -98,10 +99,10 @@ class Table:
         """`expected` are names that tell the header from titles. `decimal` settles the decimal mark."""
         lines = lines_of(stream)
         head = _head(lines)
-        self._separator, self._header_row = _layout(head, {column_key(name) for name in expected})
+        self._separator, self.header_row = _layout(head, {column_key(name) for name in expected})
         self._row_characters = 0
         self._rows = self._read(chain(head, lines))
-        header = next(row for row in self._rows if row.number == self._header_row)
+        header = next(row for row in self._rows if row.number == self.header_row)
         self.names = tuple(map(_unguarded, _trimmed(header.cells)))
         self._full_width = len(header.cells)
         self._decimal = decimal
@@ -120,7 +121,7 @@ class Table:
                 remedy = "fill in the row" if len(row.cells) < width else "quote any cell that holds one"
                 raise InvalidInput(
                     f"row {row.number}: has {len(row.cells)} cells separated by {self._separator!r}, but the "
-                    f"header in row {self._header_row} has {width}; {remedy}"
+                    f"header in row {self.header_row} has {width}; {remedy}"
                 )
             yield row
         self._settle_doubts()
@@ -132,7 +133,7 @@ class Table:
         ]
         if len(found) > 1:
             raise InvalidInput(
-                f"row {self._header_row}: columns {found[0] + 1} and {found[1] + 1} are both named "
+                f"row {self.header_row}: columns {found[0] + 1} and {found[1] + 1} are both named "
                 f"{shown(name)}; rename one"
             )
         return found[0] if found else None

@@ -5,6 +5,7 @@ import typer
 from hbandit.cli.demo import demo
 from hbandit.cli.serve import migrate, serve
 from hbandit.cli.simulate import simulate
+from hbandit.cli.transfer import export_log, import_log
 
 main = typer.Typer(
     help="A decision service for heavy-tailed payoffs.",
@@ -14,3 +15,5 @@ main = typer.Typer(
 )
 for command in (serve, demo, simulate, migrate):
     main.command()(command)
+main.command("import")(import_log)
+main.command("export")(export_log)

@@ -9,6 +9,7 @@ from hbandit.engine.arm_sets import ArmSetCache
 from hbandit.engine.decision_writer import DecisionWriter
 from hbandit.engine.experiments import Experiments
 from hbandit.engine.feedback import FeedbackDesk
+from hbandit.engine.importer import Importer
 from hbandit.engine.live import Models
 from hbandit.engine.select import Selector
 from hbandit.engine.tasks import Tasks
@@ -34,9 +35,11 @@ class Engine:
         writer = DecisionWriter(database, self.tasks, settings.queue_depth)
         self.selector = Selector(database, self.models, arm_sets, writer)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
+        self.importer = Importer(database, self.models, self.tasks)
 
     async def __aenter__(self) -> Self:
         self.tasks.start(repeat(0.25, WindowCloser(self.database, self.feedback, self.tasks).run_once))
+        self.tasks.start(repeat(1, self.importer.tidy))
         self.tasks.start(repeat(10, partial(purge_deleted, self.database)))
         if (days := self.settings.retention_days) is not None:
             self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(prune_old, self.database, days)))

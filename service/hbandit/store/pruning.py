@@ -9,10 +9,19 @@ from hbandit.store import observations as log
 from hbandit.store.database import Transaction
 from hbandit.store.decisions import by_ids
 from hbandit.store.snapshots import older_position
-from hbandit.store.tables import arm_sets, decisions, experiments, feedback, log_heads, metadata, observations
+from hbandit.store.tables import (
+    arm_sets,
+    decisions,
+    experiments,
+    feedback,
+    imports,
+    log_heads,
+    metadata,
+    observations,
+)
 
 CHUNK = 1000
-# Far longer than a replica goes without renewing the `offered_at` of a set in use, or an import takes.
+# Far longer than a replica goes without renewing the `offered_at` of a set in use.
 _ARM_SET_SLACK_SECONDS = 86_400
 
 
@@ -74,9 +83,10 @@ async def prune_observations(transaction: Transaction, experiment_id: int, befor
 
 
 async def oldest_use_of_arms(transaction: Transaction, experiment_id: int) -> float:
-    """A time before which no remaining decision or observation had its arm set offered."""
+    """A time before which no remaining decision, observation or import had its arm set offered."""
     times = [await now(transaction)]
-    for table, *names in ((decisions, "decided_at"), (observations, "decided_at", "settled_at")):
+    uses = (decisions, "decided_at"), (observations, "decided_at", "settled_at"), (imports, "started_at")
+    for table, *names in uses:
         earliest = select(*(func.min(table.c[name]) for name in names))
         times += (await transaction.execute(earliest.where(table.c.experiment_id == experiment_id))).one()
     return min(time for time in times if time is not None) - _ARM_SET_SLACK_SECONDS

@@ -178,3 +178,42 @@ snapshots = Table(
     required("arrays", LargeBinary),
     PrimaryKeyConstraint("experiment_id", "kind", "position", name="snapshots_insert_only"),
 )
+
+# Imports that are under way or lately ended.
+imports = Table(
+    "imports",
+    metadata,
+    required("import_id", BigInteger),
+    required("started_at", Double),
+    required("touched_at", Double),
+    # The last staged row that has left its table.
+    required("moved_rank", BigInteger),
+    required("moved_line", BigInteger),
+    required("imported", BigInteger),
+    required("duplicates", BigInteger),
+    required("experiment_id", Integer),
+    required("rows_per_move", Integer),
+    required("state", Key),
+    # The offer of the rows that name none.
+    Column("arm_set", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "import_id", name="imports_pk"),
+)
+
+# Their rows, until they move into the log.
+staged_rows = Table(
+    "staged_rows",
+    metadata,
+    required("import_id", BigInteger),
+    required("rank", BigInteger),
+    required("line", BigInteger),
+    Column("decided_at", Double),
+    required("payoff", Double),
+    Column("probability", Double),
+    required("experiment_id", Integer),
+    required("slot", SmallInteger),
+    Column("decision_id", Key),
+    required("arm", Text),
+    Column("arm_set", LargeBinary),
+    Column("context", Text),
+    PrimaryKeyConstraint("experiment_id", "import_id", "rank", "line", name="staged_rows_in_order"),
+)

@@ -1,0 +1,74 @@
+"""Paging through an experiment's observations and decisions by key."""
+
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import bindparam, func, select
+
+from hbandit.store.database import Transaction
+from hbandit.store.observations import ObservationRow
+from hbandit.store.tables import decisions, observations
+
+_OBSERVATIONS = (
+    select(*(observations.c[name] for name in ObservationRow._fields))
+    .where(
+        observations.c.experiment_id == bindparam("experiment"),
+        observations.c.position > bindparam("after"),
+        observations.c.position <= bindparam("until"),
+    )
+    .order_by(observations.c.position)
+    .limit(bindparam("most"))
+)
+_OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
+_LAST = (
+    select(decisions.c.decision_id).where(_OF_EXPERIMENT).order_by(decisions.c.decision_id.desc()).limit(1)
+)
+_OBSERVED_SLOTS = (
+    select(func.count())
+    .where(
+        observations.c.experiment_id == decisions.c.experiment_id,
+        observations.c.decision_id == decisions.c.decision_id,
+        # Adding 0 keeps the planner off the primary key, which would scan the log for each decision.
+        observations.c.position + 0 <= bindparam("until"),
+    )
+    .scalar_subquery()
+)
+_DECISIONS = (
+    select(decisions.c.decision_id, decisions.c.choices, _OBSERVED_SLOTS)
+    .where(
+        _OF_EXPERIMENT,
+        decisions.c.decision_id > bindparam("after"),
+        decisions.c.decision_id <= bindparam("last"),
+    )
+    .order_by(decisions.c.decision_id)
+    .limit(bindparam("most"))
+)
+
+
+class Unobserved(NamedTuple):
+    """Of a page of decisions: those with a choice that is not in the log, and the last one, if any."""
+
+    ids: list[str]
+    last_id: str | None
+
+
+async def observations_after(
+    transaction: Transaction, experiment_id: int, after: int, until: int, most: int
+) -> list[ObservationRow]:
+    """The next rows that retention has left, up to the position `until`."""
+    parameters = {"experiment": experiment_id, "after": after, "until": until, "most": most}
+    return list(map(ObservationRow._make, (await transaction.execute(_OBSERVATIONS, parameters)).all()))
+
+
+async def last_decision_id(transaction: Transaction, experiment_id: int) -> str:
+    return (await transaction.execute(_LAST, {"experiment": experiment_id})).scalar() or ""
+
+
+async def unobserved_after(
+    transaction: Transaction, experiment_id: int, after: str, last: str, until: int, most: int
+) -> Unobserved:
+    """Looks at the next `most` decisions up to the id `last`, and at the log up to the position `until`."""
+    parameters = {"experiment": experiment_id, "after": after, "last": last, "until": until, "most": most}
+    rows = (await transaction.execute(_DECISIONS, parameters)).all()
+    ids = [decision_id for decision_id, choices, observed in rows if observed < len(orjson.loads(choices))]
+    return Unobserved(ids, rows[-1][0] if rows else None)

@@ -1,0 +1,202 @@
+import csv
+import io
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.server import eventually
+
+UNIFORM = {"name": "uniform"}
+TSALLIS = {"name": "tsallis-inf", "loss_scale": 5, "payoff_ceiling": 10}
+OFUL = {"name": "oful", "noise_scale": 1, "arm_bound": 2, "theta_bound": 1}
+MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+AWKWARD = ["=1+1", "-5", "'=x", " padded ", 'a,"b"\r\nc', "x;@y", "größe", "\tz"]
+
+
+def send(server, name, body, format="csv", **options):
+    headers = {"Content-Type": MEDIA_TYPES[format]}
+    return server.http.post(f"/experiments/{name}/import", content=body, headers=headers, params=options)
+
+
+def export(server, name, format="jsonl"):
+    answer = server.http.get(f"/experiments/{name}/decisions", params={"format": format})
+    assert answer.headers["content-type"].startswith(MEDIA_TYPES[format])
+    return answer.content
+
+
+def rows_of(server, name):
+    return list(map(json.loads, export(server, name).splitlines()))
+
+
+def observations(server, name):
+    return server.get(f"/experiments/{name}")["counts"]["observations"]
+
+
+def play(server, name, features):
+    """Two slots a decision, feedback out of order, and some choices with none."""
+    rng = random.Random(1)
+    for batch in range(3):
+        requests = [
+            {
+                "experiment": name,
+                "decision_id": f"{rng.choice(AWKWARD)}{batch}.{number}",
+                "arms": [{"id": arm, "features": features(rng)} for arm in rng.sample(AWKWARD, 4)],
+                "context": {"note": rng.choice(AWKWARD), "size": rng.random(), "new": number % 2 == 0},
+                "count": 2,
+            }
+            for number in range(20)
+        ]
+        reports = [
+            {"experiment": name, "decision_id": made["decision_id"], "arm": choice["arm"]}
+            | {"payoff": 2 - rng.paretovariate(1.2)}
+            for made in server.post("/select/batch", requests=requests)["results"]
+            for choice in made["choices"]
+        ]
+        server.post("/feedback/batch", requests=rng.sample(reports, 35))
+
+
+@pytest.mark.parametrize(
+    ("fields", "features"),
+    [
+        ({}, lambda rng: {"kind": rng.choice(AWKWARD), "price": rng.random()}),
+        ({"policy": TSALLIS}, lambda rng: None),
+        ({"policy": OFUL, "dimension": 2}, lambda rng: [rng.random(), -rng.random()]),
+    ],
+    ids=["auto", "tsallis-inf", "oful"],
+)
+def test_export_then_import_gives_the_same_state_and_log(server, fields, features):
+    source = server.create(**fields)
+    play(server, source, features)
+    state, learned = server.get(f"/experiments/{source}/state"), rows_of(server, source)[:105]
+    assert state["observations"] == 105
+    for format in MEDIA_TYPES:
+        copy, file = server.create(**fields), export(server, source, format)
+        assert send(server, copy, file, format).json() == {"imported": 105, "duplicates": 0, "skipped": 15}
+        assert server.get(f"/experiments/{copy}/state") == state
+        assert rows_of(server, copy) == learned
+        assert send(server, copy, file, format).json() == {"imported": 0, "duplicates": 105, "skipped": 15}
+
+
+def test_exported_text_is_no_formula(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    play(sqlite_server, name, lambda rng: {"kind": "x;=y"})
+    text = export(sqlite_server, name, "csv").decode()
+    for row in csv.DictReader(io.StringIO(text, newline="")):
+        del row["payoff"]
+        assert json.loads(row["offered"])[0]["features"] == {"kind": "x;=y"}
+        parts = [part for cell in row.values() for part in cell.split(";")]
+        assert not any(part.startswith(tuple("=+-@\t\r")) for part in parts)
+
+
+def test_export_has_each_choice_once_across_pages(server):
+    name = server.create(policy=UNIFORM, arms=["a", "b"])
+    for start in (0, 600):
+        requests = [{"experiment": name, "decision_id": f"{start + at:04}"} for at in range(600)]
+        server.post("/select/batch", requests=requests)
+    answered = [f"{at:04}" for at in range(599, -1, -1)]
+    reports = [{"experiment": name, "decision_id": each, "payoff": 1} for each in answered]
+    server.post("/feedback/batch", requests=reports)
+    rows = rows_of(server, name)
+    assert [row["decision_id"] for row in rows] == answered + [f"{at:04}" for at in range(600, 1200)]
+    assert [row["observation_number"] for row in rows] == [*range(1, 601), *[None] * 600]
+    assert rows[-1] | {"arm": "a", "decided_at": ""} == {
+        "decision_id": "1199",
+        "slot": 0,
+        "arm": "a",
+        "probability": 0.5,
+        "payoff": None,
+        "status": "pending",
+        "decided_at": "",
+        "observation_number": None,
+        "offered": ["a", "b"],
+        "context": {},
+    }
+
+
+def test_an_empty_log_goes_out_and_in(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    for format in MEDIA_TYPES:
+        file = export(sqlite_server, name, format)
+        assert send(sqlite_server, name, file, format).json() == {"imported": 0, "duplicates": 0}
+
+
+def test_rows_are_learned_in_the_order_of_their_numbers(server):
+    name = server.create(policy=UNIFORM)
+    numbers = random.Random(2).sample(range(1, 1201), 1200)
+    file = "arm,payoff,observation_number\nb,-1,\n" + "".join(f"a,{each},{each}\n" for each in numbers)
+    assert send(server, name, file).json() == {"imported": 1201, "duplicates": 0}
+    rows = rows_of(server, name)
+    assert [row["payoff"] for row in rows] == [*range(1, 1201), -1]
+    assert rows[0]["offered"] == ["a", "b"]
+
+
+def test_a_repeated_choice_counts_once(server):
+    name = server.create(policy=UNIFORM, arms=["a", "b"])
+    server.post("/select", experiment=name, decision_id="waiting")
+    filler = "".join(f"n{at},0,a,0\n" for at in range(600))
+    file = "decision_id,slot,arm,payoff\nx,0,a,1\nx,1,b,2\nx,0,a,3\nwaiting,0,a,4\n"
+    file += f"{filler}x,1,b,5\n,,a,6\n,,a,6\n"
+    assert send(server, name, file).json() == {"imported": 604, "duplicates": 3}
+    assert [row["payoff"] for row in rows_of(server, name) if row["payoff"]] == [1, 2, 6, 6]
+    assert server.post("/feedback", experiment=name, decision_id="waiting", payoff=1)["status"] == "recorded"
+
+
+def test_one_file_sent_several_times_at_once_counts_once(server):
+    name = server.create(policy=UNIFORM, arms=["a"])
+    file = "decision_id,arm,payoff\n" + "".join(f"{at},a,1\n" for at in range(1100))
+    with ThreadPoolExecutor(3) as pool:
+        reports = list(pool.map(lambda _: send(server, name, file).json(), range(3)))
+    assert [sum(report[count] for report in reports) for count in ("imported", "duplicates")] == [1100, 2200]
+    assert observations(server, name) == 1100
+
+
+def test_a_late_fault_imports_nothing_and_leaves_nothing(server):
+    name = server.create(policy=UNIFORM, arms=["a"])
+    answer = send(server, name, "arm,payoff\n" + "a,1\n" * 1200 + "a,oops\n")
+    assert answer.status_code == 422
+    assert answer.json()["detail"].startswith("row 1202, column 'payoff': 'oops' is not a number")
+    assert observations(server, name) == 0
+    eventually(lambda: not server.sql("SELECT 1 FROM staged_rows LIMIT 1"))
+
+
+@pytest.mark.parametrize(
+    ("policy", "file", "detail"),
+    [
+        (TSALLIS, "arm,payoff\na,1\n", "row 2, column 'probability'"),
+        (UNIFORM, "arm,payoff\na,1\nc,1\n", "row 3, column 'arm': 'c' is not among the experiment's arms"),
+        (UNIFORM, 'arm,payoff,offered\na,1,"[""b""]"\n', "row 2, column 'arm': 'a' is not among the offered"),
+        (UNIFORM, 'arm,payoff,offered\na,1,"[""a"",""a""]"\n', "row 2, column 'offered': the id 'a' is rep"),
+        (OFUL, 'arm,payoff,offered\nc,1,"[""c""]"\n', "row 2, column 'offered'"),
+    ],
+)
+def test_rows_are_checked_against_the_experiment(sqlite_server, policy, file, detail):
+    answer = send(sqlite_server, sqlite_server.create(policy=policy, arms=["a", "b"]), file)
+    assert (answer.status_code, answer.json()["detail"][: len(detail)]) == (422, detail)
+
+
+@pytest.mark.parametrize("policy", [None, TSALLIS, OFUL], ids=["auto", "tsallis-inf", "oful"])
+def test_an_import_warm_starts_the_policy(sqlite_server, policy):
+    name = sqlite_server.create(arms=["a", "b"], **({"policy": policy} if policy else {}))
+    file = "Item;Revenue;P\r\n" + "".join(f"a;0,{at % 7};0,5\r\nb;9,{at % 5};0,5\r\n" for at in range(300))
+    assert send(sqlite_server, name, file, arm="item", payoff="revenue", probability="p").is_success
+    assert sqlite_server.post("/select", experiment=name, explain=True)["probabilities"]["b"] > 0.8
+
+
+def test_a_frozen_experiment_learns_an_import_on_resuming(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    sqlite_server.http.patch(f"/experiments/{name}", json={"status": "frozen"})
+    assert send(sqlite_server, name, "arm,payoff\na,1\n").json()["imported"] == 1
+    assert sqlite_server.get(f"/experiments/{name}/state")["observations"] == 0
+    sqlite_server.http.patch(f"/experiments/{name}", json={"status": "running"})
+    assert sqlite_server.get(f"/experiments/{name}/state")["observations"] == 1
+
+
+def test_bad_requests_are_refused(sqlite_server):
+    name, http = sqlite_server.create(policy=UNIFORM), sqlite_server.http
+    assert send(sqlite_server, "absent", "arm,payoff\n").status_code == 404
+    assert http.get("/experiments/absent/decisions").status_code == 404
+    assert http.get(f"/experiments/{name}/decisions?format=xml").status_code == 422
+    assert "reward: is not a known" in send(sqlite_server, name, "arm,payoff\n", reward="x").json()["detail"]
+    assert http.post(f"/experiments/{name}/import", content="arm,payoff\n").json()["code"] == "unknown_format"
