@@ -187,7 +187,7 @@ class Findings:
         )
 
     def _infinite_variance(self) -> str | None:
-        if self.tail.depth < 15 or self.tail.heaviness_plus(-1) <= 0.5:
+        if self.tail.heaviness_plus(-2) <= 0.5:
             return None
         return (
             f"The variance looks infinite: the tail index is about {self.tail.index:.2g}. Means settle "

@@ -45,8 +45,16 @@ class Tail:
         return self.heaviness * (1 + errors / math.sqrt(self.depth)) if self.depth else 0.0
 
     def mass(self, share: float, errors: float = 0.0) -> float:
-        """What the largest `share` of all values adds to their mean: as seen or, if more, as fitted."""
-        seen = float(self.values @ self._top(share * self._size)) / self._size
+        """What the largest `share` of all values adds to their mean: as seen or, if more, as fitted.
+
+        `errors` adds about that many standard errors.
+        """
+        if not len(self.values):
+            return 0.0
+        top = self._top(share * self._size)
+        # Where the tail is rarer than `share`, as purchases are, allow for it being that common.
+        seen = share * float(self.values @ top / top.sum())
+        seen *= 1 + 2 * errors / math.sqrt(self._ranks[-1])
         if not self.depth:
             return seen
         heaviness, fitted_share = min(self.heaviness_plus(errors), _HEAVIEST_FIT), self.depth / self._size

@@ -10,7 +10,8 @@ from typing import Any
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
-from hbandit.api import decisions, experiments, health, personalizer, transfer
+from hbandit import dashboard
+from hbandit.api import decisions, experiments, health, personalizer, results, transfer
 from hbandit.api.guard import Guard
 from hbandit.api.problems import handle_errors
 from hbandit.api.timing import Timing
@@ -18,7 +19,15 @@ from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 
 # The busiest routes first: they are matched in order.
-_ROUTERS = (decisions.router, experiments.router, health.router, personalizer.router, transfer.router)
+_ROUTERS = (
+    decisions.router,
+    experiments.router,
+    health.router,
+    personalizer.router,
+    transfer.router,
+    results.router,
+    dashboard.router,
+)
 _DESCRIPTION = (
     "A decision service for heavy-tailed payoffs. To try it here, run the examples of "
     "`POST /experiments`, `POST /select` and `POST /feedback`, in that order."

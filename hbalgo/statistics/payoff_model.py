@@ -1,0 +1,62 @@
+"""The doubly robust estimator's guess at a payoff. A poor guess costs it precision, and nothing else."""
+
+import math
+import zlib
+
+import numpy as np
+
+from hbalgo.offer import ArmSet, Floats, NamedFeatures, Observation, Offer
+from hbalgo.statistics.moments import Groups
+
+_ARM_CELLS = 1024
+_CONTEXT_CELLS = 512
+# A residual counts as at most this many mean residuals, so that one outlier does not spoil later guesses.
+_CLIP = 10
+
+
+class PayoffModel:
+    """An overall mean, plus a hashed effect for each arm and for each arm with each value in the context."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._mean = self._scale = 0.0
+        self._effects = np.zeros((_ARM_CELLS, _CONTEXT_CELLS))
+        self._visits = np.zeros((_ARM_CELLS, _CONTEXT_CELLS))
+
+    def predict(self, offer: Offer) -> Floats:
+        """(K,) payoffs."""
+        effects = self._effects[offer.arms.derived(_rows)[:, None], _columns(offer.context)]
+        payoffs: Floats = self._mean + effects.sum(axis=1)
+        return payoffs
+
+    def update(self, observation: Observation, predicted: float) -> None:
+        residual = observation.payoff - predicted
+        if self._count and self._scale:
+            residual = min(max(residual, -_CLIP * self._scale), _CLIP * self._scale)
+        self._count += 1
+        self._scale += (abs(residual) - self._scale) / self._count
+        self._mean += residual / self._count
+        row = observation.offer.arms.derived(_rows)[observation.index]
+        columns = _columns(observation.offer.context)
+        effects, visits = self._effects[row], self._visits[row]
+        for column in columns:
+            visits[column] += 1
+            # Together the steps stay below the whole residual.
+            effects[column] += residual / (visits[column] + 2 * len(columns))
+
+
+def _rows(arms: ArmSet) -> Groups:
+    return np.array([_hashed(arm) % _ARM_CELLS for arm in arms.ids], np.intp)
+
+
+def _columns(context: NamedFeatures) -> list[int]:
+    """Column 0 is the arm's own. Numbers are told apart by their sign and power of two."""
+    cells = (
+        (name, value if isinstance(value, str) else (value < 0, value == 0, math.frexp(value)[1]))
+        for name, value in context.items()
+    )
+    return [0, *(1 + _hashed(cell) % (_CONTEXT_CELLS - 1) for cell in cells)]
+
+
+def _hashed(value: object) -> int:
+    return zlib.crc32(ascii(value).encode())

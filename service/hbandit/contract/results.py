@@ -1,0 +1,105 @@
+"""Results, and the evaluation of other policies on an experiment's log."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hbalgo.statistics.intervals import LEVEL, Interval, Withheld
+from hbalgo.statistics.off_policy import Estimator
+from hbandit.contract.fields import Body, Id
+from hbandit.contract.policies import PolicyBody
+
+
+class _View(BaseModel):
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+class WarningView(_View):
+    """Something the owner should know, in plain words, under a stable code."""
+
+    code: str
+    message: str
+
+
+class ArmResult(_View):
+    """One arm's traffic and value."""
+
+    arm: str
+    observations: int
+    share: float = Field(description="Of all observations.")
+    mean: float | None = Field(description="The arm's value: `raw_mean`, unless the results are `weighted`.")
+    raw_mean: float | None = Field(description="The plain mean of the arm's payoffs.")
+    robust_mean: float | None = Field(description="`mean`, with the few most extreme payoffs pulled in.")
+    interval: Interval | None = Field(description="Low and high, for `mean`.")
+    withheld: Withheld | None = Field(description="Why there is no interval.")
+
+
+class LiftView(_View):
+    """The gain for each observation over uniform choice. Positive is better under either goal."""
+
+    value: float
+    interval: Interval | None
+    uniform_mean: float = Field(description="What uniform choice would have earned.")
+
+
+class ResultsView(_View):
+    """What the first `observations` observations show."""
+
+    observations: int
+    mean: float | None = Field(description="Of all payoffs: what the experiment earned for each.")
+    arms: list[ArmResult] = Field(description="Best `mean` first.")
+    winner: str | None = Field(description="The arm whose interval lies beyond every other's.")
+    weighted: bool = Field(
+        description="Choices may depend on context or features, so means are weighted by 1 / probability."
+    )
+    interval_kind: Literal["asymptotic_confidence_sequence"] = Field(
+        "asymptotic_confidence_sequence",
+        description="Holds for all arms and at every look. Approximate, and widened for heavy tails.",
+    )
+    interval_level: float = LEVEL
+    lift: LiftView | None
+    tail_index: float | None = Field(
+        description="Moments of a lower order look finite. Null if payoffs are too few, or plainly bounded."
+    )
+    suggested_parameters: dict[str, dict[str, float]] = Field(
+        description="Moment parameters that fit these payoffs, for `menu`, `tofu` and `htinf`."
+    )
+    warnings: list[WarningView]
+
+
+class Evaluate(Body):
+    """Give `arm` or `policy`."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"policy": {"name": "uniform"}}]})
+
+    arm: Id | None = Field(None, description="Always choose this arm.")
+    policy: PolicyBody | None = Field(None, description="Starts from nothing, and learns the log in order.")
+    last: int | None = Field(None, ge=1, lt=2**63, description="Use only this many newest observations.")
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if (self.arm is None) == (self.policy is None):
+            raise ValueError("give either `arm` or `policy`")
+        return self
+
+
+class EstimateView(_View):
+    """The target's mean payoff."""
+
+    estimator: Estimator
+    value: float
+    interval: Interval | None
+
+
+class EvaluationView(_View):
+    """What the target would have earned on the log."""
+
+    estimates: list[EstimateView]
+    effective_sample_size: float
+    observations: int = Field(description="How many were scored.")
+    logged_mean: float = Field(description="What the log earned on the same observations.")
+    interval_kind: Literal["asymptotic_fixed_sample"] = Field(
+        "asymptotic_fixed_sample", description="Holds for one look. Approximate, and widened for heavy tails."
+    )
+    interval_level: float = LEVEL
+    warnings: list[WarningView]
