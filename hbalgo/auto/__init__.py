@@ -1,3 +1,5 @@
 """The default policy."""
 
-POLICIES = ()
+from hbalgo.auto.policy import Auto
+
+POLICIES = (Auto,)
