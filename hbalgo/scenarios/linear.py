@@ -67,7 +67,8 @@ def _best_mean(scenario: Scenario) -> float:
 
 def _glitches(rng: np.random.Generator, means: Floats) -> Floats:
     glitch = rng.choice([0.0, -10_000.0, 10_000.0], means.shape, p=[0.999, 0.0005, 0.0005])
-    return rng.normal(means) + glitch
+    payoffs: Floats = rng.normal(means) + glitch
+    return payoffs
 
 
 def _purchases(rng: np.random.Generator, means: Floats) -> Floats:

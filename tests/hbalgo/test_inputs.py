@@ -1,0 +1,46 @@
+import math
+
+import numpy as np
+import pytest
+
+from hbalgo import Arm, InvalidInput, Observation, Offer, Problem, choose, create_policy, decision_rng
+
+AB = Offer(["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Offer([]), "empty"),
+        (lambda: Offer(["a", "a"]), "'a' is repeated"),
+        (lambda: Offer([Arm("a", [1]), Arm("b", [1, 2])]), "lengths 1 and 2"),
+        (lambda: Offer([Arm("a", [math.nan])]), "finite"),
+        (lambda: Offer(np.full((1, 1), 2e15)), "at most 1e\\+15"),
+        (lambda: Offer(["a"], {"basket": math.inf}), "context: feature 'basket'"),
+        (lambda: Observation(AB, "c", 1), "not among the offered"),
+        (lambda: Observation(AB, "a", math.nan), "payoff"),
+        (lambda: Observation(AB, "a", 1, 0), "probability"),
+        (lambda: Problem("maximise"), "goal"),
+        (lambda: Problem(dimension=513), "dimension"),
+        (lambda: create_policy("ucb"), "'ucb' is unknown"),
+        (lambda: create_policy("ape", scale=1), "moment_order: required"),
+        (lambda: create_policy("uniform", ridge=1), "ridge: uniform has no such"),
+        (lambda: create_policy("adatinf", horizon=2.5), "whole number"),
+        (lambda: choose(create_policy("uniform"), AB, 3, np.random.default_rng(0)), "count"),
+    ],
+)
+def test_bad_input_names_its_cause(make, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        make()
+
+
+def test_an_offer_does_not_follow_the_array_it_was_made_from():
+    vectors = np.ones((2, 2))
+    offer = Offer(vectors)
+    vectors[0] = 5
+    assert offer.arms.vectors.tolist() == [[1, 1], [1, 1]]
+
+
+def test_a_decision_s_generator_depends_on_the_seed_and_the_id():
+    draws = [decision_rng(seed, name).random() for seed, name in [(1, "x"), (1, "x"), (2, "x"), (1, "y")]]
+    assert draws[0] == draws[1] and len(set(draws)) == 3
