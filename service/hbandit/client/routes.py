@@ -4,11 +4,24 @@ A method is a generator that yields requests and is sent their answers. `Client`
 only in how they carry a request out.
 """
 
+import inspect
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, wraps
 from time import monotonic
-from typing import IO, TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import (
+    IO,
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    cast,
+    get_args,
+    overload,
+)
 from urllib.parse import quote
 
 from hbandit.client.errors import HbanditError, InvalidRequest, Unavailable, from_problem
@@ -62,6 +75,10 @@ def _method(steps: Callable[Concatenate[Any, P], Steps[R]]) -> _Method[P, R]:
     def run(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         return client._run(steps(client, *args, **kwargs))
 
+    # So that help() shows what the caller gets, not the generator.
+    signature = inspect.signature(steps)
+    returned = get_args(signature.return_annotation)[-1]
+    run.__signature__ = signature.replace(return_annotation=returned)  # type: ignore[attr-defined]
     return cast(_Method[P, R], run)
 
 
@@ -321,9 +338,14 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _path(*parts: Id) -> str:
+def _path(name: str, *parts: Id) -> str:
+    # The service decodes a path before it routes it, so quoting cannot keep these apart from other routes.
+    if not name or "/" in str(name):
+        raise InvalidRequest(f"experiment: {name!r} is no name; use letters, digits, '.', '_' and '-'")
     # Dots too, or the id ".." would name the parent.
-    return "/experiments/" + "/".join(quote(str(part), safe="").replace(".", "%2E") for part in parts)
+    return "/experiments/" + "/".join(
+        quote(str(part), safe="").replace(".", "%2E") for part in (name, *parts)
+    )
 
 
 def _policy_body(policy: PolicySpec | None) -> Mapping[str, Any] | None:

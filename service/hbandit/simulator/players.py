@@ -3,11 +3,11 @@
 Given the same seed, decision ids and order of feedback, both make the same choices.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from hbalgo import Choice, Observation, Offer, Problem, choose, create_policy, decision_rng
-from hbandit import Client, HbanditError, SelectRequest
+from hbandit import Client, FeedbackRequest, HbanditError, SelectRequest
 
 R = TypeVar("R")
 
@@ -60,18 +60,22 @@ class OverHttp:
             )
             for decision_id, offer in offers.items()
         ]
-        return [Choice(each.arm, each.probability) for each in _all(self._client.select_batch(requests))]
+        decisions = _send(requests, self._client.select, self._client.select_batch)
+        return [Choice(each.arm, each.probability) for each in decisions]
 
     def feedback(self, observations: Mapping[str, Observation]) -> None:
-        _all(
-            self._client.feedback_batch(
-                {"experiment": self._name, "decision_id": decision_id, "payoff": observation.payoff}
-                for decision_id, observation in observations.items()
-            )
-        )
+        requests = [
+            FeedbackRequest(experiment=self._name, decision_id=decision_id, payoff=observation.payoff)
+            for decision_id, observation in observations.items()
+        ]
+        _send(requests, self._client.feedback, self._client.feedback_batch)
 
 
-def _all(results: Sequence[R | HbanditError]) -> list[R]:
+def _send(
+    requests: Sequence[Any], alone: Callable[..., R], in_batch: Callable[[Any], list[R | HbanditError]]
+) -> list[R]:
+    """A lone request takes the route that an application's would. Any error ends the run."""
+    results = [alone(**requests[0])] if len(requests) == 1 else in_batch(requests)
     for result in results:
         if isinstance(result, HbanditError):
             raise result
