@@ -35,6 +35,13 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(text):
     assert read(text) == (["a", "b"], [[0.5, -2], [1234.5, 0]])
 
 
+@pytest.mark.parametrize(
+    "date", ["2024-01-31T10:00", "31.01.2024", "1/31/24", "31 Jan 2024", "Jan 31, 2024", "9:30"]
+)
+def test_dates_are_left_out(date):
+    assert read(f"When;a;WEEK;b\n{date};1;5;2\n") == (["a", "b"], [[1, 2]])
+
+
 def test_names_may_be_numbers():
     assert read("Sales\n20725,20727\n0,1.5\n") == (["20725", "20727"], [[0, 1.5]])
 
@@ -73,6 +80,8 @@ def test_three_digits_after_a_mark_are_read_as_the_rest_of_the_file_shows(text, 
         ("0.5,1.5\n1,2\n", "not with a header"),
         (",a\n1,2\nTotal,2\n", "row 3, column 1: this looks like a row of totals"),
         ("a,b\n", "no rows"),
+        ("date\n2024-01-31\n", "only dates"),
+        ("2024-01-30,0.5,1\n2024-01-31,1,2\n", "not with a header"),
         ("\n,\n", "empty"),
         ("a,b\n1,2\né,2\n".encode("latin-1"), "line 3: is not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16"), "line 1: is not UTF-8"),

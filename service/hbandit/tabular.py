@@ -29,6 +29,13 @@ _OTHER_MARK = {".": ",", ",": "."}
 _PLAIN = re.compile(r"[+-]?(?=[.,]?\d)\d*(?:([.,])\d*)?(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_TIME_NAMES = ("date", "time", "datetime", "timestamp", "day", "week", "month")
+# Dates are never read, so the order of their parts does not matter.
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b|\d{4}[-/][wq]?\d|\d\d?:\d\d"
+    r"|(\d\d?[-. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-. ]+\d",
+    re.IGNORECASE,
+)
 # Where a spreadsheet could find a formula: at the start, or after a semicolon where that is the separator.
 _FORMULA = r"""['"\s]*[=+\-@＝＋－＠]"""
 # Spaces at either end are guarded too, since a reader drops them from other cells.
@@ -99,7 +106,9 @@ class Table:
         """`expected` are names that tell the header from titles. `decimal` settles the decimal mark."""
         lines = lines_of(stream)
         head = _head(lines)
-        self._separator, self.header_row = _layout(head, {column_key(name) for name in expected})
+        self._separator, self.header_row = _layout(
+            [line[:_HEAD_CHARACTERS] for line in head], {column_key(name) for name in expected}
+        )
         self._row_characters = 0
         self._rows = self._read(chain(head, lines))
         header = next(row for row in self._rows if row.number == self.header_row)
@@ -215,24 +224,29 @@ class Table:
 def read_numbers(
     stream: IO[bytes], decimal: DecimalMark | None = None
 ) -> tuple[list[str], list[list[float]]]:
-    """The names and the rows of a file in which every named column holds numbers."""
+    """The names and the rows of a file of numbers, without its dates and the columns that have no name."""
     table = Table(stream, decimal=decimal)
-    columns = [at for at, name in enumerate(table.names) if name]
-    names = [table.names[at] for at in columns]
+    rows = iter(table)
+    if (first := next(rows, None)) is None:
+        raise InvalidInput("the file has a header but no rows; add a row of numbers")
+    columns = [at for at, name in enumerate(table.names) if name and name.casefold() not in _TIME_NAMES]
+    if columns[:1] == [0] and _DATE.match(first.cells[0].strip()):
+        del columns[0]
+    if not (names := [table.names[at] for at in columns]):
+        raise InvalidInput("the file has no column of numbers, only dates; add one for each arm")
     if all(map(_PLAIN.fullmatch, names)) and (len(set(names)) < len(names) or not "".join(names).isdigit()):
         raise InvalidInput(
             "the file starts with numbers, not with a header; add a row that names each column"
         )
+    # Refuses a name that is repeated.
     table.find(Counter(names).most_common(1)[0][0])
-    rows = []
-    for row in table:
-        # Spreadsheets put the word under the row labels, which have no name.
+    numbers = []
+    for row in chain([first], rows):
+        # Spreadsheets put the word under the dates or the row labels.
         if is_total(row.cells[0]):
             raise table.fault(row, 0, "this looks like a row of totals; remove it")
-        rows.append([table.number(row, at) for at in columns])
-    if not rows:
-        raise InvalidInput("the file has a header but no rows; add a row of numbers")
-    return names, rows
+        numbers.append([table.number(row, at) for at in columns])
+    return names, numbers
 
 
 def is_total(cell: str) -> bool:

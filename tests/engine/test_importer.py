@@ -100,3 +100,4 @@ def test_an_export_that_loses_its_experiment_does_not_end_as_if_whole(sqlite_ser
         sqlite_server.http.delete(f"/experiments/{long_export}")
         with pytest.raises(httpx.RemoteProtocolError):
             answer.read()
+    eventually(lambda: "an export was cut short" in sqlite_server.log())

@@ -1,17 +1,21 @@
 """The routes of export and import. Both stream, so no limit applies to a body's size."""
 
+import logging
 from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
+from starlette.types import Send
 
 from hbandit.api.problems import documented
 from hbandit.api.routing import NameInPath, engine_of
 from hbandit.contract.transfer import ExportFormat, ImportFormat, ImportOptions, ImportReport
 from hbandit.engine.exporter import Export
 from hbandit.logfiles.writing import WRITERS
-from hbandit.refusals import Invalid
+from hbandit.refusals import Invalid, Refusal
+
+logger = logging.getLogger(__name__)
 
 router = APIRouter(tags=["export and import"])
 
@@ -29,6 +33,15 @@ _EXAMPLES = {
 }
 
 
+class _Download(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except Refusal as refusal:
+            # Too late for a status. The server drops an unfinished answer, which tells the client.
+            logger.warning("an export was cut short", extra={"cause": refusal.detail})
+
+
 @router.get(
     "/experiments/{name}/decisions",
     response_class=StreamingResponse,
@@ -43,7 +56,7 @@ async def export_decisions(
         "Content-Disposition": f'attachment; filename="{name}.{format}"',
         "X-Content-Type-Options": "nosniff",
     }
-    return StreamingResponse(export.stream(writer), headers=headers, media_type=writer.media_type)
+    return _Download(export.stream(writer), headers=headers, media_type=writer.media_type)
 
 
 @router.post(
