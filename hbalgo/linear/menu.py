@@ -61,7 +61,10 @@ def _most_central(points: Floats) -> int:
     # Centred, so that ‖a‖² + ‖b‖² − 2⟨a, b⟩ keeps its digits for the points that can win.
     points = points - np.median(points, axis=0)
     squares = np.vecdot(points, points)
-    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0))
-    to_others = distances[~np.eye(len(points), dtype=np.bool_)].reshape(len(points), -1)
-    medians = np.median(to_others, axis=1)
+    squared_distances = squares[:, None] + squares - 2 * points @ points.T
+    np.fill_diagonal(squared_distances, np.inf)
+    squared_distances.sort(axis=1)
+    others = len(points) - 1
+    middle = squared_distances[:, [(others - 1) // 2, others // 2]]
+    medians = np.sqrt(np.maximum(middle, 0)).mean(axis=1)
     return int(np.argmax(medians <= medians.min() * _TIED))
