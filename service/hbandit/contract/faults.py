@@ -16,6 +16,15 @@ _CAUSES = {
     "missing": "is required",
     "extra_forbidden": "is not a known field; remove it or check its spelling",
     "finite_number": "must be a finite number, not NaN or infinite",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
+    "union_tag_not_found": 'needs a name, as in {"name": "auto"}',
+    "string_type": "must be a string",
+    "int_type": "must be an integer",
+    "float_type": "must be a number",
+    "bool_type": "must be true or false",
+    "list_type": "must be a list",
+    **dict.fromkeys(["dict_type", "model_type", "model_attributes_type"], "must be an object"),
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 _SHOWN = 3
@@ -62,9 +71,8 @@ def _cause(fault: Fault) -> str:
             return f"must be {words} {float(context[key]):.10g}"
     if fault["type"] == "union_tag_invalid":
         return f"its name must be one of {context['expected_tags']}"
-    if fault["type"] == "union_tag_not_found":
-        return 'needs a name, as in {"name": "auto"}'
-    if fault["type"] == "too_short":
-        return "must not be empty"
-    message: str = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    return message[0].lower() + message[1:]
+    if "max_length" in context:
+        unit = "characters" if fault["type"] == "string_too_long" else "items"
+        return f"must have at most {context['max_length']} {unit}"
+    message: str = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return _CAUSES.get(fault["type"], message)

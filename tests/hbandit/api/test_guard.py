@@ -1,0 +1,80 @@
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.server import Server, environment
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('keyed')}/hbandit.db"
+    with Server(url, admin_keys="new-admin, old-admin", client_keys="client") as server:
+        server.create(name="x", arms=["a"])
+        yield server
+
+
+def status(server, method, path, key=None, **options):
+    headers = {"Authorization": f"Bearer {key}"} if key else options.pop("headers", {})
+    return httpx.request(method, server.url + path, headers=headers, trust_env=False, **options).status_code
+
+
+def test_every_route_but_the_probes_and_the_reference_needs_a_key(keyed):
+    paths = keyed.get("/openapi.json")["paths"]
+    routes = [(method, path.replace("{name}", "x")) for path, item in paths.items() for method in item]
+    routes += [("get", "/"), ("get", "/docs"), ("get", "/openapi.json")]
+    for key in (None, "wrong", "new-admi"):
+        answered = {path for method, path in routes if status(keyed, method, path, key) != 401}
+        assert answered == {"/healthz", "/readyz", "/docs", "/openapi.json"}
+
+
+def test_a_client_key_may_only_select_and_give_feedback(keyed):
+    decision = {"experiment": "x", "decision_id": "d"}
+    assert status(keyed, "POST", "/select", "client", json=decision) == 200
+    assert status(keyed, "POST", "/feedback", "client", json={**decision, "payoff": 1}) == 200
+    for path in ("/", "/metrics", "/experiments", "/experiments/x/decisions", "/experiments/x/results"):
+        assert [status(keyed, "GET", path, key) for key in ("client", "old-admin")] == [403, 200]
+    assert status(keyed, "DELETE", "/experiments/x", "client") == 403
+
+
+def test_a_browser_gives_the_key_as_a_password_which_other_sites_cannot_use(keyed):
+    auth, body = ("anyone", "new-admin"), {"experiment": "x"}
+    assert status(keyed, "GET", "/", auth=auth) == 200
+    assert status(keyed, "POST", "/select", auth=auth, json=body, headers={"Origin": keyed.url}) == 200
+    assert (
+        status(keyed, "POST", "/select", auth=auth, json=body, headers={"Origin": "http://a.example"}) == 403
+    )
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({"Host": "localhost:8000"}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+        ({"Host": "shop.example"}, 403),
+        ({"Host": "localhost.shop.example"}, 403),
+        ({"Origin": "http://shop.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+)
+def test_with_no_keys_foreign_hosts_and_cross_site_writes_are_refused(sqlite_server, headers, expected):
+    assert status(sqlite_server, "POST", "/select/batch", json={"requests": []}, headers=headers) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "words"),
+    [
+        (["--host", "0.0.0.0"], {}, "HBANDIT_ADMIN_KEYS"),
+        (["--workers", "2"], {}, "SQLite has one writer"),
+        ([], {"database_url": "mysql://localhost/x"}, "HBANDIT_DATABASE_URL: must be"),
+        ([], {"database_url": "sqlite:///absent/hbandit.db"}, "cannot use the database"),
+        ([], {"retention_days": "soon"}, "HBANDIT_RETENTION_DAYS"),
+    ],
+)
+def test_serve_refuses_to_start_and_names_the_remedy(tmp_path, arguments, settings, words):
+    variables = environment(**{"database_url": "sqlite:///hbandit.db", **settings})
+    command = [sys.executable, "-m", "hbandit", "serve", "--port", "0", *arguments]
+    done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
