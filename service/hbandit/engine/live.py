@@ -19,7 +19,7 @@ from hbandit.refusals import unknown_experiment
 from hbandit.store import experiments
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
-from hbandit.store.observations import ObservationRow
+from hbandit.store.observations import ObservationRow, Source
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class LiveSummary(Follower[Summary]):
         return Summary(self.experiment.problem)
 
     def _update(self, observation: Observation, row: ObservationRow) -> None:
-        self.learner.update(observation, row.decided_at)
+        self.learner.update(observation, row.decided_at, imported=row.source == Source.IMPORT)
 
     def _target(self, head: Head) -> int:
         return head.position
