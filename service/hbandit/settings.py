@@ -39,6 +39,7 @@ class ServiceSettings(BaseSettings):
     retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     live_models: int = Field(default=2000, ge=1)
     queue_depth: int = Field(default=20_000, ge=1)
+    shutdown_delay_seconds: float = Field(default=0, ge=0, le=600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property

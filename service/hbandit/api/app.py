@@ -14,6 +14,7 @@ from hbandit import dashboard
 from hbandit.api import decisions, experiments, health, personalizer, results, transfer
 from hbandit.api.guard import Guard
 from hbandit.api.problems import handle_errors
+from hbandit.api.shutdown import delay_shutdown
 from hbandit.api.timing import Timing
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
@@ -51,6 +52,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Engine]]:
         async with Engine(settings) as engine:
             _tune_process()
+            delay_shutdown(engine.readiness, settings.shutdown_delay_seconds)
             yield {"engine": engine}
 
     app = _Service(

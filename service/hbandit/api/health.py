@@ -20,7 +20,7 @@ async def health() -> dict[str, str]:
 @router.get("/readyz")
 async def readiness(request: Request) -> dict[str, str]:
     """The database takes writes and has this version's schema. Needs no key."""
-    await engine_of(request).check_ready()
+    await engine_of(request).readiness.check()
     return {"status": "ok"}
 
 

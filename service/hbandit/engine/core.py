@@ -1,7 +1,6 @@
 """The engine that the edges call."""
 
 from functools import partial
-from time import monotonic
 from types import TracebackType
 from typing import Self
 
@@ -11,15 +10,13 @@ from hbandit.engine.experiments import Experiments
 from hbandit.engine.feedback import FeedbackDesk
 from hbandit.engine.importer import Importer
 from hbandit.engine.live import Models
+from hbandit.engine.readiness import Readiness
 from hbandit.engine.select import Selector
 from hbandit.engine.tasks import Tasks
 from hbandit.engine.upkeep import WindowCloser, prune_old, purge_deleted, repeat
-from hbandit.refusals import Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store import schema
 from hbandit.store.database import Database
-
-_RECENT_FAILURE_SECONDS = 2
 
 
 class Engine:
@@ -29,6 +26,7 @@ class Engine:
         self.settings = settings
         self.database = database = Database(settings)
         self.tasks = Tasks()
+        self.readiness = Readiness(database, self.tasks)
         arm_sets = ArmSetCache()
         self.models = Models(database, self.tasks, arm_sets, settings.live_models)
         self.experiments = Experiments(database, self.models)
@@ -39,6 +37,7 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         self.tasks.start(repeat(0.25, WindowCloser(self.database, self.feedback, self.tasks).run_once))
+        self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
         self.tasks.start(repeat(1, self.importer.tidy))
         self.tasks.start(repeat(10, partial(purge_deleted, self.database)))
         if (days := self.settings.retention_days) is not None:
@@ -50,14 +49,6 @@ class Engine:
     ) -> None:
         await self.tasks.stop()
         await self.database.close()
-
-    async def check_ready(self) -> None:
-        """Raise `Unavailable` unless a decision could be committed now."""
-        # A full disk refuses real writes, yet may pass the probe.
-        if monotonic() - self.database.write_failed_at < _RECENT_FAILURE_SECONDS:
-            raise Unavailable("database_unavailable", "the database has just refused a write")
-        async with self.database.write() as transaction:
-            await schema.check_writable(transaction)
 
 
 async def migrate(settings: ServiceSettings) -> str:

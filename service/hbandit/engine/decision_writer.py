@@ -37,7 +37,9 @@ class Outdated:
     """The experiment was changed or deleted after the draw. Nothing was stored: draw again."""
 
 
-class _StampsMoved(Exception):
+class _Redo(Exception):
+    """Rolls a group back, to be written again without the drafts whose stamps have moved."""
+
     def __init__(self, stamps: Mapping[int, int | None]) -> None:
         self.stamps = stamps
 
@@ -67,15 +69,18 @@ class DecisionWriter:
     def __init__(self, database: Database, tasks: Tasks, depth: int) -> None:
         self._database = database
         self._writer_id = secrets.randbits(63)
-        # The arm sets that this replica has lately stored, by database epoch, experiment and digest.
-        self._kept: TTLCache[tuple[int, int, bytes], bool] = TTLCache(10_000, ttl=120)
+        # The arm sets that this replica has lately stored, by experiment and digest.
+        self._kept: TTLCache[tuple[int, bytes], bool] = TTLCache(10_000, ttl=120)
+        # By experiment, the decisions that it has committed. If the database counts others, it has been
+        # restored or has failed over, and may have lost arm sets too.
+        self._counted: dict[int, int] = {}
         self.submit = GroupCommit("select", self._commit, tasks, depth).submit
 
     async def _commit(self, drafts: list[Draft]) -> list[Selection | Outdated | Refusal]:
         try:
             return list(await self._write(drafts))
-        except _StampsMoved as moved:
-            current = [moved.stamps[draft.key[0]] == draft.stamp for draft in drafts]
+        except _Redo as redo:
+            current = [redo.stamps[draft.key[0]] == draft.stamp for draft in drafts]
         rest = list(compress(drafts, current))
         results = iter(await self._commit(rest) if rest else ())
         return [next(results) if is_current else Outdated() for is_current in current]
@@ -84,21 +89,26 @@ class DecisionWriter:
         first = {draft.key: draft for draft in reversed(drafts)}
         sets = {(draft.key[0], draft.arms.digest): draft.arms.stored for draft in drafts}
         async with self._database.write() as transaction:
-            epoch = self._database.epoch
-            unkept = {key: stored for key, stored in sets.items() if (epoch, *key) not in self._kept}
+            unkept = {key: stored for key, stored in sets.items() if key not in self._kept}
             await arm_sets.keep(transaction, unkept)
             inserted = await decisions.insert(transaction, [first[key].row for key in sorted(first)])
             added = dict.fromkeys((experiment_id for experiment_id, _ in first), 0)
             for experiment_id, _ in inserted:
                 added[experiment_id] += 1
-            stamps = await decisions.count(transaction, self._writer_id, added)
+            stamps, counted = await decisions.count(transaction, self._writer_id, added)
+            if any(counted[key] != self._counted.get(key, 0) + added[key] for key in added):
+                self._kept.clear()
+                if len(unkept) < len(sets):
+                    raise _Redo(stamps)
             if any(stamps[draft.key[0]] != draft.stamp for draft in drafts):
-                raise _StampsMoved(stamps)
+                raise _Redo(stamps)
             won = [draft.key in inserted and first[draft.key] is draft for draft in drafts]
             lost = {draft.key for draft, has_won in zip(drafts, won, strict=True) if not has_won}
             winners = await _read_winners(transaction, lost)
+        self._counted |= counted
         for key in unkept:
-            self._kept[epoch, *key] = True
+            if added[key[0]]:
+                self._kept[key] = True
         metrics.DECISIONS.inc(len(inserted))
         return [
             draft.answer

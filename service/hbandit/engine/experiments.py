@@ -33,7 +33,7 @@ class Experiments:
         """The experiment, and whether this request made it."""
         definition, revision = await asyncio.to_thread(_checked_definition, request)
         row = None
-        # Whoever loses the insert reads the winner, unless that was deleted in between.
+        # Whoever loses the insert reads the winner, unless that was deleted or only had the same id.
         while row is None:
             async with self._database.write() as transaction:
                 created = await experiments.create(

@@ -65,7 +65,12 @@ class FeedbackDesk:
 
     async def close_windows(self, name: str) -> bool:
         """Close some of an experiment's windows that have ended. True if there may be more."""
-        return await self._models.using(name, self._close_some) == _CLOSED_AT_ONCE
+        try:
+            return await self._models.using(name, self._close_some) == _CLOSED_AT_ONCE
+        except Unavailable:
+            # Whatever held the lock has also refused feedback, if only on other replicas.
+            self._refused_at[name] = monotonic()
+            raise
 
     async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Outcome | Refusal]:
         group = self._groups.get(name)

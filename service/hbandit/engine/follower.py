@@ -173,11 +173,7 @@ class Follower(ABC, Generic[L]):
             return None
         stamp, head = progress
         if stamp != self.experiment.stamp:
-            changed = Experiment(await experiments.by_id(transaction, self.experiment.id))
-            # After a restore from backup, an id can be given out a second time.
-            if changed.created_at != self.experiment.created_at:
-                return None
-            self.experiment = changed
+            self.experiment = Experiment(await experiments.by_id(transaction, self.experiment.id))
         return head
 
     def _start_again(self) -> None:

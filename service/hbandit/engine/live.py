@@ -91,7 +91,7 @@ class Models:
         self._tasks = tasks
         self._arm_sets = arm_sets
         self._models: LRUCache[str, LiveModel] = LRUCache(capacity)
-        self._summaries: LRUCache[tuple[int, float], LiveSummary] = LRUCache(_LIVE_SUMMARIES)
+        self._summaries: LRUCache[int, LiveSummary] = LRUCache(_LIVE_SUMMARIES)
 
     async def using(self, name: str, work: Callable[[LiveModel], Awaitable[T]]) -> T:
         """Run `work` on the model, which may be stale or not loaded; again, if it raises `Gone`."""
@@ -116,7 +116,7 @@ class Models:
 
     def summary(self, experiment: Experiment) -> LiveSummary:
         """Call `catch_up` on it before use."""
-        key = experiment.id, experiment.created_at
+        key = experiment.id
         if key not in self._summaries or self._summaries[key].gone:
             self._summaries[key] = LiveSummary(experiment, self._database, self._tasks)
         return self._summaries[key]

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 
 import asyncpg
-from sqlalchemy import CursorResult, Executable, event, exc
+from sqlalchemy import CursorResult, Executable, exc
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from hbandit.refusals import DatabaseUnavailable, Unavailable
@@ -30,6 +30,7 @@ _FAILURES = (
     OSError,
 )
 _LOCK_NOT_AVAILABLE = "55P03"
+_DISK_FULL = ("53100", "SQLITE_FULL")
 
 Result = CursorResult[*tuple[Any, ...]]
 
@@ -58,14 +59,14 @@ class Database:
     """A SQLite file or a Postgres database. Any failure to reach or write it raises `Unavailable`.
 
     Attributes:
-        epoch: changes whenever the database might have been replaced, as by a restore or a failover.
-        write_failed_at: the monotonic time of the last write that failed.
+        refuses_writes: a write has failed, and none has been committed since.
+        full_at: the monotonic time at which a write last failed for lack of space.
     """
 
     def __init__(self, settings: ServiceSettings) -> None:
         self.path = settings.sqlite_path
-        self.epoch = 0
-        self.write_failed_at = -math.inf
+        self.refuses_writes = False
+        self.full_at = -math.inf
         self._timeout = settings.database_timeout_seconds
         self._healthy_since: float | None = None
         self._failing = False
@@ -77,7 +78,6 @@ class Database:
             self.dialect = Sqlite()
             self._writer = sqlite_engine(self.path, 1, settings)
             self._reader = sqlite_engine(self.path, settings.database_connections, settings)
-        event.listen(self._writer.sync_engine, "connect", self._next_epoch)
 
     @property
     def healthy_seconds(self) -> float:
@@ -114,6 +114,12 @@ class Database:
             raise
         except _FAILURES as error:
             raise self._unavailable(getattr(error, "orig", None) or error, writes) from error
+        # A database that is read-only or full still answers reads.
+        if writes or not self.refuses_writes:
+            self._note_success()
+
+    def _note_success(self) -> None:
+        self.refuses_writes = False
         if self._healthy_since is None:
             self._healthy_since = monotonic()
         if self._failing:
@@ -164,16 +170,14 @@ class Database:
                 await driver.rollback()
             raise
 
-    def _next_epoch(self, *_: Any) -> None:
-        self.epoch += 1
-
     def _unavailable(self, cause: BaseException, writes: bool) -> Unavailable:
-        if getattr(cause, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+        code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
+        if code == _LOCK_NOT_AVAILABLE:
             return Unavailable("experiment_busy", "another replica holds this experiment; retry shortly")
-        self._next_epoch()
         self._healthy_since = None
-        if writes:
-            self.write_failed_at = monotonic()
+        self.refuses_writes |= writes
+        if code in _DISK_FULL:
+            self.full_at = monotonic()
         reason = str(cause).partition("\n")[0] or type(cause).__name__
         if not self._failing:
             self._failing = True

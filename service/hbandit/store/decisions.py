@@ -84,13 +84,19 @@ def _count(dialect: Dialect) -> Executable:
     return statement.on_conflict_do_update(
         index_elements=["experiment_id", "writer"],
         set_={"decisions": decision_counts.c.decisions + statement.excluded.decisions},
-    ).returning(decision_counts.c.experiment_id, stamp)
+    ).returning(decision_counts.c.experiment_id, stamp, decision_counts.c.decisions)
 
 
-async def count(transaction: Transaction, writer: int, added: Mapping[int, int]) -> dict[int, int | None]:
-    """Add to each experiment's count of decisions. Returns their stamps, which saves select a statement."""
+async def count(
+    transaction: Transaction, writer: int, added: Mapping[int, int]
+) -> tuple[dict[int, int | None], dict[int, int]]:
+    """Add to the writer's count of each experiment's decisions.
+
+    Returns the experiments' stamps, which saves select a statement, and the new counts.
+    """
     rows = [{"experiment_id": key, "writer": writer, "decisions": number} for key, number in added.items()]
-    return dict((await transaction.execute_many(_count(transaction.dialect), rows)).all())
+    counted = (await transaction.execute_many(_count(transaction.dialect), rows)).all()
+    return {row[0]: row[1] for row in counted}, {row[0]: row[2] for row in counted}
 
 
 @cache

@@ -46,8 +46,10 @@ def _stamp() -> int:
 
 
 async def create(transaction: Transaction, **values: Any) -> bool:
-    """False if the name is taken."""
+    """False if the name is taken or, rarely, the id."""
     dialect = transaction.dialect
+    # Random: a restore from backup rewinds a sequence, which would give out ids that replicas have cached.
+    values["id"] = 1 + secrets.randbelow(2**31 - 1)
     statement = dialect.insert(experiments).values(stamp=_stamp(), created_at=dialect.now, **values)
     created = await transaction.execute(statement.on_conflict_do_nothing().returning(experiments.c.id))
     if (experiment_id := created.scalar()) is None:

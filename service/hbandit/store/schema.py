@@ -1,16 +1,17 @@
 """Bringing the schema up to date, and checking that it is."""
 
+import secrets
 from functools import cache
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, column, false, func, select, table, update
+from sqlalchemy import Connection, column, delete, func, insert, select, table
 
 from hbandit.refusals import Unavailable
 from hbandit.store.database import Database, Transaction
-from hbandit.store.tables import log_heads
+from hbandit.store.tables import decision_counts
 
 _MIGRATION_LOCK = int.from_bytes(b"hbandit")
 _MIGRATION_SECONDS = 6 * 3600
@@ -57,7 +58,10 @@ async def migrate(database: Database) -> str:
 
 
 async def check_writable(transaction: Transaction) -> None:
-    """Fails on a read-only database, and on one that a later version has migrated."""
-    await transaction.execute(update(log_heads).where(false()).values(position=0))
+    """Fails on a database that cannot commit a write, and on one that a later version has migrated."""
+    # A real row, so that the commit needs the disk and any synchronous standby. No experiment has id 0.
+    row = {"experiment_id": 0, "writer": secrets.randbits(63), "decisions": 0}
+    await transaction.execute(insert(decision_counts).values(row))
+    await transaction.execute(delete(decision_counts).filter_by(**row))
     revision = await transaction.execute(select(table(VERSION_TABLE, column("version_num"))))
     _refuse_newer(revision.scalar())
