@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import marshal
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import orjson
@@ -15,6 +17,7 @@ from hbandit.contract.fields import WireArm
 from hbandit.store import arm_sets
 
 _CACHE_BYTES = 64 * 2**20
+_DIGEST_CACHE_ENTRIES = 256
 # JSON longer than this takes milliseconds to prepare or to choose from.
 HEAVY_BYTES = 100_000
 
@@ -54,11 +57,22 @@ class PreparedArms:
         return 2000 + 6 * self.json_bytes + 300 * len(self.arms)
 
 
+def _digest_of_packed(packed: bytes) -> bytes:
+    return digest_of(canonical(marshal.loads(packed)))
+
+
 class ArmSetCache:
     """The sets most recently offered on this replica, by digest."""
 
     def __init__(self) -> None:
         self._sets: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
+        self._digest_of_packed = lru_cache(_DIGEST_CACHE_ENTRIES)(_digest_of_packed)
+
+    def digest(self, arms: Sequence[WireArm]) -> bytes:
+        """Packing is many times quicker than writing and hashing JSON, so it is what finds a repeated set."""
+        # Version 2 does not depend on which objects are shared.
+        packed = marshal.dumps(list(arms), 2)
+        return self._digest_of_packed(packed) if len(packed) < HEAVY_BYTES else digest_of(canonical(arms))
 
     def get(self, digest: bytes) -> PreparedArms | None:
         try:
@@ -66,7 +80,8 @@ class ArmSetCache:
         except KeyError:
             return None
 
-    async def prepare(self, arms: Sequence[WireArm], arms_json: bytes) -> PreparedArms:
+    async def prepare(self, arms: Sequence[WireArm]) -> PreparedArms:
+        arms_json = canonical(arms)
         if len(arms_json) > HEAVY_BYTES:
             prepared = await asyncio.to_thread(PreparedArms.of, arms, arms_json)
         else:

@@ -9,7 +9,7 @@ import orjson
 from hbalgo import POLICIES, Policy, Problem, create_policy
 from hbandit.contract.experiments import FeedbackRules
 from hbandit.contract.fields import ArmObject, WireArm
-from hbandit.engine.arm_sets import canonical, to_arm_set
+from hbandit.engine.arm_sets import canonical, digest_of, to_arm_set
 from hbandit.refusals import Unavailable
 
 
@@ -55,19 +55,21 @@ class Experiment:
         return policy_of(self.definition["policy"], self.problem)
 
     @cached_property
-    def arms_json(self) -> bytes:
-        return canonical(self.arms)
+    def arms_digest(self) -> bytes:
+        return digest_of(canonical(self.arms))
 
     def with_features(self, arms: Sequence[WireArm]) -> Sequence[WireArm]:
         """Gives each bare id the features that the experiment's arms have for it."""
         if not (known := self._featured_arms):
             return arms
-        return [
+        featured = [
             known.get(arm, arm)
             if isinstance(arm, str)
             else (known.get(arm["id"], arm) if arm.get("features") is None else arm)
             for arm in arms
         ]
+        # The same list, where nothing was added, spares select a second digest.
+        return arms if featured == arms else featured
 
     @cached_property
     def _featured_arms(self) -> Mapping[str, ArmObject]:

@@ -12,12 +12,12 @@ import orjson
 from hbalgo import InvalidInput, Offer, decision_rng
 from hbalgo.policy import choose_and_explain
 from hbandit.contract.decisions import Select, Selection
-from hbandit.engine.arm_sets import HEAVY_BYTES, ArmSetCache, PreparedArms, canonical, digest_of
+from hbandit.engine.arm_sets import HEAVY_BYTES, ArmSetCache, PreparedArms, canonical
 from hbandit.engine.decision_writer import DecisionWriter, Draft, Outdated, replay, selection
 from hbandit.engine.experiment import Experiment
 from hbandit.engine.live import LiveModel, Models
 from hbandit.ids import new_id
-from hbandit.refusals import Invalid, Refusal
+from hbandit.refusals import DatabaseUnavailable, Invalid, Refusal
 from hbandit.store import decisions
 from hbandit.store.database import Database
 
@@ -43,6 +43,7 @@ class Selector:
     async def select_many(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
         """One result for each request, in order."""
         results: dict[int, Selection | Refusal] = {}
+        outage: DatabaseUnavailable | None = None
         while len(results) < len(requests):
             by_name: defaultdict[str, list[int]] = defaultdict(list)
             for place, request in enumerate(requests):
@@ -51,11 +52,15 @@ class Selector:
             drafts: dict[int, Draft] = {}
             for name, places in by_name.items():
                 try:
+                    # Otherwise each experiment in turn would wait out the same timeout.
+                    if outage is not None:
+                        raise outage
                     drawn = await self._models.using(
                         name, partial(self._draw, [requests[at] for at in places])
                     )
                 except Refusal as refusal:
                     drawn = [refusal] * len(places)
+                    outage = refusal if isinstance(refusal, DatabaseUnavailable) else None
                 for place, each in zip(places, drawn, strict=True):
                     if isinstance(each, Draft):
                         drafts[place] = each
@@ -101,21 +106,15 @@ class Selector:
 
     async def _prepare(self, experiment: Experiment, request: Select) -> _Prepared:
         sent = request.arms
-        arms_json = b"" if sent is None else canonical(sent)
-        digest = digest_of(arms_json)
+        digest = b"" if sent is None else self._arm_sets.digest(sent)
         fingerprint = _fingerprint(digest, request)
         arms = (experiment.arms or ()) if sent is None else experiment.with_features(sent)
         if not arms:
             return request, fingerprint, Invalid("arms: is required, since the experiment has none")
         if arms is not sent:
-            arms_json = experiment.arms_json if sent is None else canonical(arms)
-            digest = digest_of(arms_json)
+            digest = experiment.arms_digest if sent is None else self._arm_sets.digest(arms)
         try:
-            return (
-                request,
-                fingerprint,
-                self._arm_sets.get(digest) or await self._arm_sets.prepare(arms, arms_json),
-            )
+            return request, fingerprint, self._arm_sets.get(digest) or await self._arm_sets.prepare(arms)
         except InvalidInput as error:
             return request, fingerprint, Invalid(str(error))
 

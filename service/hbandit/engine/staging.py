@@ -37,7 +37,7 @@ class Stager:
         self._policy = experiment.new_policy()
         self._prepared: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
         arms = experiment.arms
-        self._own_arms = PreparedArms.of(arms, experiment.arms_json) if arms else None
+        self._own_arms = PreparedArms.of(arms, canonical(arms)) if arms else None
         self._loose_arms: set[str] = set()
         self._widest = 1
 
