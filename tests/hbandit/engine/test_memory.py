@@ -1,0 +1,34 @@
+import asyncio
+import gc
+import tracemalloc
+
+from hbandit.contract.decisions import Select
+from hbandit.contract.experiments import CreateExperiment
+from hbandit.engine.core import Engine, migrate
+from hbandit.settings import ServiceSettings
+
+
+def test_selects_that_never_get_feedback_leave_nothing_in_memory(database_url):
+    async def held_after_each_thousand():
+        settings = ServiceSettings(database_url=database_url)
+        await migrate(settings)
+        async with Engine(settings) as engine:
+            await engine.experiments.create(CreateExperiment(name="x", arms=["a", "b"]))
+            held = []
+            for thousand in range(6):
+                users = (f"{thousand}-{number}" for number in range(1000))
+                await engine.selector.select_many(
+                    [Select(experiment="x", context={"user": user}) for user in users]
+                )
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
+            assert (await engine.experiments.get("x")).counts.decisions == 6000
+            return held
+
+    tracemalloc.start()
+    try:
+        held = asyncio.run(held_after_each_thousand())
+    finally:
+        tracemalloc.stop()
+    # Keeping no more than each decision's id would take 80 bytes apiece.
+    assert (held[-1] - held[1]) / 4000 < 30

@@ -1,0 +1,32 @@
+import asyncio
+
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from hbandit.settings import ServiceSettings
+from hbandit.store import schema
+from hbandit.store.database import Database
+from hbandit.store.tables import metadata
+from tests.support.server import Server
+
+
+def test_the_migrations_build_the_schema_that_the_code_expects(database_url):
+    def differences(connection):
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        return compare_metadata(context, metadata)
+
+    async def migrate_and_compare():
+        database = Database(ServiceSettings(database_url=database_url))
+        try:
+            await schema.migrate(database)
+            async with database.write(timeout=60) as transaction:
+                return await transaction.connection.run_sync(differences)
+        finally:
+            await database.close()
+
+    assert asyncio.run(migrate_and_compare()) == []
+
+
+def test_a_url_is_taken_as_users_paste_it(postgres):
+    with Server(postgres.new_database().replace("postgresql:", "postgres:") + "?sslmode=disable") as server:
+        assert server.get("/readyz") == {"status": "ok"}
