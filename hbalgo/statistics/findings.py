@@ -10,8 +10,8 @@ import numpy as np
 from hbalgo.offer import Floats
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics.digest import MAX_ARMS
-from hbalgo.statistics.intervals import Interval, Pool, Withheld
-from hbalgo.statistics.moments import plain_mean, weighted_mean
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool, Withheld
+from hbalgo.statistics.moments import Estimate, plain_mean, weighted_mean
 from hbalgo.statistics.sketch import Sample, pooled
 from hbalgo.statistics.suggestions import suggest_parameters
 from hbalgo.statistics.summary import Summary
@@ -136,8 +136,13 @@ class Findings:
         estimate = estimate._replace(mean=within_sample(estimate.mean))
         overlap = None
         if self.weighted:
-            offers = self._offered[arm].weighted if arm in self._offered else 0
-            overlap = float(moments[1, 0]) / offers if offers else 0.0
+            overlap = float(moments[1, 0]) / (
+                self._offered[arm].weighted if arm in self._offered else self._size
+            )
+            # A few huge weights leave nothing of the other payoffs.
+            swamped = estimate.size < min(FEWEST_OBSERVATIONS, sample.size / 20)
+            if swamped or _unsupported(estimate, overlap):
+                return ArmFinding(*counted, withheld="poor_overlap")
         interval = self._pool.sequence(estimate, sample, len(self._samples), overlap)
         robust = within_sample(_winsorised_mean(sample, table[:, 3] if self.weighted else sample.counts))
         if isinstance(interval, str):
@@ -162,7 +167,7 @@ class Findings:
             return None
         offers = max(offered.weighted for offered in self._offered.values()) if self._complete else self._size
         overlap = float(self.digest.uniform[1, 0]) / offers
-        if overlap < 0.5:
+        if _unsupported(estimate, overlap):
             return None
         interval = self._pool.sequence(estimate, self._pool.payoffs, 1, overlap)
         return estimate.mean, None if isinstance(interval, str) else interval
@@ -195,11 +200,18 @@ class Findings:
         )
 
     def _confounded(self) -> str | None:
-        if not self.weighted or all(found.mean is not None for found in self.arms if found.observations):
+        causes = {found.withheld for found in self.arms if found.observations and found.mean is None}
+        if not causes:
             return None
+        cause = (
+            "they have no first-slot probability to correct that with. Import logs with `probability`"
+            if "no_probabilities" in causes
+            else "they were seldom tried outside the cases that suit them. `auto` with a higher "
+            "`min_probability` mends that, at some cost in payoff"
+        )
         return (
-            "Arms may have been chosen by context or features, so their raw means are confounded. Some have "
-            "no first-slot probability to correct that with, and so no mean. Import logs with `probability`."
+            "Arms may have been chosen by context or features, so their raw means cannot be compared. "
+            f"Some arms have no corrected mean either: {cause}."
         )
 
     def _many_arms(self) -> str | None:
@@ -209,6 +221,11 @@ class Findings:
             f"Results list only the {MAX_ARMS:,} most observed arms, and name no winner among so many. "
             "An arm that joined the list late is counted from then on."
         )
+
+
+def _unsupported(estimate: Estimate, overlap: float) -> bool:
+    """Its weights add up to clearly less than the offers: it speaks only for some kinds of them."""
+    return overlap * (1 + 3 / math.sqrt(estimate.size)) < 0.7
 
 
 def _dominant(sample: Sample, ordinary: float) -> float | None:

@@ -84,9 +84,9 @@ class Pool:
             max(tail.mass(share, 1), its.mass(share)) for tail, its in zip(self.tails, own, strict=True)
         ]
         if overlap is not None:
-            # Weight that is missing stands for offers in which the arm was not tried.
+            # Weight that is missing beyond chance stands for offers in which the arm was not tried.
             spread = both_tails(self.payoffs.about(estimate.mean))
-            untried = share + max(1 - overlap, 0)
+            untried = share + max(1 - overlap * (1 + 2 / math.sqrt(estimate.size)), 0)
             hidden = [max(mass, tail.mass(untried)) for mass, tail in zip(hidden, spread, strict=True)]
         low, high = estimate.mean - margin - hidden[0], estimate.mean + margin + hidden[1]
         return self._within_bounds(low, high, estimate.mean)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hbalgo.errors import InvalidInput
-from hbalgo.offer import Floats, Observation
+from hbalgo.offer import Floats, Observation, Offer
 from hbalgo.policy import LearningWarning, Policy
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY, Estimate, plain_mean, weighted_mean, with_values
@@ -132,8 +132,8 @@ class Evaluator:
             probabilities = self._target.probabilities(offer, self._rng)
             chance, expected = float(probabilities[index]), float(probabilities @ predicted)
         elif offer_unknown:
-            chance, expected = float(observation.arm == self._target), 0.0
-            predicted = np.zeros(1)
+            predicted = self._model.predict(Offer([self._target], offer.context))
+            chance, expected = float(observation.arm == self._target), float(predicted[0])
         elif (place := offer.arms.index.get(self._target)) is not None:
             chance, expected = float(place == index), float(predicted[place])
         else:

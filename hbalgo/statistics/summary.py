@@ -32,7 +32,7 @@ class Summary:
         self._arms: list[str] = []
         self._rows: list[tuple[float, ...]] = []
 
-    def update(self, observation: Observation, decided_at: float, *, imported: bool = True) -> None:
+    def update(self, observation: Observation, decided_at: float, *, imported: bool = False) -> None:
         """`decided_at` is in seconds since the epoch."""
         ids, probability = observation.offer.arms.ids, observation.probability
         # A later slot's probability is conditional on the slots before it.

@@ -126,7 +126,7 @@ def _svg(plot: Callable[[Axes], None]) -> str:
 
 def _payoff(axes: Axes, steps: _Steps, findings: Findings) -> None:
     each, so_far = steps.payoffs / steps.sizes, steps.payoffs.cumsum() / steps.ends
-    axes.plot(steps.middles, each, ".", color=_COLOURS[0], alpha=0.4, markersize=6, markeredgewidth=0)
+    axes.plot(steps.middles, each, ".", color=_COLOURS[0], alpha=0.5, markersize=6, markeredgewidth=0)
     axes.plot(steps.ends, so_far, color=_COLOURS[0], linewidth=2)
     shown = [*np.quantile(each, [0.03, 0.97]), *so_far[len(so_far) // 10 :]]
     if findings.lift is not None:
@@ -144,7 +144,7 @@ def _traffic(axes: Axes, steps: _Steps, groups: list[int]) -> None:
     shares = steps.traffic[groups] / steps.sizes
     layers = np.pad([*shares, 1 - shares.sum(axis=0)], ((0, 0), (1, 1)), mode="edge")
     colours = [*_COLOURS[: len(groups)], _OTHERS]
-    axes.stackplot([0, *steps.middles, steps.ends[-1]], layers, colors=colours, alpha=0.9, linewidth=0)
+    axes.stackplot([0, *steps.middles, steps.ends[-1]], layers, colors=colours, alpha=0.8, linewidth=0)
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     steps.label(axes)

@@ -1,0 +1,209 @@
+"""How often results mislead, beside a t-test; and how their cost grows with the log.
+
+python -m benchmarks.intervals coverage [--runs N] [--first-seed N]
+python -m benchmarks.intervals timing
+
+Each rewrites its own section of docs/results.md.
+"""
+
+import argparse
+from functools import partial
+from statistics import NormalDist
+from time import perf_counter
+from timeit import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import pages
+from hbalgo import Observation, Offer, Problem, create_policy
+from hbalgo.statistics import Findings, Summary
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, LEVEL
+
+LOOK_EVERY = 100
+# Feedback arrives in batches of this many decisions.
+BATCH = 10
+IDENTICAL, DIFFERENT = (1.0, 1.0, 1.0), (1.0, 1.2, 1.5)
+
+
+def gaussian(rng, means):
+    return rng.normal(means)
+
+
+def pareto(rng, means):
+    return means / 3 * (1 + rng.pareto(1.5, len(means)))
+
+
+def revenue(rate, rng, means):
+    sizes = rng.lognormal(-(1.2**2) / 2, 1.2, len(means))
+    return (rng.random(len(means)) < rate) * means / rate * sizes
+
+
+def student(rng, means):
+    return means + rng.standard_t(3, len(means))
+
+
+# Each world's payoffs, and its number of decisions.
+WORLDS = {
+    "Gaussian": (gaussian, 5000),
+    "Pareto 1.5": (pareto, 5000),
+    "Revenue, 5% buy": (partial(revenue, 0.05), 5000),
+    "Revenue, 0.5% buy": (partial(revenue, 0.005), 20_000),
+}
+
+
+class Verdict(NamedTuple):
+    """What one look shows, with arms by their number."""
+
+    intervals: list
+    winner: int | None
+
+
+class Record(NamedTuple):
+    """One run: booleans, but for the share of intervals withheld."""
+
+    missed: bool
+    any_winner: bool
+    wrong_winner: bool
+    right_at_end: bool
+    withheld: float
+    withheld_at_end: float
+
+
+def our_verdict(summary, arms):
+    findings = Findings(summary, uses_context=True, uses_features=True, listed=arms)
+    intervals = {found.arm: found.interval for found in findings.arms}
+    return Verdict([intervals[arm] for arm in arms], findings.winner and arms.index(findings.winner))
+
+
+def t_quantile(level, freedom):
+    """Fisher's expansion: good to three digits from 19 degrees of freedom."""
+    z = NormalDist().inv_cdf(level)
+    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+
+
+def t_verdict(chosen, payoffs, count):
+    """Student's intervals and Welch's test of the leader against each arm, with Bonferroni's correction."""
+    level = 1 - (1 - LEVEL) / 2 / count
+    intervals, tested = [None] * count, {}
+    for arm in range(count):
+        own = payoffs[chosen == arm]
+        if len(own) >= FEWEST_OBSERVATIONS and own.std() > 0:
+            mean, variance, freedom = tested[arm] = own.mean(), own.var(ddof=1) / len(own), len(own) - 1
+            margin = t_quantile(level, freedom) * variance**0.5
+            intervals[arm] = mean - margin, mean + margin
+    if len(tested) < count:
+        return Verdict(intervals, None)
+    leader = max(tested, key=tested.get)
+    best, best_variance, best_freedom = tested.pop(leader)
+    for mean, variance, freedom in tested.values():
+        both = best_variance + variance
+        welch = both**2 / (best_variance**2 / best_freedom + variance**2 / freedom)
+        if best - mean <= t_quantile(level, welch) * both**0.5:
+            return Verdict(intervals, None)
+    return Verdict(intervals, leader)
+
+
+def record(verdicts, means):
+    winners = {verdict.winner for verdict in verdicts} - {None}
+    shown = [pair for verdict in verdicts for pair in zip(verdict.intervals, means, strict=True) if pair[0]]
+    return Record(
+        missed=any(not low <= mean <= high for (low, high), mean in shown),
+        any_winner=bool(winners),
+        wrong_winner=bool(winners - {means.argmax()}),
+        right_at_end=verdicts[-1].winner == means.argmax(),
+        withheld=1 - len(shown) / (len(verdicts) * len(means)),
+        withheld_at_end=verdicts[-1].intervals.count(None) / len(means),
+    )
+
+
+def run(policy_name, noise, means, horizon, seed):
+    """Our record and the t-test's, on the same decisions."""
+    rng, means = np.random.default_rng(seed), np.array(means)
+    offer = Offer([f"arm-{index}" for index in range(len(means))])
+    arms, problem = offer.arms.ids, Problem(arms=offer.arms)
+    policy, summary = create_policy(policy_name, problem), Summary(problem)
+    chosen, payoffs = np.zeros(horizon, int), np.zeros(horizon)
+    ours, students = [], []
+    for end in range(BATCH, horizon + 1, BATCH):
+        batch, probabilities = slice(end - BATCH, end), policy.probabilities(offer, rng)
+        chosen[batch] = rng.choice(len(arms), BATCH, p=probabilities)
+        payoffs[batch] = noise(rng, means[chosen[batch]])
+        for index, payoff in zip(chosen[batch].tolist(), payoffs[batch].tolist(), strict=True):
+            observation = Observation(offer, arms[index], payoff, min(float(probabilities[index]), 1.0))
+            policy.update(observation)
+            summary.update(observation, 0.0)
+        if end % LOOK_EVERY == 0:
+            ours.append(our_verdict(summary, arms))
+            students.append(t_verdict(chosen[:end], payoffs[:end], len(arms)))
+    return record(ours, means), record(students, means)
+
+
+def rates(policy_name, noise, means, horizon, seeds):
+    """A `Record` whose fields are pairs of averages, ours and the t-test's, as text."""
+    runs = np.array([run(policy_name, noise, means, horizon, seed) for seed in seeds], float)
+    return Record(*(f"**{ours:.0%}** / {theirs:.0%}" for ours, theirs in runs.mean(axis=0).T))
+
+
+def coverage(runs, first_seed):
+    seeds = range(first_seed, first_seed + runs)
+    lines = [
+        f"Each cell is **hbandit** / t-test, over {runs} runs (seeds {seeds[0]}–{seeds[-1]}).",
+        "",
+        "| Payoffs | Decisions | Means | Any interval ever misses | Ever a false winner "
+        "| Right winner at the end | Intervals withheld | Withheld at the end |",
+        "|---|--:|---|--:|--:|--:|--:|--:|",
+    ]
+    cases = [("auto", name, *WORLDS[name], means) for name in WORLDS for means in (IDENTICAL, DIFFERENT)]
+    cases.append(("uniform", "Student-t(3), under `uniform`", student, 2000, (0.0, 3**0.5)))
+    for policy_name, name, noise, horizon, means in cases:
+        found = rates(policy_name, noise, means, horizon, seeds)
+        false, right = (
+            (found.any_winner, "–") if means == IDENTICAL else (found.wrong_winner, found.right_at_end)
+        )
+        cells = name, f"{horizon:,}", ", ".join(f"{mean:.3g}" for mean in means), found.missed, false, right
+        lines.append(f"| {' | '.join([*cells, found.withheld, found.withheld_at_end])} |")
+        print(lines[-1], flush=True)
+    return lines
+
+
+def timing():
+    rng, offer = np.random.default_rng(0), Offer([f"arm-{index}" for index in range(20)])
+    summary, seen, first = Summary(Problem()), 0, None
+    read = partial(Findings, summary, uses_context=True, uses_features=True)
+    lines = [
+        "| Observations | Update | Reading | Reading, against the first row | Snapshot |",
+        "|--:" * 5 + "|",
+    ]
+    for size in (10_000, 100_000, 1_000_000):
+        drawn = zip(
+            rng.integers(20, size=size - seen), pareto(rng, np.ones(size - seen)).tolist(), strict=True
+        )
+        observations = [Observation(offer, offer.arms.ids[index], payoff, 0.05) for index, payoff in drawn]
+        started = perf_counter()
+        for observation in observations:
+            summary.update(observation, 0.0)
+        update, seen = (perf_counter() - started) / len(observations), size
+        reading = min(repeat(read, number=1, repeat=10))
+        first = first or reading
+        stored = sum(array.nbytes for array in summary.snapshot().arrays.values())
+        lines.append(
+            f"| {size:,} | {1e6 * update:.1f} µs | {1e3 * reading:.1f} ms | {reading / first:.1f}× "
+            f"| {stored / 1000:.0f} kB |"
+        )
+        print(lines[-1], flush=True)
+    return [*lines, "", f"20 arms, in process, on {pages.machine()}."]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("section", choices=["coverage", "timing"])
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    options = parser.parse_args()
+    lines = timing() if options.section == "timing" else coverage(options.runs, options.first_seed)
+    pages.rewrite("results.md", options.section, "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()
