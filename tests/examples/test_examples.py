@@ -1,0 +1,48 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.server import eventually
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(script, server, *arguments):
+    command = [sys.executable, EXAMPLES / script, "--url", server.url, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_recommender_learns_tastes_and_the_log_holds_its_revenue(sqlite_server):
+    output = run("recommender.py", sqlite_server, "--visits", 900)
+    assert int(re.search(r"(\d+)%$", output)[1]) > 35
+
+    name, revenue = re.search(r"Experiment (\S+): .* revenue (\S+)", output).groups()
+
+    def settled():
+        rows = list(map(json.loads, sqlite_server.http.get(f"/experiments/{name}/decisions").iter_lines()))
+        return all(row["status"] != "pending" for row in rows) and rows
+
+    rows = eventually(settled)
+    assert {row["slot"] for row in rows} == {0, 1, 2}
+    # Not exact: on a busy machine, a payment may miss its window of one second.
+    assert sum(row["payoff"] or 0 for row in rows) == pytest.approx(float(revenue), rel=0.25)
+
+
+def test_the_portfolio_finds_the_better_generated_assets(sqlite_server):
+    output = run("portfolio.py", sqlite_server, "--periods", 300)
+    chosen, equal = map(float, re.search(r"return: (\S+)% chosen, (\S+)%", output).groups())
+    assert chosen > equal
+
+
+def test_the_portfolio_reads_a_file_of_returns(sqlite_server, tmp_path):
+    (file := tmp_path / "returns.csv").write_text("Date,GLD,SPY\n" + "2024-01-02,0.01,0.03\n" * 20)
+    output = run("portfolio.py", sqlite_server, file)
+    assert "20 periods" in output
+    assert "2.000% with equal weights" in output
+    assert "GLD" in output
