@@ -1,5 +1,4 @@
-"""APE: Lee, Yang, Lim and Oh, Optimal Algorithms for Stochastic Multi-Armed Bandits with Heavy Tailed
-Rewards (NeurIPS 2020), with Gumbel perturbations.
+"""APE: Lee et al. (2020), with Gumbel perturbations.
 
 The paper draws the perturbations and plays the largest index. Here each arm's chance of winning that
 draw is integrated, so that the logged probability is the true one. The choices have the same law.
