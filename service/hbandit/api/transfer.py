@@ -29,7 +29,7 @@ _FORMATS: Mapping[str, ImportFormat] = {
 _TEXT = {"schema": {"type": "string"}}
 _EXAMPLES = {
     "text/csv": {**_TEXT, "example": "arm,payoff\nnone,0\nten-off,54.9\n"},
-    "application/x-ndjson": {**_TEXT, "example": '{"arm": "ten-off", "payoff": 54.9}\n'},
+    "application/x-ndjson": _TEXT,
 }
 
 
