@@ -1,0 +1,1 @@
+"""The service under wrk, on a throwaway Postgres with fsync on, beside bare FastAPI routes."""

@@ -1,0 +1,32 @@
+"""Runs the load benchmark and rewrites the tables of docs/performance.md. Needs Linux, wrk and Postgres."""
+
+from typing import Annotated
+
+import typer
+
+from benchmarks.load import growth, speed, storage
+from benchmarks.pages import machine, rewrite
+from tests.support.postgres import Cluster, run_on_postgres
+
+PARTS = {
+    "speed": speed.measure,
+    "decisions": growth.measure_decisions,
+    "experiments": growth.measure_experiments,
+    "storage": storage.measure,
+}
+
+
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(PARTS)}. Default: all.")] = None,
+    seconds: Annotated[int, typer.Option(help="The length of each run of wrk.")] = 5,
+    rounds: Annotated[int, typer.Option(help="A figure is the median of this many runs.")] = 5,
+) -> None:
+    for part in parts or PARTS:
+        with Cluster() as cluster:
+            figures = PARTS[part](cluster, seconds, rounds)
+            version = run_on_postgres(cluster.url(), "SHOW server_version")[0][0].split()[0]
+        typer.echo(figures)
+        rewrite("performance.md", part, f"{figures}\n\nMeasured on {machine()}, Postgres {version}.")
+
+
+typer.run(main)
