@@ -26,8 +26,8 @@ def payments(rng, is_favourite):
     if rng.random() > (0.4 if is_favourite else 0.05):
         return []
     price = round(20 * rng.lognormal(0, 1), 2)
-    refund = [(15, -price)] if rng.random() < 0.1 else []
-    return [(3, price / 2), (8, price / 2), *refund]
+    refund = [(5, -price)] if rng.random() < 0.1 else []
+    return [(1, price / 2), (3, price / 2), *refund]
 
 
 def run(client, visits, window_seconds):
@@ -53,11 +53,13 @@ def run(client, visits, window_seconds):
             for later, amount in payments(rng, favourites_shown[-1]):
                 payment = {"decision_id": decision.decision_id, "arm": sku, "payoff": amount}
                 due[min(visit + later, visits - 1)].append({"experiment": name, **payment})
-                revenue += amount
-        client.feedback_batch(due.pop(visit, []))
+        arrived = due.pop(visit, [])
+        for payment, outcome in zip(arrived, client.feedback_batch(arrived), strict=True):
+            # Otherwise it came after its window, was for a fallback, or failed.
+            revenue += payment["payoff"] if outcome in ("recorded", "duplicate") else 0
 
     shares = [f"{part.mean():.0%}" for part in np.array_split(favourites_shown, 5)]
-    print(f"Experiment {name}: {visits} visits, revenue {revenue:.2f}")
+    print(f"Experiment {name}: {visits} visits, recorded revenue {revenue:.2f}")
     print(f"Slots in the visitor's favourite category, by fifth of the run (random: 25%): {' '.join(shares)}")
 
 
@@ -65,7 +67,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000")
     parser.add_argument("--key", help="an admin key, if the service has keys")
-    parser.add_argument("--visits", type=int, default=2000)
+    parser.add_argument("--visits", type=int, default=1500)
     parser.add_argument("--window", type=float, default=1, help="seconds; a real shop would wait for days")
     options = parser.parse_args()
     with Client(options.url, options.key) as client:

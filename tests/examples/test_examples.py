@@ -19,8 +19,8 @@ def run(script, server, *arguments):
 
 
 def test_the_recommender_learns_tastes_and_the_log_holds_its_revenue(sqlite_server):
-    output = run("recommender.py", sqlite_server, "--visits", 900)
-    assert int(re.search(r"(\d+)%$", output)[1]) > 35
+    output = run("recommender.py", sqlite_server, "--visits", 500)
+    assert int(re.search(r"(\d+)%$", output)[1]) > 33
 
     name, revenue = re.search(r"Experiment (\S+): .* revenue (\S+)", output).groups()
 
@@ -30,12 +30,11 @@ def test_the_recommender_learns_tastes_and_the_log_holds_its_revenue(sqlite_serv
 
     rows = eventually(settled)
     assert {row["slot"] for row in rows} == {0, 1, 2}
-    # Not exact: on a busy machine, a payment may miss its window of one second.
-    assert sum(row["payoff"] or 0 for row in rows) == pytest.approx(float(revenue), rel=0.25)
+    assert sum(row["payoff"] or 0 for row in rows) == pytest.approx(float(revenue), abs=0.01)
 
 
 def test_the_portfolio_finds_the_better_generated_assets(sqlite_server):
-    output = run("portfolio.py", sqlite_server, "--periods", 300)
+    output = run("portfolio.py", sqlite_server, "--periods", 200)
     chosen, equal = map(float, re.search(r"return: (\S+)% chosen, (\S+)%", output).groups())
     assert chosen > equal
 

@@ -19,14 +19,14 @@ _HOST = "127.0.0.1"
 _USUAL_PORT = 8000
 # Each scenario, with `auto` and the algorithm that was published for it.
 _POLICIES = {"S1": "menu", "S2": "menu", "S3": "tofu", "S4": "tofu"}
-_BATCH = 25
+_BATCH = 50
 
 
 def demo(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Default: 8000, or a free one if that is taken.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1, max=20_000, help="Decisions in each experiment.")] = 3000,
+    rounds: Annotated[int, typer.Option(min=200, max=20_000, help="Decisions in each experiment.")] = 2000,
     stay: Annotated[bool, typer.Option("--stay/--exit", help="Keep serving after the outcome.")] = True,
 ) -> None:
     """Serve, replay the scenarios S1 to S4 over HTTP, print the outcome, and stay up.
@@ -89,6 +89,7 @@ def _show(url: str, rounds: int, stay: bool) -> None:
             for study in studies:
                 study.run(Pace(batch=_BATCH), client, advance)
     report.print_table(studies)
-    typer.echo("auto was told nothing. menu and tofu were given the true moment bounds.")
+    typer.echo("auto, the default, was told nothing about the payoffs. menu and tofu were given")
+    typer.echo("the true moment bounds; their worst-case guarantees keep them exploring longer.")
     if stay:
         typer.echo(f"\nDashboard: {url}/\nAPI:       {url}/docs\nPress Ctrl+C to stop.")

@@ -42,6 +42,7 @@ def as_json(study: Study) -> dict[str, Any]:
         "scenario": study.name,
         "goal": study.goal,
         "rounds": study.rounds,
+        "arms": study.arms and list(study.arms.ids),
         "policies": [_over_seeds(policy, runs) for policy, runs in study.runs.items()],
     }
 
@@ -92,7 +93,8 @@ def print_table(studies: Sequence[Study]) -> None:
     console.print(table)
     seeds = len(next(iter(studies[0].runs.values())))
     over = f"mean of {seeds} seeds ± standard error" if seeds > 1 else "1 seed"
-    console.print(f"\n{studies[0].rounds:,} rounds, {over}; the goal is to {studies[0].goal}.")
+    arms = f"{len(studies[0].arms)} arms, " if len(studies) == 1 and studies[0].arms else ""
+    console.print(f"\n{arms}{studies[0].rounds:,} rounds, {over}; the goal is to {studies[0].goal}.")
     console.print("Regret is what was lost against the best arm: 0% is perfect, 100% is random.")
 
 

@@ -46,6 +46,7 @@ class Study:
         self.name = name
         self.goal = scenarios[0].problem.goal
         self.rounds = scenarios[0].horizon
+        self.arms = scenarios[0].problem.arms
         self.runs: dict[str, list[Run]] = {policy: [] for policy in policies}
         if unknown := [policy for policy in policies if policy not in POLICIES]:
             raise InvalidInput(f"policy: {unknown[0]!r} is unknown; use one of {', '.join(POLICIES)}")

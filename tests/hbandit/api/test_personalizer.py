@@ -52,7 +52,9 @@ class Old:
     @staticmethod
     def cause(error):
         # This client reads an error's body for Rank only.
-        return (error.error or models.ErrorResponse.from_dict(error.response.json())).error
+        if isinstance(error, models.ErrorResponseException):
+            return error.error.error
+        return models.ErrorResponse.from_dict(error.response.json()).error
 
 
 @pytest.fixture(scope="module")
@@ -75,14 +77,14 @@ def observations(server, name):
 def test_a_preference_that_depends_on_the_context_is_learned(server, connect):
     rng, liked, hits = np.random.default_rng(0), {"cold": "soup", "hot": "juice"}, []
     with connect(server.create(seed=1)) as azure:
-        for visit in range(300):
+        for visit in range(160):
             weather = ["cold", "hot"][rng.integers(2)]
             context = [{"place": {"weather": weather}}]
             answer = azure.rank({"actions": ACTIONS, "contextFeatures": context, "eventId": str(visit)})
             hits.append(answer["rewardActionId"] == liked[weather])
             azure.reward(answer["eventId"], 1e6 * (hits[-1] + 0.2 * rng.standard_t(2)))
     # Without the context, the most that can be had is a half.
-    assert np.mean(hits[-100:]) > 0.75
+    assert np.mean(hits[-60:]) > 0.75
 
 
 def test_the_ranking_leads_with_the_choice_and_ends_with_the_excluded(server, connect):

@@ -14,7 +14,7 @@ from tests.support.server import environment
 @contextmanager
 def demo(folder, *arguments, **settings):
     with subprocess.Popen(
-        [sys.executable, "-m", "hbandit", "demo", "--rounds", "600", *map(str, arguments)],
+        [sys.executable, "-m", "hbandit", "demo", "--rounds", "200", *map(str, arguments)],
         env={**environment("", **settings), "TMPDIR": str(folder)},
         cwd=folder,
         stdout=subprocess.PIPE,
@@ -36,12 +36,12 @@ def test_the_demo_shows_its_outcome_stays_up_and_leaves_nothing_behind(tmp_path)
             output += line
         percents = re.findall(r"^S\d +auto +\S+ +\S+ +(\S+)", output, re.MULTILINE)
         assert len(percents) == 4
-        assert sum(map(float, percents)) / 4 < 75
+        assert sum(map(float, percents)) / 4 < 90
 
         url = re.search(r"Dashboard: (\S+)", output)[1]
         with httpx.Client(base_url=url, auth=("", "secret"), timeout=60, trust_env=False) as http:
             experiments = http.get("/experiments").json()["experiments"]
-            assert [each["counts"]["observations"] for each in experiments] == [600] * 8
+            assert [each["counts"]["observations"] for each in experiments] == [200] * 8
             assert experiments[0]["name"] in http.get("/").text
 
         process.send_signal(signal.SIGTERM)

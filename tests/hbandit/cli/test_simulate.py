@@ -32,7 +32,7 @@ def file(tmp_path):
 def test_a_file_in_order_has_the_regret_worked_out_by_hand(file):
     found = outcome(file, "--goal", "minimize", "--in-order", "--policy", "uniform,tsallis-inf")
     uniform, learner = found["policies"]
-    assert found["rounds"] == 100
+    assert (found["rounds"], found["arms"]) == (100, ["slow", "fast"])
     assert (uniform["random_regret"], uniform["random_payoff"]) == pytest.approx((100 * 1.5 / 2, 100 * 2.25))
     assert learner["percent_of_random"] < 0.7 * uniform["percent_of_random"]
 

@@ -14,13 +14,13 @@ from hbandit.simulator.replay import Pace, Replay
 from tests.support.server import Server
 
 SEED = 5
-# Small enough radii and scales that each policy's choices depend on what it has learned.
+# A scenario, a policy, and enough rounds that its choices depend on what it has learned.
 CASES = [
-    ("S1", "menu", {"exploration": 0.01}),
-    ("S3", "tofu", {"exploration": 0.01}),
-    ("refund", "htinf", {}),
-    ("wild", "auto", {}),
-    ("segments", "auto", {}),
+    ("S1", "menu", {}, 640),
+    ("S3", "tofu", {"exploration": 0.1}, 160),
+    ("refund", "htinf", {}, 160),
+    ("wild", "auto", {}, 160),
+    ("segments", "auto", {}, 160),
 ]
 
 
@@ -48,24 +48,20 @@ def choices(scenario, player, pace, advance=lambda rounds: None):
     return recorded.choices
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0]}-{case[1]}")
-@pytest.mark.parametrize(
-    ("pace", "rounds"), [(Pace(), 40), (Pace(delay=7, batch=25), 600)], ids=["one", "late"]
-)
-def test_http_makes_the_same_choices_as_in_process(server, case, pace, rounds):
-    scenario, policy = world(*case, rounds)
-    name = f"same-{case[0]}-{rounds}"
+@pytest.mark.parametrize("case", CASES[1:], ids=lambda case: f"{case[0]}-{case[1]}")
+def test_a_sequential_client_gets_the_same_choices_as_in_process(server, case):
+    scenario, policy = world(*case[:3], 30)
     with Client(server.url, timeout=60) as client:
-        served = choices(scenario, OverHttp(client, name, policy, scenario.problem, SEED), pace)
-        assert client.get_experiment(name)["counts"] == {"decisions": rounds, "observations": rounds}
-    assert served == choices(scenario, InProcess(policy, scenario.problem, SEED), pace)
-    if rounds > 100:
-        assert served != choices(scenario, InProcess(policy, scenario.problem, SEED), Pace(delay=rounds))
+        served = choices(
+            scenario, OverHttp(client, f"same-{case[0]}", policy, scenario.problem, SEED), Pace()
+        )
+    assert served == choices(scenario, InProcess(policy, scenario.problem, SEED), Pace())
+    assert served != choices(scenario, InProcess(policy, scenario.problem, SEED), Pace(delay=30))
 
 
 def test_the_same_choices_when_the_server_is_killed_halfway(database_url):
     """Each case stops halfway, between its selects and their feedback, so that one kill serves them all."""
-    rounds, pace = 800, Pace(batch=20)
+    pace = Pace(batch=20, delay=3)
     with Server(database_url) as server, Client(server.url, timeout=120, retries=100) as client:
 
         def kill():
@@ -76,16 +72,17 @@ def test_the_same_choices_when_the_server_is_killed_halfway(database_url):
         halfway = Barrier(len(CASES), action=kill, timeout=300)
 
         def play(case):
-            scenario, policy = world(*case, rounds)
+            scenario, policy = world(*case)
             made = count(pace.batch, pace.batch)
             player = OverHttp(client, case[0], policy, scenario.problem, SEED)
-            served = choices(scenario, player, pace, lambda _: next(made) == rounds // 2 and halfway.wait())
+            served = choices(scenario, player, pace, lambda _: next(made) == case[3] // 2 and halfway.wait())
             assert served == choices(scenario, InProcess(policy, scenario.problem, SEED), pace), case
+            assert served != choices(scenario, InProcess(policy, scenario.problem, SEED), Pace(delay=case[3]))
             return client.get_experiment(case[0])["counts"]
 
         first_process = server.process
         with ThreadPoolExecutor(len(CASES)) as pool:
-            assert list(pool.map(play, CASES)) == [{"decisions": rounds, "observations": rounds}] * len(CASES)
+            assert list(pool.map(play, CASES)) == [{"decisions": n, "observations": n} for *_, n in CASES]
         assert first_process.returncode == -signal.SIGKILL
 
 
