@@ -1,0 +1,1 @@
+"""The regret of `auto` beside that of other bandit libraries."""

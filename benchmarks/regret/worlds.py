@@ -1,0 +1,34 @@
+"""The scenarios of the benchmark: the library's own, and two replayed from recorded payoffs."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from hbalgo.facts import Goal
+from hbalgo.offer import Floats
+from hbalgo.scenarios import Scenario, create_scenario, from_table
+
+SIMULATED = ("S1", "S2", "S3", "S4", "gauss", "wild", "glitch", "revenue", "catalogue", "refund")
+RECORDED: dict[str, tuple[Goal, int]] = {"retail": ("maximize", 20_000), "latency": ("minimize", 10_000)}
+# Outside the geometric mean, and played by `auto` alone, with these parameters.
+FURTHER: dict[str, dict[str, float]] = {"segments": {}, "drift": {"half_life": 500}, "lottery": {}}
+
+
+def compared(data: Path | None) -> tuple[str, ...]:
+    """The scenarios that every policy plays."""
+    return (*SIMULATED, *RECORDED) if data else SIMULATED
+
+
+def create(name: str, seed: int, data: Path | None) -> Scenario:
+    if name not in RECORDED or data is None:
+        return create_scenario(name, seed)
+    payoffs = _table(data / f"{name}.csv")
+    order = np.random.default_rng([seed, 0]).permutation(payoffs.shape[1])
+    arms = [f"arm-{index}" for index in range(len(order))]
+    return from_table(arms, payoffs[:, order], *RECORDED[name], resample=True)
+
+
+@cache
+def _table(path: Path) -> Floats:
+    return np.loadtxt(path, delimiter=",", skiprows=1)
