@@ -18,8 +18,8 @@ from hbandit.refusals import Invalid, Refusal
 MEDIA_TYPE = "application/problem+json"
 
 _HEADERS = {
-    # Basic, so that a browser asks for the key: any user name, and the key as the password.
-    401: {"WWW-Authenticate": 'Bearer, Basic realm="hbandit"'},
+    # Basic makes a browser ask for the key, as a password. Chromium reads only a header's first challenge.
+    401: {"WWW-Authenticate": 'Basic realm="hbandit", Bearer realm="hbandit"'},
     503: {"Retry-After": "1"},
 }
 _MEANINGS = {

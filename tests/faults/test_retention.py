@@ -1,0 +1,52 @@
+"""Retention removes old rows and leaves the model and the results as they were."""
+
+from tests.support.server import Server, eventually
+from tests.support.traffic import CHEAP, Ledger, read
+
+TIMES = {
+    "decisions": ["decided_at", "closes_at"],
+    "observations": ["decided_at", "settled_at"],
+    "arm_sets": ["offered_at"],
+}
+
+
+def age(ledger):
+    """Move all that has happened ten days back."""
+    for table, columns in TIMES.items():
+        changes = ", ".join(f"{column} = {column} - 864000" for column in columns)
+        ledger.servers[0].sql(f"UPDATE {table} SET {changes} WHERE {ledger.own_rows}")
+
+
+def count(ledger, table):
+    return ledger.rows(table, "count(*)")[0][0]
+
+
+def test_pruning_keeps_the_model_the_results_and_all_that_is_open(database_url):
+    with Server(database_url, retention_days=0.0001) as server:
+        long = Ledger([server], server.create(**CHEAP))
+        short = Ledger([server], server.create(**CHEAP))
+        held = Ledger([server], server.create(**CHEAP, feedback={"window_seconds": 30 * 86_400}))
+        server.post("/select", experiment=short.name, arms=["offered-once"])
+        long.fill(10_010), short.fill(30), held.fill(5)
+        pending = held.select_many(5)
+        eventually(lambda: count(long, "snapshots") == 4)
+        log, results = long.log(), read(server, f"/experiments/{long.name}/results")
+        for ledger in (long, short, held):
+            age(ledger)
+
+        # Down to the older of the summary's two snapshots. With none, the whole log is the model.
+        eventually(lambda: count(long, "observations") == 5010, seconds=120)
+        eventually(lambda: count(long, "decisions") == count(short, "decisions") == 0)
+        assert count(short, "observations") == 30
+        server.restart()
+        after = read(server, f"/experiments/{long.name}/results")
+        assert (after["arms"], after["winner"]) == (results["arms"], results["winner"])
+        assert short.state(server)["state"] == short.replay(short.log())
+        long.fill(5)
+        long.audit(log=log + long.log()[-5:])
+        held.report_many(pending)
+        assert set(held.statuses.values()) == {"recorded"}
+        held.audit()
+
+        pruned = next(iter(long.decisions))
+        assert server.http.post("/feedback", json=long.feedback_request(pruned)).status_code == 404
