@@ -6,8 +6,8 @@ from statistics import median
 from time import perf_counter
 
 from benchmarks.load.traffic import ARMS, new_arms, play, send, wrk
-from benchmarks.load.verdicts import at_most
 from benchmarks.pages import table
+from benchmarks.verdicts import at_most
 from tests.support.postgres import Cluster, run_on_postgres
 from tests.support.server import Server
 

@@ -7,8 +7,8 @@ from statistics import median
 import orjson
 
 from benchmarks.load.traffic import ARMS, DIMENSION, Timing, play, send, wrk
-from benchmarks.load.verdicts import at_least, at_most
 from benchmarks.pages import table
+from benchmarks.verdicts import at_least, at_most
 from tests.support.postgres import Cluster
 from tests.support.server import Server
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from benchmarks.load.traffic import ARMS, Body, new_arms, play
-from benchmarks.load.verdicts import at_most
 from benchmarks.pages import table
+from benchmarks.verdicts import at_most
 from hbandit.ids import new_id
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually

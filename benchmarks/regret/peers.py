@@ -1,7 +1,7 @@
 """Other libraries behind one select-and-update interface.
 
 Regret runs take millions of rounds, so each adapter skips work that cannot change a choice: parsing the same
-arms again, checking input, or starting a job pool for one row. `timing` calls the libraries as their manuals do.
+arms again, checking input, or starting a job pool for one row. `timing` does none of that.
 """
 
 from bisect import bisect

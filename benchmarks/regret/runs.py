@@ -1,7 +1,6 @@
 """Single runs, each kept in a file so that an interrupted benchmark carries on where it stopped."""
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -57,9 +56,6 @@ class Results:
 
     def _path(self, run: Run) -> Path:
         return self.cache / str(run.player) / f"{run.scenario}-{run.seed}"
-
-    def has(self, runs: Iterable[Run]) -> bool:
-        return all(self._path(run).exists() for run in runs)
 
     def regret(self, run: Run) -> float:
         path = self._path(run)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hbalgo.auto import priors
 from hbalgo.auto.history import EXTREME, LATEST, History
 from hbalgo.auto.incidents import own_incidents
 from hbalgo.auto.state import Saved, padded
@@ -24,19 +25,13 @@ CLIP = 1.7
 FENCE = 2.0
 # Where an incident begins, in clip levels.
 INCIDENT = 15.0
-# The prior variance of each kind's effects, as a share of the body's variance. Several fields divide it.
-SHARES = np.array([6.0, 1.0, 0.02, 1.0, 1.0, 0.5])
-# How many effects' worth of belief stands behind those priors, for body and tail.
-BELIEF = np.array([1.0, 3.0])
-# The prior spread of the tail's effects, as a share of its mean.
-TAIL_SPREAD = 0.5
-# Squared standard errors by which the tail's mean must differ from 0 before it counts.
+# Squared standard errors by which the tail's mean must differ from 0 before it counts: if all of the tail
+# lies on one side, and how many more as it comes to lie on both.
 TAIL_DOUBT = 3.0
-TAIL_FLOOR = 0.001
-# The prior variance of what a vector's coefficients have in common, in units of how they differ.
-COMMON = 1.0
-OWN_VARIANCE = 1.0
-NOISE_BELIEF = 1.0
+TWO_SIDED_DOUBT = 30.0
+# The least share of the noise that exploration allows for, and the observations that it takes to get there.
+LEAST_UPSIDE = 0.2
+UPSIDE_BELIEF = 10.0
 _TINY = 1e-200
 
 
@@ -54,7 +49,7 @@ class Regression(NamedTuple):
         units[0] = 1e3 / math.sqrt(gram[0, 0])
         prior = np.eye(len(gram))
         prior[0, 0] = 0
-        prior[1 : 1 + dimension, 1 : 1 + dimension] -= COMMON / (1 + COMMON * dimension)
+        prior[1 : 1 + dimension, 1 : 1 + dimension] -= priors.common_share(dimension)
         scaling = np.outer(units, units)
         data = gram * scaling
         inverse = np.linalg.inv(data + prior)
@@ -70,6 +65,8 @@ class Fit(Saved):
         usual, fence: a payoff is first brought within `fence` of `usual`.
         coefficients: (D, 2) of body and tail.
         effects, covariance: (D,) and (D, D) of their sum. Column 0 is zeroed: it is the same for all arms.
+        tail_mean: as far as chance does not explain it.
+        centre: (D,) the mean of the observed rows.
         noise: (2,) variances.
         ratios: (fields, 2) prior variances over the noise's.
         incident_arms, incident_effects: the keys of arms with incidents of their own, and what those add.
@@ -77,15 +74,16 @@ class Fit(Saved):
 
     saved = (
         *("ready", "origin", "usual", "fence", "clip", "coefficients", "effects", "covariance"),
-        *("noise", "ratios", "incident_arms", "incident_effects"),
+        *("tail_mean", "centre", "noise", "ratios", "incident_arms", "incident_effects"),
     )
 
     def __init__(self) -> None:
         self.ready = False
-        self.origin = self.usual = self.fence = self.clip = 0.0
+        self.origin = self.usual = self.fence = self.clip = self.tail_mean = 0.0
         self.coefficients = np.zeros((0, 2))
         self.effects = np.zeros(0)
         self.covariance = np.zeros((0, 0))
+        self.centre = np.zeros(0)
         self.noise = np.zeros(2)
         self.ratios = np.zeros((0, 2))
         self.incident_arms = np.zeros(0, np.int64)
@@ -116,7 +114,7 @@ class Fit(Saved):
             )
         else:
             residuals = np.zeros((history.length, 2))
-            parts = residuals + (self.usual - self.origin, 0)
+            parts = residuals + np.array([self.usual - self.origin, 0])
         surplus = history.surplus(weights * np.abs(distances))
         if len(surplus):
             history.fold(surplus, weights, parts, residuals, differs)
@@ -134,7 +132,7 @@ class Fit(Saved):
         totals: dict[int, float] = {}
         level = INCIDENT * self.clip
         if level and np.count_nonzero(np.abs(distances) > level) > 1:
-            excesses = distances - np.clip(distances, -level, level)
+            excesses = distances - _within(distances, level)
 
             def plays(arm: int) -> float:
                 return max(float(vocabulary.counts[vocabulary.slots.get(arm, 0)]), 1.0)
@@ -142,14 +140,14 @@ class Fit(Saved):
             arms = history.arms[: history.length]
             for arm, own in own_incidents(arms, excesses, lambda arm: plays(arm) / count).items():
                 totals[arm] = float(weights @ own) / plays(arm)
-                distances = np.where(own != 0, np.clip(distances, -level, level), distances)
+                distances = np.where(own != 0, _within(distances, level), distances)
         self.incident_arms = np.array(list(totals), np.int64)
         self.incident_effects = np.array(list(totals.values()), np.float64)
 
         sizes = np.sort(np.abs(distances))
         few = int(min(2 + varied / 8, 2 + math.log1p(count), EXTREME))
         self.fence = FENCE * float(sizes[-max(min(few, np.count_nonzero(sizes)), 1)])
-        return np.clip(distances, -self.fence, self.fence) + (self.usual - self.origin)
+        return _within(distances, self.fence) + (self.usual - self.origin)
 
     def _regress(
         self,
@@ -164,86 +162,87 @@ class Fit(Saved):
     ) -> tuple[Floats, Floats]:
         """Update the posterior. Returns each row's (n, 2) body and tail, and their residuals."""
         weights, count, ranges = weighted[0], gram[0, 0], history.ranges()
-        offsets = history.offsets[: history.length]
-        shares = _field_shares(vocabulary, dimension)
-        self.ratios = np.concatenate([self.ratios, np.outer(shares[len(self.ratios) :], (1, TAIL_FLOOR))])
+        offsets, usual = history.offsets[: history.length], self.usual - self.origin
+        if len(self.ratios) < len(vocabulary.field_kinds):
+            first = priors.expected_variances(vocabulary, dimension, variance=1, tail_mean=0)
+            self.ratios = np.concatenate([self.ratios, first[len(self.ratios) :]])
         ratios = self.ratios[vocabulary.column_fields]
+        above_usual = np.array([gram[0] @ self.coefficients[:, 0] / count - usual, self.tail_mean])
+        guess = priors.expected_effects(history, gram, ranges, dimension, above_usual)
+        folded = history.moments - gram @ guess
 
         body = Regression.solve(gram, ratios[:, 0], ranges, dimension)
         # Fitted rows look nearer their predictions than they are.
         spare = max(1 - body.freedom.sum() / count, 0.5 / count)
-        targets, centre = fenced - offsets[:, 0], self.usual - self.origin
-        fitted = np.clip(design @ self.coefficients[:, 0], centre - self.fence, centre + self.fence)
+        targets = fenced - offsets[:, 0]
+        fitted = _within(design @ self.coefficients[:, 0] - usual, self.fence) + usual
         clip = self.clip if history.varied or count > 16 else math.inf
         for _ in range(3):
-            clipped = np.clip(targets - fitted, -clip, clip)
+            clipped = _within(targets - fitted, clip)
             clip = CLIP * math.sqrt((history.squares[0, 0] + weights @ clipped**2) / (varied * spare))
             clip = max(clip, 1e-6 * self.fence)
-            bodies = fitted + np.clip(targets - fitted, -clip, clip)
-            self.coefficients[:, 0] = body.inverse @ (history.moments[:, 0] + weighted @ bodies)
+            bodies = fitted + _within(targets - fitted, clip)
+            self.coefficients[:, 0] = guess[:, 0] + body.inverse @ (folded[:, 0] + weighted @ bodies)
             fitted = design @ self.coefficients[:, 0]
         self.clip = clip
 
-        parts = np.column_stack([bodies, targets - bodies - offsets[:, 1]])
-        moments = history.moments + weighted @ parts
+        tails = targets - bodies - offsets[:, 1]
         tail = Regression.solve(gram, ratios[:, 1], ranges, dimension)
-        self.coefficients[:, 1] = tail.inverse @ moments[:, 1]
+        self.coefficients[:, 1] = guess[:, 1] + tail.inverse @ (folded[:, 1] + weighted @ tails)
+        parts = np.column_stack([bodies, tails])
         residuals = parts - design @ self.coefficients
         squares = history.squares + weighted @ residuals**2
 
-        means = moments[0] / count
-        variance = max((history.body_squares + weights @ bodies**2) / count - means[0] ** 2, 0)
+        means = (history.moments[0] + weights @ parts) / count
+        variance = (history.body_squares + weights @ bodies**2) / count - means[0] ** 2
         variance = max(variance, (1e-6 * self.fence) ** 2, _TINY)
         self.noise = np.array(
-            [
-                (squares[0, 0] + NOISE_BELIEF * variance) / (count * spare + NOISE_BELIEF),
-                squares[0, 1] / count + 1e-4 * variance / count,
-            ]
+            [(squares[0, 0] + variance) / (count * spare + 1), (squares[0, 1] + 1e-4 * variance) / count]
         )
-        self.effects = self.coefficients.sum(axis=1)
-        self.covariance = self.noise[0] * body.inverse + self.noise[1] * tail.inverse
-        self._widen_noisy_arms(vocabulary, gram, squares)
-        self.effects[0] = self.covariance[0] = self.covariance[:, 0] = 0
+        self.tail_mean = _proven_mean(means[1], self.noise[1] / count, tails, weights)
 
-        lopsided = max(means[1] ** 2 - TAIL_DOUBT * self.noise[1] / count, 0)
-        expected = np.outer(shares, (variance, TAIL_SPREAD**2 * lopsided + TAIL_FLOOR * variance))
-        self._learn_priors(
-            vocabulary, np.column_stack([body.freedom, tail.freedom]), ranges, expected, dimension
+        upper_squares = history.upper_squares + weights @ np.maximum(residuals, 0) ** 2
+        upside = self._upside_noise(upper_squares, squares[0])
+        self.effects = self.coefficients.sum(axis=1)
+        self.covariance = upside[0] * body.inverse + upside[1] * tail.inverse
+        self._widen_noisy_arms(vocabulary, gram, squares, upside.sum())
+        self.effects[0] = self.covariance[0] = self.covariance[:, 0] = 0
+        self.centre = gram[0] / count + history.anchor
+
+        self.ratios = priors.revised_ratios(
+            vocabulary,
+            dimension,
+            effects=(self.coefficients - guess) * ranges[:, None],
+            freedom=np.column_stack([body.freedom, tail.freedom]),
+            expected=priors.expected_variances(vocabulary, dimension, variance, self.tail_mean),
+            ratios=self.ratios,
+            noise=self.noise,
         )
         return parts, residuals
 
-    def _widen_noisy_arms(self, vocabulary: Vocabulary, gram: Floats, squares: Floats) -> None:
-        """The pooled noise is mostly the favourite's. An arm that is noisier is less well known than it implies."""
-        kinds = vocabulary.field_kinds[vocabulary.column_fields]
-        ids = np.flatnonzero(kinds == Kind.BARE_ID)
-        plays = gram[ids, ids]
-        beyond = np.maximum(squares[ids].sum(axis=1) - np.maximum(plays - 1, 0) * self.noise.sum(), 0)
-        self.covariance[ids, ids] += OWN_VARIANCE * beyond / (plays + 1) ** 2
+    def _upside_noise(self, upper_squares: Floats, squares: Floats) -> Floats:
+        """An arm is explored for the upside that it may yet show, which a long tail of losses is not."""
+        belief = UPSIDE_BELIEF * self.noise
+        share = (2 * upper_squares + belief) / (squares + belief)
+        upside: Floats = self.noise * np.minimum(np.maximum(share, LEAST_UPSIDE), 1)
+        return upside
 
-    def _learn_priors(
-        self, vocabulary: Vocabulary, freedom: Floats, ranges: Floats, expected: Floats, dimension: int
-    ) -> None:
-        """One step of MacKay's rule: a field's variance is its squared effects over their degrees of freedom."""
-        effects = self.coefficients * ranges[:, None]
-        squares = effects**2
-        if dimension:
-            vector = effects[1 : 1 + dimension]
-            squares[1 : 1 + dimension] -= vector * vector.sum(axis=0) * COMMON / (1 + COMMON * dimension)
-        fields, evidence = vocabulary.column_fields[1:], np.hstack([squares, freedom])[1:]
-        light = np.flatnonzero(vocabulary.sizes)
-        if len(light):
-            means, variances = vocabulary.light_posterior(light, self.ratios)
-            more = [(means * vocabulary.sizes[light, None]) ** 2, variances * vocabulary.weights[light]]
-            fields = np.concatenate([fields, vocabulary.fields[light]])
-            evidence = np.concatenate([evidence, np.hstack(more)])
-        totals = np.column_stack([np.bincount(fields, column, len(expected)) for column in evidence.T])
-        variances = (np.maximum(totals[:, :2], 0) + BELIEF * expected) / (totals[:, 2:] + BELIEF)
-        self.ratios = np.clip(variances / self.noise, 1e-30, 1e6)
+    def _widen_noisy_arms(self, vocabulary: Vocabulary, gram: Floats, squares: Floats, pooled: float) -> None:
+        """The pooled noise is mostly the favourite's. A noisier arm is less well known than it implies."""
+        ids = np.flatnonzero(vocabulary.field_kinds[vocabulary.column_fields] == Kind.BARE_ID)
+        if len(ids):
+            plays = gram[ids, ids]
+            beyond = np.maximum(squares[ids].sum(axis=1) - np.maximum(plays - 1, 0) * pooled, 0)
+            self.covariance[ids, ids] += beyond / (plays + 1) ** 2
 
 
-def _field_shares(vocabulary: Vocabulary, dimension: int) -> Floats:
-    kinds = vocabulary.field_kinds
-    siblings = np.maximum(np.bincount(kinds) - 1, 1)
-    siblings[Kind.VECTOR] = max(dimension, 1)
-    shares: Floats = (SHARES / siblings)[kinds]
-    return shares
+def _within(values: Floats, level: float) -> Floats:
+    # `np.clip` takes several times as long on arrays this short.
+    return np.minimum(np.maximum(values, -level), level)
+
+
+def _proven_mean(mean: float, sampling_variance: float, tails: Floats, weights: Floats) -> float:
+    """The tail's mean, less what chance explains. A few faults of either sign often lean one way."""
+    opposed = weights @ np.minimum(tails * np.sign(mean), 0) ** 2 / (weights @ tails**2 + _TINY)
+    doubt = TAIL_DOUBT + TWO_SIDED_DOUBT * math.sqrt(opposed)
+    return math.copysign(math.sqrt(max(mean**2 - doubt * sampling_variance, 0)), mean)

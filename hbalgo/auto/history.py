@@ -16,16 +16,18 @@ class History(Saved):
     Attributes:
         rows: (n, D) values of the terms that have columns.
         offsets: (n, 2) what light terms predicted of body and tail.
-        ages: (n,) observations since each one, as of the last refit.
+        arms, numbers: (n,) the chosen arms' keys, and the observations' places in the log.
         anchor: (D,) subtracted from rows before they are multiplied, so that large offsets do not cancel.
         gram, moments: (D, D) and (D, 2) sums over the folded rows, of xxᵀ and of x times body and tail.
         squares: (D, 2) their squared residuals, summed by column; row 0 is over all of them.
+        upper_squares: (2,) the part of row 0 that comes from residuals above 0.
         body_squares, varied: their squared bodies, and how many differed from the usual payoff.
     """
 
     saved = (
         *("length", "rows", "payoffs", "offsets", "arms", "numbers"),
-        *("anchor", "lowest", "highest", "gram", "moments", "squares", "body_squares", "varied"),
+        *("anchor", "lowest", "highest", "gram", "moments"),
+        *("squares", "upper_squares", "body_squares", "varied"),
     )
 
     def __init__(self, columns: int) -> None:
@@ -42,6 +44,7 @@ class History(Saved):
         self.moments = np.zeros((0, 2))
         self.squares = np.zeros((0, 2))
         self.body_squares = 0.0
+        self.upper_squares = np.zeros(2)
         self.varied = 0.0
 
     def append(self, number: int, arm_key: int, payoff: float, columns: int) -> Floats:
@@ -100,6 +103,7 @@ class History(Saved):
         self.gram += weighted @ design
         self.moments += weighted @ parts[places]
         self.squares += weighted @ residuals[places] ** 2
+        self.upper_squares += weights[places] @ np.maximum(residuals[places], 0) ** 2
         self.body_squares += float(weights[places] @ parts[places, 0] ** 2)
         self.varied += float(varied[places].sum())
         kept = np.delete(np.arange(self.length), places)
@@ -111,4 +115,5 @@ class History(Saved):
         self.moments *= factor
         self.squares *= factor
         self.body_squares *= factor
+        self.upper_squares *= factor
         self.varied *= factor

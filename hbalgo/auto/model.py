@@ -109,7 +109,7 @@ class Model(Saved):
         clipped = min(max(residual, -clip), clip)
         gains = values / np.maximum(doubt - variances, 1)
         vocabulary.weights[slots] += gains * values
-        vocabulary.sums[slots] += gains * (means + (clipped, residual - clipped - tail))
+        vocabulary.sums[slots] += gains * (means + np.array([clipped, residual - clipped - tail]))
 
     def refit_interval(self) -> int:
         """Observations between refits: a small share of those known, and more for a model slow to refit."""

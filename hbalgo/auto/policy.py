@@ -13,9 +13,6 @@ from hbalgo.offer import ArmSet, Floats, Observation, Offer
 from hbalgo.policy import Description, Policy, Problem, Snapshot
 from hbalgo.settings import Settings, setting
 
-# A challenger's weight is exp(-GREED z²), with z its gap to the leader in standard deviations.
-GREED = 1.0
-LINEAR = 0.0
 # How much less than their summed weight a crowd of challengers gets: 0 is all of it, 1 that of the strongest.
 CROWDING = 0.5
 # The share of traffic spread evenly is this over the square root of the number of observations.
@@ -32,7 +29,7 @@ class AutoSettings(Settings):
         le=1e12,
     )
     min_probability: float | None = setting(
-        "The least probability of each offered arm, capped at 1/K. By default it shrinks as observations arrive.",
+        "The least probability of each offered arm, capped at 1/K. By default it shrinks over time.",
         default=None,
         ge=0,
         le=1,
@@ -110,9 +107,9 @@ class Auto(Policy[AutoSettings]):
 
 
 def _shares(comparison: Comparison) -> Floats:
+    """A challenger weighs exp(-z²) against the leader's 1, with z its gap in standard deviations."""
     gaps, variances = comparison
-    distances = gaps * gaps / np.maximum(variances, 1e-200)
-    weights = np.exp(-GREED * distances - LINEAR * np.sqrt(distances))
+    weights = np.exp(-gaps * gaps / np.maximum(variances, 1e-200))
     leaders = gaps == 0
     weights[leaders] = 0
     crowd = weights.sum()

@@ -5,16 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hbalgo.auto.model import MAX_CROSSED_CONTEXT, Model
-from hbalgo.auto.terms import ArmTerms, Kind, coordinate_keys
+from hbalgo.auto.terms import ArmTerms, Kind, Term, coordinate_keys
 from hbalgo.auto.vocabulary import Slots
 from hbalgo.offer import Floats, Offer
 
 # A light cross is worth exploring only if it comes back: its variance counts by n / (n + this).
 _RECURRENCE = 3.0
+# The share of a gap's variance that counts even if playing the leader teaches as much.
+_LEAST_DOUBT = 0.1
 
 
 class Comparison(NamedTuple):
-    """(K,) how far each arm's mean is below the leader's, and the variance of that gap."""
+    """(K,) how far each arm's mean is below the leader's, and the variance that exploring it would remove."""
 
     gaps: Floats
     variances: Floats
@@ -45,9 +47,9 @@ def compare(model: Model, offer: Offer) -> Comparison:
             means[slots == slot] += effect
 
     columns: Slots | slice = slice(1, 1 + model.dimension)
-    values = arms.vectors
-    if offer.context or offer.arms.named is not None:
-        columns, values, light_means, light_variances = _features(model, offer, arms)
+    values, context = arms.vectors, model.context_terms(offer.context) if offer.context else []
+    if context or offer.arms.named is not None:
+        columns, values, light_means, light_variances = _features(model, arms, context[:MAX_CROSSED_CONTEXT])
         means += light_means
         apart = light_variances if apart is None else apart + light_variances
     if values is not None:
@@ -55,14 +57,28 @@ def compare(model: Model, offer: Offer) -> Comparison:
         means += (values - values[0]) @ fit.effects[columns]
 
     leader = _leader(means, offer)
-    with_leader = covariance[ids[leader]]
-    variances = covariance.diagonal()[ids] - 2 * with_leader[ids] + with_leader[ids[leader]]
+    from_centre = -fit.centre
+    from_centre[ids[leader]] += 1
+    if values is not None:
+        from_centre[columns] += values[leader]
+    if context:
+        keys, _, factors = zip(*context, strict=True)
+        from_centre[_fitted_columns(model, model.vocabulary.find(keys))] += factors
+    with_id, with_leader = covariance[ids[leader]], covariance @ from_centre
+
+    # Of each gap, its variance and its covariance with the leader's own mean.
+    variances = covariance.diagonal()[ids] - 2 * with_id[ids] + with_id[ids[leader]]
+    shared = with_leader[ids] - with_leader[ids[leader]]
     if values is not None:
         steps, block = values - values[leader], covariance[columns]
-        variances += np.vecdot(steps, steps @ block[:, columns] + 2 * (block.T[ids] - with_leader[columns]))
+        variances += np.vecdot(steps, steps @ block[:, columns] + 2 * (block.T[ids] - with_id[columns]))
+        shared += steps @ with_leader[columns]
     if apart is not None:
         variances += apart + apart[leader]
-    return Comparison(means[leader] - means, variances)
+        shared -= apart[leader]
+    # Playing the leader teaches too, so an arm is explored only as far as it is the less well known.
+    excess = variances + 2 * np.minimum(shared, 0)
+    return Comparison(means[leader] - means, np.maximum(excess, _LEAST_DOUBT * variances))
 
 
 def _leader(means: Floats, offer: Offer) -> int:
@@ -87,10 +103,9 @@ def _light(model: Model, slots: Slots) -> tuple[Floats, Floats]:
     return means, variances
 
 
-def _features(model: Model, offer: Offer, arms: ArmTerms) -> _Features:
+def _features(model: Model, arms: ArmTerms, context: list[Term]) -> _Features:
     """Looks up each distinct arm term once: alone, and crossed with each term of the context."""
-    vocabulary, named, count = model.vocabulary, arms.named, len(offer.arms)
-    context = model.context_terms(offer.context)[:MAX_CROSSED_CONTEXT]
+    vocabulary, named, count = model.vocabulary, arms.named, len(arms.id_keys)
     dimension = 0 if arms.vectors is None else model.dimension
     # Arm terms in the order ids, named features, coordinates; a key of 0 leaves them uncrossed.
     keys = np.array([*arms.id_keys, *named.keys, *(coordinate_keys(dimension))])

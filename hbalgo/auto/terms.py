@@ -67,7 +67,7 @@ def coordinate_keys(dimension: int) -> tuple[int, ...]:
 
 
 class NamedTable(NamedTuple):
-    """The named features of K arms: U distinct keys, and for each entry its arm, its key's place and its value."""
+    """Arms' named features: the distinct keys, and for each entry its arm, its key's place and its value."""
 
     keys: list[int]
     arms: NDArray[np.intp]

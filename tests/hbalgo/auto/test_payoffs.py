@@ -1,0 +1,121 @@
+"""`auto` on awkward payoffs: their unit, their tails, their drift."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hbalgo import Observation, Offer, Problem, choose, create_policy
+from hbalgo.scenarios import create_scenario, play
+from tests.hbalgo.auto.runs import probabilities, run
+
+ARMS = Offer(["a", "b", "c"])
+MEANS = {"a": 0.5, "b": 1.5, "c": 1.0}
+
+
+def noisy(rng, offer, arm):
+    return rng.normal(MEANS[arm], 0.3)
+
+
+def regret(name, change=lambda payoffs: payoffs, goal="maximize", horizon=1500):
+    world = create_scenario(name, 3)
+
+    def draw(rng, rounds):
+        block = world.draw(rng, rounds)
+        return block._replace(means=change(block.means), payoffs=change(block.payoffs))
+
+    problem = Problem(goal, world.problem.dimension, world.problem.arms)
+    changed = replace(world, problem=problem, draw=draw, horizon=horizon)
+    return play(create_policy("auto", problem), changed, 3).percent_of_random()
+
+
+@pytest.mark.parametrize("name", ["S3", "revenue", "refund"])
+def test_unit_origin_and_sign_change_nothing(name):
+    expected = pytest.approx(regret(name), rel=0.02)
+    assert regret(name, lambda payoffs: 1e6 * payoffs) == expected
+    assert regret(name, lambda payoffs: 1e-6 * payoffs) == expected
+    assert regret(name, lambda payoffs: payoffs - 1000) == expected
+    assert regret(name, np.negative, goal="minimize") == expected
+
+
+def test_rare_large_purchases_beat_a_better_median():
+    def payoff(rng, offer, arm):
+        rate, size = {"a": (0.6, 1), "b": (0.1, 20), "c": (0.3, 2)}[arm]
+        return size * rng.lognormal(0, 0.5) * (rng.random() < rate)
+
+    assert run(create_policy("auto"), ARMS, payoff, 3000)[-500:].count("b") > 400
+
+
+def test_rare_large_losses_outweigh_a_better_median():
+    def payoff(rng, offer, arm):
+        return noisy(rng, offer, arm) - 300 * (arm == "b" and rng.random() < 0.01)
+
+    assert run(create_policy("auto"), ARMS, payoff, 3000)[-500:].count("c") > 400
+
+
+def test_nearly_all_zeros_are_ordinary():
+    def payoff(rng, offer, arm):
+        return (100 if arm == "b" else 20) * rng.lognormal(0, 0.5) * (rng.random() < 0.005)
+
+    assert run(create_policy("auto"), ARMS, payoff, 20_000)[-2000:].count("b") > 1500
+
+
+@pytest.mark.parametrize("absurd", [1e12, -1e12])
+@pytest.mark.parametrize("arm", ["a", "b"])
+@pytest.mark.parametrize("after", [0, 1, 5, 500])
+@pytest.mark.parametrize("spread", [0.3, 0])
+def test_the_best_arm_is_back_within_2000_decisions_of_an_absurd_payoff(absurd, arm, after, spread):
+    def payoff(rng, offer, arm):
+        return rng.normal(MEANS[arm], spread)
+
+    policy = create_policy("auto")
+    run(policy, ARMS, payoff, after)
+    policy.update(Observation(ARMS, arm, absurd))
+    assert run(policy, ARMS, payoff, 2000, seed=1)[-200:].count("b") > 150
+
+
+@pytest.mark.parametrize("constant", [0.0, 7.0, -1e12])
+def test_a_constant_payoff_favours_no_arm(constant):
+    policy = create_policy("auto")
+    run(policy, ARMS, lambda *_: constant, 400)
+    assert probabilities(policy, ARMS) == pytest.approx(dict.fromkeys("abc", 1 / 3))
+
+
+def test_a_half_life_follows_a_change_of_best_arm():
+    policy = create_policy("auto", half_life=200)
+    assert run(policy, ARMS, noisy, 3000)[-300:].count("b") > 250
+    assert (
+        run(policy, ARMS, lambda rng, _, arm: rng.normal(2 - MEANS[arm], 0.3), 1500)[-300:].count("a") > 250
+    )
+
+
+def test_an_arm_unseen_for_thousands_of_half_lives_is_explored_again():
+    policy = create_policy("auto", half_life=2)
+    run(policy, ARMS, noisy, 50)
+    run(policy, Offer(["a", "c"]), noisy, 3000)
+    assert "b" in run(policy, ARMS, noisy, 100)
+
+
+def test_no_probability_is_below_the_floor():
+    for floor, least in ((None, 1e-4), (0.05, 0.05), (0.9, 1 / 3)):
+        policy = create_policy("auto", min_probability=floor)
+        run(policy, ARMS, noisy, 1000)
+        assert min(probabilities(policy, ARMS).values()) >= least - 1e-12
+
+
+def test_each_slot_is_learned():
+    policy, offer, rng = create_policy("auto"), Offer(list("012345")), np.random.default_rng(0)
+    for _ in range(300):
+        choices = choose(policy, offer, 3, rng)
+        for slot, choice in enumerate(choices):
+            payoff = int(choice.arm) + rng.standard_t(3)
+            policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
+    assert [choice.arm for choice in choices] == ["5", "4", "3"]
+
+
+def test_state_stops_growing():
+    policy, sizes = create_policy("auto"), []
+    for count in (3000, 10_000):
+        run(policy, ARMS, lambda rng, *_: rng.pareto(1.2), count)
+        sizes.append(sum(array.nbytes for array in policy.snapshot().arrays.values()))
+    assert sizes[1] <= sizes[0]
