@@ -20,7 +20,7 @@ from hbalgo.auto.vocabulary import Vocabulary
 from hbalgo.offer import Floats
 
 # The clip level, in root mean squares of the clipped residuals (Huber's second proposal).
-CLIP = 1.7
+CLIP = 2.1
 # The fence, in multiples of the few-th largest distance from the usual payoff.
 FENCE = 2.0
 # Where an incident begins, in clip levels.
@@ -146,7 +146,7 @@ class Fit(Saved):
 
         sizes = np.sort(np.abs(distances))
         few = int(min(2 + varied / 8, 2 + math.log1p(count), EXTREME))
-        self.fence = FENCE * float(sizes[-max(min(few, np.count_nonzero(sizes)), 1)])
+        self.fence = FENCE * float(sizes[-max(min(few, int(np.count_nonzero(sizes))), 1)])
         return _within(distances, self.fence) + (self.usual - self.origin)
 
     def _regress(

@@ -82,7 +82,7 @@ def revised_ratios(
         more = [(means * vocabulary.sizes[light, None]) ** 2, variances * vocabulary.weights[light]]
         fields = np.concatenate([fields, vocabulary.fields[light]])
         evidence = np.concatenate([evidence, np.hstack(more)])
-    totals = np.column_stack([np.bincount(fields, column, len(expected)) for column in evidence.T])
+    totals: Floats = np.column_stack([np.bincount(fields, column, len(expected)) for column in evidence.T])
     squares, freedom = np.maximum(totals[:, :2], 0), totals[:, 2:]
 
     terms = np.bincount(fields, minlength=len(expected))

@@ -81,8 +81,7 @@ class ArmTerms:
     def __init__(self, arms: ArmSet) -> None:
         self._ids, self._named, self._has_vector = arms.ids, arms.named, arms.has_vector
         self.vectors = arms.vectors
-        self.all_have_vectors = arms.vectors is not None and bool(arms.has_vector.all())
-        if arms.vectors is not None and not self.all_have_vectors and arms.has_vector.any():
+        if arms.vectors is not None and 0 < np.count_nonzero(arms.has_vector) < len(arms):
             # Zeros could be far from every real vector, and would pass a verdict on the arm.
             typical = arms.vectors[arms.has_vector].mean(axis=0)
             self.vectors = np.where(arms.has_vector[:, None], arms.vectors, typical)

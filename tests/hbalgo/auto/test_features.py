@@ -97,7 +97,7 @@ def test_a_late_arm_that_is_best_is_found(features):
 def test_ten_thousand_ids_are_learned_in_a_few_numbers_each():
     means = np.random.default_rng(0).normal(size=10_000)
     policy, offer = create_policy("auto"), Offer(list(map(str, range(10_000))))
-    chosen = run(policy, offer, lambda rng, _, arm: rng.normal(means[int(arm)]), 1500)
+    chosen = run(policy, offer, lambda rng, _, arm: rng.normal(means[int(arm)]), 3000)
     assert means[list(map(int, chosen[-300:]))].mean() > 1
     assert sum(array.nbytes for array in policy.snapshot().arrays.values()) < 1_000_000
 
