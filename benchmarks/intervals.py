@@ -1,13 +1,17 @@
-"""How often results mislead, beside a t-test; and how their cost grows with the log.
+"""How often results mislead, beside a t-test; how near evaluation comes; and what results cost.
 
 python -m benchmarks.intervals coverage [--runs N] [--first-seed N]
+python -m benchmarks.intervals evaluation [--runs N] [--first-seed N] [--data FOLDER]
 python -m benchmarks.intervals timing
 
 Each rewrites its own section of docs/results.md.
 """
 
 import argparse
+import csv
 from functools import partial
+from itertools import islice
+from pathlib import Path
 from statistics import NormalDist
 from time import perf_counter
 from timeit import repeat
@@ -17,7 +21,8 @@ import numpy as np
 
 from benchmarks import pages
 from hbalgo import Observation, Offer, Problem, create_policy
-from hbalgo.statistics import Findings, Summary
+from hbalgo.scenarios import create_scenario
+from hbalgo.statistics import Evaluator, Findings, Summary
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, LEVEL
 
 LOOK_EVERY = 100
@@ -45,10 +50,10 @@ def student(rng, means):
 
 # Each world's payoffs, and its number of decisions.
 WORLDS = {
-    "Gaussian": (gaussian, 5000),
-    "Pareto 1.5": (pareto, 5000),
-    "Revenue, 5% buy": (partial(revenue, 0.05), 5000),
-    "Revenue, 0.5% buy": (partial(revenue, 0.005), 20_000),
+    "Gaussian": (gaussian, 2000),
+    "Pareto 1.5": (pareto, 3000),
+    "Revenue, 5% buy": (partial(revenue, 0.05), 4000),
+    "Revenue, 0.5% buy": (partial(revenue, 0.005), 10_000),
 }
 
 
@@ -145,10 +150,9 @@ def rates(policy_name, noise, means, horizon, seeds):
     return Record(*(f"**{ours:.0%}** / {theirs:.0%}" for ours, theirs in runs.mean(axis=0).T))
 
 
-def coverage(runs, first_seed):
-    seeds = range(first_seed, first_seed + runs)
+def coverage(seeds):
     lines = [
-        f"Each cell is **hbandit** / t-test, over {runs} runs (seeds {seeds[0]}–{seeds[-1]}).",
+        f"Each cell is **hbandit** / t-test, over {len(seeds)} runs (seeds {seeds[0]}–{seeds[-1]}).",
         "",
         "| Payoffs | Decisions | Means | Any interval ever misses | Ever a false winner "
         "| Right winner at the end | Intervals withheld | Withheld at the end |",
@@ -165,6 +169,72 @@ def coverage(runs, first_seed):
         lines.append(f"| {' | '.join([*cells, found.withheld, found.withheld_at_end])} |")
         print(lines[-1], flush=True)
     return lines
+
+
+def evaluate(target, log):
+    evaluator = Evaluator(target)
+    for observation in log:
+        evaluator.add(observation)
+    return {estimate.estimator: estimate for estimate in evaluator.result().estimates}
+
+
+def confounded_log(seed):
+    """2,000 rounds of `segments`, giving each segment its own arm 70% of the time; and the arms' means."""
+    rng, log, means = np.random.default_rng(seed), [], []
+    for played in islice(create_scenario("segments", seed).rounds(rng), 2000):
+        probabilities = 0.1 + 0.6 * (played.means == played.means.max())
+        index = rng.choice(4, p=probabilities)
+        log.append(Observation(played.offer, f"arm-{index}", played.payoffs[index], probabilities[index]))
+        means.append(played.means)
+    return log, np.mean(means, axis=0)
+
+
+def open_bandit(folder):
+    if folder is None:
+        return "The Open Bandit check was not run: it needs `--data`."
+    with (folder / "open-bandit-men.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    offer = Offer(sorted({row["item_id"] for row in rows}))
+    log = [
+        Observation(offer, row["item_id"], float(row["click"]), float(row["propensity_score"]))
+        for row in rows
+    ]
+    largest = max(
+        abs(evaluate(arm, log)["snips"].value - np.mean([row.payoff for row in log if row.arm == arm]))
+        for arm in offer.arms.ids
+    )
+    return (
+        f"On {len(log):,} real recommendations of {len(offer.arms)} items, the largest difference between an "
+        f"item's `snips` estimate and its click rate is {largest:.0e}."
+    )
+
+
+def evaluation(seeds, folder):
+    scores = {}
+    for seed in seeds:
+        log, means = confounded_log(seed)
+        raw = np.mean([row.payoff for row in log if row.arm == "arm-0"])
+        scores.setdefault(("one arm", "its raw mean"), []).append((raw - means[0], np.nan, np.nan))
+        for name, target, truth in [
+            ("one arm", "arm-0", means[0]),
+            ("`uniform`", create_policy("uniform"), means.mean()),
+        ]:
+            for found in evaluate(target, log).values():
+                low, high = found.interval or (np.nan, np.nan)
+                score = found.value - truth, low <= truth <= high, high - low
+                scores.setdefault((name, f"`{found.estimator}`"), []).append(score)
+    rows = []
+    for names, runs in scores.items():
+        errors, covered, widths = np.array(runs, float).T
+        interval = (
+            ("–", "–")
+            if np.isnan(covered).all()
+            else (f"{covered.mean():.0%}", f"{np.nanmedian(widths):.2f}")
+        )
+        rows.append([*names, f"{errors.mean():+.3f}", f"{np.mean(errors**2) ** 0.5:.3f}", *interval])
+    header = ["Target", "Estimator", "Mean error", "RMS error", "Interval shown and right", "Median width"]
+    runs = f"Over {len(seeds)} logs (seeds {seeds[0]}–{seeds[-1]}):"
+    return [runs, "", pages.table(header, rows), "", open_bandit(folder)]
 
 
 def timing():
@@ -197,12 +267,18 @@ def timing():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("section", choices=["coverage", "timing"])
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("section", choices=["coverage", "evaluation", "timing"])
+    parser.add_argument("--runs", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--data", type=Path, help="the folder that holds open-bandit-men.csv")
     options = parser.parse_args()
-    lines = timing() if options.section == "timing" else coverage(options.runs, options.first_seed)
-    pages.rewrite("results.md", options.section, "\n".join(lines))
+    seeds = range(options.first_seed, options.first_seed + options.runs)
+    sections = {
+        "coverage": partial(coverage, seeds),
+        "evaluation": partial(evaluation, seeds, options.data),
+        "timing": timing,
+    }
+    pages.rewrite("results.md", options.section, "\n".join(sections[options.section]()))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ class Report:
         further = ", ".join(f"`{name}` {_with_error(runs)}" for name, runs in self._further.items())
         return (
             f"{table(['Scenario', '`auto`', f'{DELAY} late', *peers], rows)}\n\n"
-            f"Outside the geometric mean, `auto` alone: {further}. Seeds {self._seeds[0]} to {self._seeds[-1]}."
+            f"Outside the geometric mean, `auto` alone: {further}. "
+            f"Seeds {self._seeds[0]} to {self._seeds[-1]}."
             + ("" if self._results.data else " The two scenarios of recorded data were not run.")
         )
 
