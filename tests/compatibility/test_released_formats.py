@@ -1,0 +1,75 @@
+"""What a release stored opens, whole, in this version. The recorded files are never regenerated."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.server import Server, eventually
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+def unpacked(path):
+    return gzip.decompress(path.read_bytes())
+
+
+def assert_holds(answer, recorded, where):
+    """An answer may gain fields, and its numbers may differ by rounding."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert_holds(answer[key], value, f"{where}.{key}")
+    elif isinstance(recorded, list):
+        for item, value in zip(answer, recorded, strict=True):
+            assert_holds(item, value, where)
+    elif isinstance(recorded, float):
+        assert answer == pytest.approx(recorded, rel=1e-6, abs=1e-9), where
+    else:
+        assert answer == recorded, where
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def recorded(request, database_url):
+    """Fills the database, and returns the answers that the release gave on it."""
+    folder = request.param
+    if database_url.startswith("sqlite"):
+        Path(database_url.removeprefix("sqlite:///")).write_bytes(unpacked(folder / "sqlite.db.gz"))
+        return json.loads(unpacked(folder / "sqlite.json.gz"))
+    cluster = request.getfixturevalue("postgres")
+    dump = cluster.folder / "dump.sql"
+    dump.write_bytes(unpacked(folder / "postgres.sql.gz"))
+    cluster.run("psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", dump, database_url)
+    return json.loads(unpacked(folder / "postgres.json.gz"))
+
+
+def test_a_released_database_opens_and_carries_on(recorded, database_url):
+    with Server(database_url) as server:
+        for path, answer in recorded["reads"].items():
+            assert_holds(server.get(path), answer, path)
+        for name, means in recorded["means"].items():
+            arms = server.get(f"/experiments/{name}/results")["arms"]
+            assert_holds({each["arm"]: [each["observations"], each["mean"]] for each in arms}, means, name)
+        for select, answer in recorded["selects"]:
+            assert_holds(server.post("/select", **select), answer, select["experiment"])
+
+        for name in recorded["means"].keys() - {"sums"}:
+            for decision_id in ("open", server.post("/select", experiment=name)["decision_id"]):
+                assert server.post("/feedback", experiment=name, decision_id=decision_id, payoff=1) == {
+                    "status": "recorded"
+                }
+            before = recorded["reads"][f"/experiments/{name}/state"]["observations"]
+            assert server.get(f"/experiments/{name}/state")["observations"] == before + 2
+
+        decision = {"experiment": "sums", "decision_id": "open"}
+        assert server.post("/feedback", **decision, arm="a", payoff=10, feedback_id="one") == {
+            "status": "duplicate"
+        }
+        server.post("/feedback", **decision, arm="a", payoff=5, feedback_id="two")
+        server.post("/activate", **decision)
+        server.http.patch("/experiments/sums", json={"status": "running"})
+        server.sql("UPDATE decisions SET decided_at = 0, closes_at = 1 WHERE NOT closed")
+        eventually(lambda: server.get("/experiments/sums/state")["observations"] == 3)
+        choices = server.get("/experiments/sums/decisions/open")["choices"]
+        assert {each["arm"]: each["payoff"] for each in choices} == {"a": 15, "b": None}
+        assert "damaged" not in server.log()
