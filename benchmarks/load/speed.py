@@ -36,6 +36,8 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
     rows = [(*row(label, *pair, "/s"), *at_least(ratio(*pair), goal)) for label, *pair, goal in throughputs]
     label = "A lone client's p99, against the median of a bare route that commits one row"
     rows.append((*row(label, "p99", "bare commit", " ms"), *at_most(ratio("p99", "bare commit"), 3)))
+    for label, *pair in (("Its median", "median", "bare commit"), ("Its p99", "p99", "bare p99")):
+        rows.append((*row(f"{label}, against that route's", *pair, " ms"), f"{ratio(*pair):.2f}", ""))
     return table(["Measure", "hbandit", "Baseline", "Ratio", "Target"], rows)
 
 
@@ -49,13 +51,17 @@ def _one_round(service: Server, bare: Server, seconds: int) -> dict[str, float]:
         "arms": [*ARMS[1:], {"id": "new", "features": [orjson.Fragment("0.@")] * DIMENSION}],
     }
     feedback = {"experiment": name, "decision_id": "d@", "payoff": 1.5}
+    bare_lone = wrk(bare, "/commit", select, seconds, connections=1)
+    lone = wrk(service, "/select", select, seconds, connections=1)
     figures = {
         "bare select": wrk(bare, "/select", select, seconds).rate,
         "select": wrk(service, "/select", select, seconds).rate,
         "bare varied": wrk(bare, "/select", varied, seconds).rate,
         "varied": wrk(service, "/select", varied, seconds).rate,
-        "bare commit": wrk(bare, "/commit", select, seconds, connections=1).median_ms,
-        "p99": wrk(service, "/select", select, seconds, connections=1).p99_ms,
+        "bare commit": bare_lone.median_ms,
+        "bare p99": bare_lone.p99_ms,
+        "median": lone.median_ms,
+        "p99": lone.p99_ms,
         "batch": 100 * wrk(service, "/select/batch", {"requests": [select] * 100}, seconds).rate,
     }
     bare_feedback = wrk(bare, "/feedback", feedback, seconds)

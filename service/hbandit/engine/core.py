@@ -36,9 +36,9 @@ class Engine:
         self.importer = Importer(database, self.models, self.tasks)
 
     async def __aenter__(self) -> Self:
-        self.tasks.start(repeat(0.25, WindowCloser(self.database, self.feedback, self.tasks).run_once))
+        self.tasks.start(repeat(0.5, WindowCloser(self.database, self.feedback, self.tasks).run_once))
         self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
-        self.tasks.start(repeat(1, self.importer.tidy))
+        self.tasks.start(repeat(3, self.importer.tidy))
         self.tasks.start(repeat(10, partial(purge_deleted, self.database)))
         if (days := self.settings.retention_days) is not None:
             self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(prune_old, self.database, days)))
