@@ -104,10 +104,21 @@ def test_with_a_shutdown_delay_a_replica_serves_on_while_it_is_not_ready(replica
 
 
 def test_sigterm_ends_a_replica_whose_database_is_stalled(proxied, proxy):
-    Ledger([proxied], proxied.create(**CHEAP)).fill(1)
+    name = proxied.create(**CHEAP)
+    # Leaves idle connections in the pool, which must be closed too.
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(proxied.get, [f"/experiments/{name}"] * 16))
     proxy.stalled = True
     proxied.process.terminate()
     assert stopped_cleanly(proxied)
+
+
+def test_a_start_gives_up_on_a_database_that_stalls_after_the_handshake(proxied, proxy):
+    proxy.stall_on = b"version()"
+    variables = environment(proxy.url(proxied.database_url), database_timeout_seconds=0.5)
+    command = [sys.executable, "-m", "hbandit", "migrate"]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "cannot use the database" in done.stderr, proxy.stalled) == (1, True, True)
 
 
 def test_sqlite_loses_nothing_acknowledged_when_the_server_is_killed(tmp_path):

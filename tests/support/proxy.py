@@ -15,6 +15,7 @@ class Proxy:
 
     Attributes:
         stalled: while true, connections stay open and no byte passes.
+        stall_on: bytes that start a stall when they are sent.
         refusing: while true, each connection is closed as soon as it is used.
         answers_to_lose: this many more writes will commit, and then have their connection cut.
         holding_commits: while true, a write stops short of its commit, and so keeps its locks.
@@ -23,8 +24,7 @@ class Proxy:
     def __init__(self, cluster):
         self._upstream = cluster.port
         self.port = free_port()
-        self.stalled = self.refusing = self.holding_commits = False
-        self.answers_to_lose = self.commits_held = 0
+        self.heal()
 
     def url(self, database_url):
         return database_url.replace(f":{self._upstream}/", f":{self.port}/") + "?sslmode=disable"
@@ -42,6 +42,7 @@ class Proxy:
         self._thread.join()
 
     def heal(self):
+        self.stall_on = b""
         self.stalled = self.refusing = self.holding_commits = False
         self.answers_to_lose = self.commits_held = 0
 
@@ -58,6 +59,7 @@ class Proxy:
         async def forward_requests():
             nonlocal writing, doomed
             while (data := await client_reader.read(2**16)) and not self.refusing:
+                self.stalled |= bool(self.stall_on) and self.stall_on in data
                 await _while(lambda: self.stalled)
                 if b"BEGIN" in data:
                     writing = _WRITE in data

@@ -32,6 +32,11 @@ def postgres_engine(settings: ServiceSettings) -> AsyncEngine:
         # Not set on the engine: behind PgBouncer, SQLAlchemy's first queries need their own transaction.
         connection.autocommit = True
 
+    @event.listens_for(engine.sync_engine, "close")
+    def hang_up(connection: Any, _: Any) -> None:
+        # A polite close waits for the server, for ever if it is stalled.
+        connection.driver_connection.terminate()
+
     return engine
 
 

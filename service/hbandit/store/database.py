@@ -104,7 +104,9 @@ class Database:
     ) -> AsyncIterator[Transaction]:
         run = self._on_sqlite if self.path else self._on_postgres
         try:
-            connection = await engine.connect()
+            # The pool and the handshake have their own timeouts; a new connection's first queries do not.
+            async with asyncio.timeout(2 * self._timeout):
+                connection = await engine.connect()
             try:
                 async with run(connection, begin, timeout):
                     yield Transaction(connection, self.dialect)
