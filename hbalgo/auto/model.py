@@ -36,15 +36,16 @@ class Model(Saved):
     def context_terms(self, context: NamedFeatures) -> list[Term]:
         return self.vocabulary.from_origins(named_terms("context", context))
 
-    def learn(self, offer: Offer, index: int, payoff: float) -> None:
+    def learn(self, offer: Offer, index: int, payoff: float, place: int = 0) -> None:
+        """`place` is the choice's slot in its decision."""
         arms, vocabulary = offer.arms.derived(ArmTerms), self.vocabulary
         self.observations += 1
         slot = vocabulary.slots.get(arms.id_keys[index], 0)
-        if vocabulary.columns[slot] and not offer.context and offer.arms.named is None:
+        if vocabulary.columns[slot] and not (offer.context or place) and offer.arms.named is None:
             vocabulary.counts[slot] += 1
             self._append(arms, index, payoff)[vocabulary.columns[slot]] = 1
         else:
-            slots, values = self._admit(arms, index, offer.context)
+            slots, values = self._admit(arms, index, offer.context, place)
             vocabulary.counts[slots] += 1
             row, columns = self._append(arms, index, payoff), vocabulary.columns[slots]
             row[columns] = values
@@ -64,7 +65,7 @@ class Model(Saved):
             row[1 : 1 + self.dimension] = self.history.anchor[1 : 1 + self.dimension]
         return row
 
-    def _admit(self, arms: ArmTerms, index: int, features: NamedFeatures) -> tuple[Slots, Floats]:
+    def _admit(self, arms: ArmTerms, index: int, features: NamedFeatures, place: int) -> tuple[Slots, Floats]:
         """The slots and values of an observation's terms."""
         vocabulary, id_kind = self.vocabulary, arms.id_kind(index)
         context = named_terms("context", features)
@@ -72,7 +73,9 @@ class Model(Saved):
         context = vocabulary.from_origins(context)
         own = [Term(arms.id_keys[index], id_kind, 1.0), *arms.named_of(index)]
         terms = [(*own[0], id_kind), *((*term, Kind.ARM_FEATURE) for term in own[1:])]
-        terms += [(*term, Kind.CONTEXT) for term in context]
+        # What a later place costs or adds is not the arm's doing. Arms are compared as if shown first.
+        position = named_terms("choice", {"slot": str(place)}) if place else []
+        terms += [(*term, Kind.CONTEXT) for term in position + context]
         if context and arms.vectors is not None:
             coordinates = zip(coordinate_keys(self.dimension), arms.vectors[index].tolist(), strict=True)
             own += [Term(key, Kind.VECTOR, value) for key, value in coordinates]

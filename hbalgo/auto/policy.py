@@ -78,7 +78,8 @@ class Auto(Policy[AutoSettings]):
         return FLOOR / math.sqrt(remembered) / count
 
     def update(self, observation: Observation) -> None:
-        self._model.learn(observation.offer, observation.index, self.problem.sign * observation.payoff)
+        payoff = self.problem.sign * observation.payoff
+        self._model.learn(observation.offer, observation.index, payoff, observation.slot)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(_FORMAT, self._model.save())

@@ -119,3 +119,14 @@ def test_state_stops_growing():
         run(policy, ARMS, lambda rng, *_: rng.pareto(1.2), count)
         sizes.append(sum(array.nbytes for array in policy.snapshot().arrays.values()))
     assert sizes[1] <= sizes[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_arm_is_not_credited_with_its_position(seed):
+    policy, offer, rng = create_policy("auto"), Offer(list("abcde")), np.random.default_rng(seed)
+    for _ in range(20):
+        for choices in [choose(policy, offer, 3, rng) for _ in range(50)]:
+            for slot, choice in enumerate(choices):
+                payoff = rng.normal([10, 3, 1][slot] * (1.3 if choice.arm == "c" else 1))
+                policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
+    assert probabilities(policy, offer)["c"] > 0.9
