@@ -49,6 +49,7 @@ class Findings:
     Attributes:
         weighted: choices may have depended on something that also moves payoffs, so means are weighted by
             1 / probability.
+        by_first_slots: there are later slots, and the means and the lift leave them out.
         arms: best first.
         tail: of the payoffs' distances from their arm's median.
     """
@@ -60,9 +61,14 @@ class Findings:
         self.digest = digest = summary.digest()
         self.problem = summary.problem
         self.with_context = summary.with_context
-        self.weighted = (summary.with_context > 0 and (uses_context or summary.imported > 0)) or (
-            digest.features_vary and (uses_features or summary.imported > 0)
+        imported = summary.imported > 0
+        self.weighted = (
+            (summary.with_context > 0 and (uses_context or imported))
+            or (digest.features_vary and (uses_features or imported))
+            or summary.later_slots > 0
+            or (imported and any(map(_weights_disagree, digest.moments[1:])))
         )
+        self.by_first_slots = self.weighted and 0 < summary.first_slots < digest.size
         self._offered = dict(summary.exposure.arms())
         self._complete = not summary.exposure.overflowed and not digest.counts[0]
         self._size = digest.size
@@ -83,6 +89,7 @@ class Findings:
             key=lambda found: (found.mean is None, -sign * (found.mean or 0), found.arm),
         )
         self.mean = float(digest.periods[0].sum()) / self._size if self._size else None
+        self._earned = summary.first_slot_total / summary.first_slots if self.by_first_slots else self.mean
 
     @cached_property
     def winner(self) -> str | None:
@@ -103,11 +110,11 @@ class Findings:
     def lift(self) -> Lift | None:
         """What was earned, against an estimate of what uniform choice would have earned."""
         uniform = None if self.weighted else self._uniform_from_arms()
-        if self.mean is None or (uniform := uniform or self._uniform_from_weights()) is None:
+        if self._earned is None or (uniform := uniform or self._uniform_from_weights()) is None:
             return None
         (mean, interval), sign = uniform, self.problem.sign
-        ends = sorted(sign * (self.mean - end) for end in interval or ())
-        return Lift(sign * (self.mean - mean), (ends[0], ends[1]) if ends else None, mean)
+        ends = sorted(sign * (self._earned - end) for end in interval or ())
+        return Lift(sign * (self._earned - mean), (ends[0], ends[1]) if ends else None, mean)
 
     def suggested_parameters(self) -> dict[str, dict[str, float]]:
         samples = list(self._samples.values())
@@ -210,7 +217,7 @@ class Findings:
             "`min_probability` mends that, at some cost in payoff"
         )
         return (
-            "Arms may have been chosen by context or features, so their raw means cannot be compared. "
+            "Arms may have been chosen by context, features or slot, so their raw means cannot be compared. "
             f"Some arms have no corrected mean either: {cause}."
         )
 
@@ -221,6 +228,14 @@ class Findings:
             f"Results list only the {MAX_ARMS:,} most observed arms, and name no winner among so many. "
             "An arm that joined the list late is counted from then on."
         )
+
+
+def _weights_disagree(moments: Floats) -> bool:
+    """The sign that an imported log's choices followed something that it does not hold."""
+    estimate, raw_mean = weighted_mean(moments), float(moments[0, 1])
+    if estimate is None or estimate.size < FEWEST_OBSERVATIONS:
+        return False
+    return abs(estimate.mean - raw_mean) > 3 * estimate.error + 1e-9 * abs(raw_mean)
 
 
 def _unsupported(estimate: Estimate, overlap: float) -> bool:

@@ -12,7 +12,7 @@ from hbalgo.statistics.digest import Digest
 from hbalgo.statistics.exposure import Exposure, pack_ids, unpack_ids
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY
 
-_FORMAT = 2
+_FORMAT = 1
 _BLOCK = 2500
 
 
@@ -22,12 +22,15 @@ class Summary:
     Attributes:
         with_context: how many observations had a context.
         imported: how many were chosen by some other policy than the experiment's.
+        later_slots: how many came after their decision's first slot, and not by uniform choice.
+        first_slots, first_slot_total: the number and the summed payoffs of the first slots.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.exposure = Exposure()
-        self.with_context = self.imported = 0
+        self.with_context = self.imported = self.later_slots = self.first_slots = 0
+        self.first_slot_total = 0.0
         self._digest = Digest()
         self._arms: list[str] = []
         self._rows: list[tuple[float, ...]] = []
@@ -40,6 +43,11 @@ class Summary:
         self.exposure.add(ids, weight > 0)
         self.with_context += bool(observation.offer.context)
         self.imported += imported
+        if observation.slot:
+            self.later_slots += abs((probability or 0) * (len(ids) - observation.slot) - 1) > 1e-3
+        else:
+            self.first_slots += 1
+            self.first_slot_total += observation.payoff
         self._arms.append(observation.arm)
         self._rows.append((observation.payoff, weight, len(ids), _features_checksum(observation), decided_at))
         if len(self._arms) == _BLOCK:
@@ -53,7 +61,8 @@ class Summary:
         own: dict[str, NDArray[Any]] = {
             "waiting_arms": pack_ids(self._arms),
             "waiting_rows": self._waiting_rows(),
-            "counts": np.array([self.with_context, self.imported], np.int64),
+            "counts": np.array([self.with_context, self.imported, self.later_slots, self.first_slots]),
+            "first_slot_total": np.array(self.first_slot_total),
         }
         return Snapshot(_FORMAT, self._digest.arrays() | self.exposure.arrays() | own)
 
@@ -63,7 +72,8 @@ class Summary:
         self.exposure.restore(arrays)
         self._arms = unpack_ids(arrays["waiting_arms"])
         self._rows = list(map(tuple, arrays["waiting_rows"].tolist()))
-        self.with_context, self.imported = arrays["counts"].tolist()
+        self.with_context, self.imported, self.later_slots, self.first_slots = arrays["counts"].tolist()
+        self.first_slot_total = arrays["first_slot_total"].item()
 
     def _waiting_rows(self) -> Floats:
         return np.array(self._rows, np.float64).reshape(-1, 5)

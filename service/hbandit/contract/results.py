@@ -50,7 +50,7 @@ class ResultsView(_View):
     arms: list[ArmResult] = Field(description="Best `mean` first.")
     winner: str | None = Field(description="The arm whose interval lies beyond every other's.")
     weighted: bool = Field(
-        description="Choices may depend on context or features, so means are weighted by 1 / probability."
+        description="Raw means may be confounded, so first-slot payoffs are weighted by 1 / probability."
     )
     interval_kind: Literal["asymptotic_confidence_sequence"] = Field(
         "asymptotic_confidence_sequence",

@@ -129,7 +129,7 @@ def _payoff(axes: Axes, steps: _Steps, findings: Findings) -> None:
     axes.plot(steps.middles, each, ".", color=_COLOURS[0], alpha=0.5, markersize=6, markeredgewidth=0)
     axes.plot(steps.ends, so_far, color=_COLOURS[0], linewidth=2)
     shown = [*np.quantile(each, [0.03, 0.97]), *so_far[len(so_far) // 10 :]]
-    if findings.lift is not None:
+    if findings.lift is not None and not findings.by_first_slots:
         axes.axhline(findings.lift.uniform_mean, color=_GREY, linestyle=(0, (4, 3)), linewidth=1.2)
         shown.append(findings.lift.uniform_mean)
     # One outlier must not flatten the rest.

@@ -71,6 +71,7 @@ def experiment(site: Site, view: ExperimentView, reading: Reading) -> str:
         rows=rows,
         axis=_axis(rows),
         withheld=_WITHHELD,
+        by_first_slots=reading.findings.by_first_slots,
         charts=draw(reading.findings) if results.observations else None,
         snippet=snippets.call(site.url, site.has_keys, view),
     )

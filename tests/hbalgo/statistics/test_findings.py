@@ -1,6 +1,7 @@
 """The summary, and what is read from it, against exact values and known truths."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import intervals
-from hbalgo import Arm, Observation, Offer, Problem, Snapshot, UnknownSnapshotFormat, create_policy
+from hbalgo import Arm, Observation, Offer, Problem, Snapshot, UnknownSnapshotFormat, choose, create_policy
 from hbalgo.statistics import Findings, Summary
 from hbalgo.statistics.digest import MAX_ARMS
 
@@ -273,3 +274,31 @@ def test_constant_peeking_misleads_a_t_test_and_not_the_results(world):
     assert sum(run.missed for run in ours) <= 1 < 6 <= sum(run.missed for run in students)
     assert not any(run.any_winner for run in ours)
     assert np.mean([run.withheld_at_end for run in ours]) < 0.5
+
+
+def test_imported_probabilities_correct_a_context_that_the_log_left_out(rng):
+    offer = Offer(["better", "worse"])
+    rows = [replace(row, offer=offer) for row in simpsons_paradox(rng)]
+    findings = read(summarise(rows, imported=True))
+    assert (findings.weighted, findings.winner) == (True, "better")
+    assert by_arm(findings)["worse"].mean == pytest.approx(2.5, abs=0.3)
+
+    unconfounded = [replace(row, payoff=rng.normal()) for row in rows]
+    assert not read(summarise(unconfounded, imported=True)).weighted
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("auto", {"min_probability": 0.1}), ("uniform", {})])
+def test_the_effect_of_a_slot_makes_no_winner_and_no_lift(rng, name, parameters):
+    # Taught a favourite, which then gets the best position although all arms are equal.
+    policy, offer = create_policy(name, **parameters), Offer(list("abcde"))
+    for arm in offer.arms.ids * 20:
+        policy.update(Observation(offer, arm, rng.normal(3 * (arm == "a"))))
+    findings = read(
+        summarise(
+            Observation(offer, choice.arm, rng.normal(3 - slot), choice.probability, slot)
+            for _ in range(2000)
+            for slot, choice in enumerate(choose(policy, offer, 3, rng))
+        )
+    )
+    assert (findings.weighted, findings.winner) == (name == "auto", None)
+    assert findings.lift.interval[0] < 0 < findings.lift.interval[1]
