@@ -1,7 +1,8 @@
 """The routes of export and import. Both stream, so no limit applies to a body's size."""
 
+import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -42,6 +43,12 @@ class _Download(StreamingResponse):
             logger.warning("an export was cut short", extra={"cause": refusal.detail})
 
 
+async def _uninterrupted(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Starlette cancels the stream when its caller leaves, and a cancelled query costs its connection."""
+    while (chunk := await asyncio.shield(anext(chunks, None))) is not None:
+        yield chunk
+
+
 @router.get(
     "/experiments/{name}/decisions",
     response_class=StreamingResponse,
@@ -56,7 +63,7 @@ async def export_decisions(
         "Content-Disposition": f'attachment; filename="{name}.{format}"',
         "X-Content-Type-Options": "nosniff",
     }
-    return _Download(export.stream(writer), headers=headers, media_type=writer.media_type)
+    return _Download(_uninterrupted(export.stream(writer)), headers=headers, media_type=writer.media_type)
 
 
 @router.post(

@@ -1,6 +1,6 @@
 """Reading the observation log, a page at a time, as what a policy learns from."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
@@ -10,7 +10,7 @@ from hbalgo import Observation, Offer
 from hbalgo.offer import ArmSet
 from hbandit.engine.arm_sets import HEAVY_BYTES, from_stored, to_arm_set
 from hbandit.store import arm_sets, observations
-from hbandit.store.database import Database, Transaction
+from hbandit.store.database import Transaction
 from hbandit.store.observations import ObservationRow
 
 PAGE_ROWS = 1000
@@ -60,16 +60,3 @@ async def read_page(transaction: Transaction, experiment_id: int, after: int, un
     rows = await observations.between(transaction, experiment_id, after, min(until, after + PAGE_ROWS))
     sets = await load_sets(transaction, experiment_id, [row.arm_set for row in rows])
     return Page(list(takewhile(lambda row: row.arm_set in sets, rows)), sets)
-
-
-async def read_log(database: Database, experiment_id: int, until: int) -> AsyncIterator[Page]:
-    """All that retention has left of the log up to `until`. No transaction is open between pages."""
-    after = 0
-    while after < until:
-        async with database.read() as transaction:
-            first = await observations.first_position(transaction, experiment_id)
-            page = await read_page(transaction, experiment_id, max(after, (first or 1) - 1), until)
-        if not page.rows:
-            return
-        yield page
-        after = page.rows[-1].position

@@ -2,10 +2,12 @@ import csv
 import io
 import json
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.results import import_rows
 from tests.support.server import eventually
 
 UNIFORM = {"name": "uniform"}
@@ -200,3 +202,20 @@ def test_bad_requests_are_refused(sqlite_server):
     assert http.get(f"/experiments/{name}/decisions?format=xml").status_code == 422
     assert "reward: is not a known" in send(sqlite_server, name, "arm,payoff\n", reward="x").json()["detail"]
     assert http.post(f"/experiments/{name}/import", content="arm,payoff\n").json()["code"] == "unknown_format"
+
+
+def test_abandoned_exports_cost_no_database_connection(postgres_server):
+    server = postgres_server
+    name = server.create(policy={"name": "uniform"})
+    import_rows(server, name, [{"arm": "a", "payoff": number} for number in range(6000)])
+    connections = (
+        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() "
+        "AND backend_type = 'client backend' AND query NOT LIKE '%pg_stat_activity%' AND query <> ''"
+    )
+    before = set(server.sql(connections))
+    for attempt in range(40):
+        with server.http.stream("GET", f"/experiments/{name}/decisions"):
+            # So that the caller leaves at different points of the reading.
+            time.sleep(attempt / 1000)
+    assert len(server.http.get(f"/experiments/{name}/decisions").text.splitlines()) == 6000
+    assert before and before <= set(server.sql(connections))
