@@ -67,7 +67,7 @@ async def get_state(request: Request, name: NameInPath) -> StateView:
     return await engine_of(request).experiments.state(name)
 
 
-@router.get("/experiments/{name}/decisions/{decision_id:path}", responses=documented(404))
+@router.get("/experiments/{name}/decisions/{decision_id:id}", responses=documented(404))
 async def get_decision(
     request: Request, name: NameInPath, decision_id: Annotated[str, Path(examples=["order-1842"])]
 ) -> DecisionView:

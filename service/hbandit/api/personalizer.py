@@ -45,8 +45,8 @@ async def personalizer_rank(request: Request, name: NameInPath, body: Rank) -> R
         return _ranking(body, await engine_of(request).selector.select(select))
 
 
-@router.post(_BASE + "/v1.0/events/{event_id:path}/reward", status_code=204, include_in_schema=False)
-@router.post(_BASE + "/events/{event_id:path}/reward", status_code=204)
+@router.post(_BASE + "/v1.0/events/{event_id:id}/reward", status_code=204, include_in_schema=False)
+@router.post(_BASE + "/events/{event_id:id}/reward", status_code=204)
 async def personalizer_reward(
     request: Request, name: NameInPath, event_id: EventInPath, body: Reward
 ) -> Response:
@@ -63,8 +63,8 @@ async def personalizer_reward(
     return Response(status_code=204)
 
 
-@router.post(_BASE + "/v1.0/events/{event_id:path}/activate", status_code=204, include_in_schema=False)
-@router.post(_BASE + "/events/{event_id:path}/activate", status_code=204)
+@router.post(_BASE + "/v1.0/events/{event_id:id}/activate", status_code=204, include_in_schema=False)
+@router.post(_BASE + "/events/{event_id:id}/activate", status_code=204)
 async def personalizer_activate(request: Request, name: NameInPath, event_id: EventInPath) -> None:
     """Say that a deferred event was shown, so that it is learned."""
     with _in_their_words():

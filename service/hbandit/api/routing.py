@@ -7,6 +7,7 @@ import orjson
 from fastapi import Path, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from hbandit.contract import limits
 from hbandit.contract.faults import invalid
@@ -16,6 +17,15 @@ from hbandit.refusals import TooLarge
 M = TypeVar("M", bound=BaseModel)
 
 NameInPath = Annotated[str, Path(description="The experiment's name.", examples=["checkout-offer"])]
+
+
+class _IdConvertor(PathConvertor):
+    """An id may hold slashes, and line breaks too."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("id", _IdConvertor())
 
 
 def engine_of(request: Request) -> Engine:

@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, wraps
+from io import TextIOBase
 from time import monotonic
 from typing import (
     IO,
@@ -283,6 +284,8 @@ class Routes:
         timeout: float = _LOG_SECONDS,
     ) -> Steps[None]:
         """Stream the log into a binary file, one row for each choice."""
+        if not hasattr(target, "write") or isinstance(target, TextIOBase):
+            raise InvalidRequest('target: must be a file opened with "wb"')
         path, query = _path(experiment, "decisions"), {"format": format}
         yield Request("GET", path, query=query, download=target, repeatable=False, timeout=timeout)
 
@@ -357,8 +360,11 @@ def _arms_body(arms: Any) -> list[Any] | None:
         return None
     if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
         raise InvalidRequest("arms: must be a list of arms, a mapping of ids to features, or a (K, d) array")
+    if isinstance(arms, set | frozenset):
+        # A retry from another process must send them in the same order.
+        arms = sorted(arms, key=str)
     if getattr(arms, "ndim", 1) == 2:
-        arms = dict(enumerate(arms.__array__()))  # type: ignore[attr-defined]
+        arms = dict(enumerate(arms.__array__()))
     if isinstance(arms, Mapping):
         return [_arm_body(arm, features) for arm, features in arms.items()]
     return [_arm_body(arm.id, arm.features) if hasattr(arm, "features") else arm for arm in arms]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hbalgo import Arm
-from hbandit import Conflict, Decision, HbanditError, InvalidRequest, NotFound, Unauthorized
+from hbandit import Client, Conflict, Decision, HbanditError, InvalidRequest, NotFound, Unauthorized
 from tests.support.server import Server
 
 UNIFORM = {"name": "uniform"}
@@ -169,3 +169,18 @@ def test_keys(connect, guarded):
         with pytest.raises(Unauthorized) as raised:
             connect(guarded.url, key).get_experiment(name)
         assert raised.value.status == status
+
+
+@pytest.mark.parametrize("target", ["log.csv", io.StringIO()])
+def test_an_export_needs_a_binary_file(sqlite_server, target):
+    with Client(sqlite_server.url) as client, pytest.raises(InvalidRequest, match="wb"):
+        client.export_decisions(sqlite_server.create(), target)
+
+
+@pytest.mark.parametrize("decision_id", ["a/b", "a\nb", "a\n", "é ?#%"])
+def test_any_decision_id_can_be_read_back(sqlite_server, decision_id):
+    with Client(sqlite_server.url) as client:
+        name = sqlite_server.create()
+        client.select(name, {"c", "a", "d", "b"}, decision_id=decision_id)
+        stored = client.get_decision(name, decision_id)
+    assert (stored["decision_id"], stored["offered"]) == (decision_id, list("abcd"))
