@@ -1,5 +1,6 @@
 """From a database URL to SQLAlchemy engines. They are in autocommit: `Database` begins and commits."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,11 @@ def sqlite_engine(path: Path, connections: int, settings: ServiceSettings) -> As
         skip_autocommit_rollback=True,
         connect_args={"timeout": settings.database_timeout_seconds},
     )
+
+    @event.listens_for(engine.sync_engine, "do_connect")
+    def fail_without_a_thread(*_: Any) -> None:
+        # When aiosqlite cannot open the file, its thread outlives the event loop and prints a traceback.
+        sqlite3.connect(path).close()
 
     @event.listens_for(engine.sync_engine, "connect")
     def make_durable(connection: Any, _: Any) -> None:
