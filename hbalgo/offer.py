@@ -1,5 +1,6 @@
 """Arms, offers and observations: what a policy is asked about and what it learns from."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,12 @@ from hbalgo.errors import InvalidInput
 
 MAX_PAYOFF = 1e30
 MAX_FEATURE = 1e15
+MAX_EMBEDDING = 1024
+MAX_TAGS = 256
 
 Floats = NDArray[np.float64]
-NamedFeatures = Mapping[str, float | str | bool]
+# Each is a number, a string, a boolean, a list of numbers (an embedding) or a list of strings (tags).
+NamedFeatures = Mapping[str, Any]
 T = TypeVar("T")
 
 
@@ -128,18 +132,41 @@ class ArmSet:
 
 
 def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
-    """A private copy of named features, each a string, a boolean or a bounded number."""
-    for name, value in features.items():
-        if isinstance(value, str):
-            continue
-        if not isinstance(value, int | float | np.number | np.bool_) or not abs(value) <= MAX_FEATURE:
-            raise InvalidInput(
-                f"{owner}: feature {name!r} must be a string, a boolean, "
-                f"or a finite number at most {MAX_FEATURE:g} in size"
-            )
-    return {
-        name: value.item() if isinstance(value, np.generic) else value for name, value in features.items()
-    }
+    """A private copy of named features, with lists as tuples and numpy's scalars as Python's."""
+    checked = dict(features)
+    for name, value in checked.items():
+        # Nearly every value passes here, and an offer may have millions.
+        if type(value) is not str and not (type(value) is float and abs(value) <= MAX_FEATURE):
+            try:
+                checked[name] = _checked_feature(value)
+            except InvalidInput as error:
+                raise InvalidInput(f"{owner}: feature {name!r} {error}") from None
+    return checked
+
+
+def _checked_feature(value: Any) -> float | str | tuple[float, ...] | tuple[str, ...]:
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, str) or (isinstance(value, (int, float)) and abs(value) <= MAX_FEATURE):
+        return value
+    if not isinstance(value, (list, tuple)):
+        raise InvalidInput(
+            f"must be a string, a boolean, a finite number at most {MAX_FEATURE:g} in size, "
+            "or a list of numbers or of strings"
+        )
+    kinds = set(map(type, value))
+    are_tags = all(issubclass(kind, str) for kind in kinds)
+    limit, items = (MAX_TAGS, "strings") if are_tags else (MAX_EMBEDDING, "numbers")
+    if not are_tags and not all(issubclass(kind, (int, float, np.integer, np.floating)) for kind in kinds):
+        raise InvalidInput("is a list, so it must hold only numbers or only strings")
+    if len(value) > limit:
+        raise InvalidInput(f"has {len(value):,} {items}; a list takes at most {limit:,}")
+    if are_tags:
+        return tuple(value)
+    # The sum is quick, and is not a number if any term is not.
+    if not sum(map(abs, value)) <= MAX_FEATURE and not all(abs(each) <= MAX_FEATURE for each in value):
+        raise InvalidInput(f"must hold finite numbers at most {MAX_FEATURE:g} in size")
+    return tuple(map(float, value))
 
 
 class Offer:
@@ -159,7 +186,8 @@ class Observation:
     """A choice with its offer and final payoff.
 
     `offer` is the whole offer, whatever the slot. `probability` is the one the arm was drawn with, given
-    the slots before it, or None where a past log did not keep it.
+    the slots before it, or None where a past log did not keep it. `decided_at` is when the choice was made,
+    on any clock that all observations share; without it, they are taken to arrive in the order of choosing.
     """
 
     offer: Offer
@@ -167,6 +195,7 @@ class Observation:
     payoff: float
     probability: float | None = None
     slot: int = 0
+    decided_at: float | None = None
 
     def __post_init__(self) -> None:
         if self.arm not in self.offer.arms.index:
@@ -177,6 +206,8 @@ class Observation:
             raise InvalidInput("probability: must be above 0 and at most 1")
         if self.slot < 0:
             raise InvalidInput("slot: must be 0 or more")
+        if self.decided_at is not None and not math.isfinite(self.decided_at):
+            raise InvalidInput("decided_at: must be a finite number")
 
     @property
     def index(self) -> int:

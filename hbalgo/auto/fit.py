@@ -52,7 +52,8 @@ class Regression(NamedTuple):
         prior[1 : 1 + dimension, 1 : 1 + dimension] -= priors.common_share(dimension)
         scaling = np.outer(units, units)
         data = gram * scaling
-        inverse = np.linalg.inv(data + prior)
+        # A nearly constant column is huge in these units, and rounding would swallow its prior.
+        inverse = np.linalg.inv(data + prior + np.diag(1e-11 * data.diagonal()))
         return cls(inverse * scaling, np.clip(np.einsum("ij,ij->i", inverse, data), 0, 1))
 
 

@@ -56,8 +56,12 @@ def named_terms(side: str, features: NamedFeatures) -> list[Term]:
         field = key_of(f"{side}:{name}")
         if isinstance(value, str | bool):
             terms.append(Term(key_of(f"{side}:{name}\0{value}"), field, 1.0))
-        elif value:
-            terms.append(Term(field, field, float(value)))
+        elif isinstance(value, int | float):
+            terms += [Term(field, field, float(value))] if value else []
+        elif len(value) and isinstance(value[0], str):
+            terms += [Term(key_of(f"{side}:{name}\0{tag}"), field, 1.0) for tag in set(value)]
+        else:
+            terms += named_terms(side, {f"{name}\0\0{place}": each for place, each in enumerate(value)})
     return sorted(terms)
 
 

@@ -21,7 +21,7 @@ from hbalgo import (
     create_policy,
 )
 from hbalgo.facts import Facts
-from hbalgo.offer import MAX_FEATURE, MAX_PAYOFF
+from hbalgo.offer import MAX_EMBEDDING, MAX_FEATURE, MAX_PAYOFF, MAX_TAGS
 from hbalgo.policy import MAX_DIMENSION
 
 IDS = ["a", "b", "c", "d", "e"]
@@ -293,6 +293,58 @@ def test_extreme_parameters_and_observations_stay_finite(variant):
         probabilities(policy, Offer(rng.choice(features, (4, 3))))
         assert_readable(policy)
         assert all(np.isfinite(a).all() for a in policy.snapshot().arrays.values() if a.dtype.kind == "f")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nearly_constant_and_nearly_collinear_features_stay_finite(variant, seed):
+    rng, policy = np.random.default_rng(seed), variant.create(Problem(dimension=3))
+    level, wobble = [1.0, -1.0, 1e9][seed % 3], 10.0 ** -rng.integers(6, 16)
+
+    def alike(*shape):
+        shared = rng.normal(size=(*shape[:-1], 1)) if seed >= 3 else 1
+        return level * shared * (1 + wobble * rng.integers(2, size=shape))
+
+    for step in range(60):
+        offer = Offer(alike(2, 3), dict(zip("xyz", alike(3), strict=True)))
+        learn(policy, Observation(offer, "0" if step < 5 else rng.choice(["0", "1"]), step % 2, 0.5))
+        probabilities(policy, offer)
+    assert_readable(policy)
+
+
+def test_a_context_that_barely_moves_stays_finite(variant):
+    policy = variant.create()
+    for x, payoff in ((1.0, 0), (1.00000001, 1)):
+        offer = Offer(["a", "b"], {"x": x})
+        learn(policy, Observation(offer, "a", payoff, 0.5))
+        probabilities(policy, offer)
+
+
+def test_lists_whose_length_and_kind_change_are_taken_or_refused_up_front(variant):
+    rng, policy = np.random.default_rng(0), variant.create()
+    values = [[], [0.0], [1.5, -2], [MAX_FEATURE] * 3, ["x"], ["x", "y", "x"], "x", 2.5, True]
+    values += [rng.normal(size=MAX_EMBEDDING), list(map(str, range(MAX_TAGS)))]
+
+    def features():
+        return {name: values[rng.integers(len(values))] for name in "fg"}
+
+    for step in range(40):
+        offer = Offer([Arm(arm, features() if step % 2 else None) for arm in IDS], features())
+        try:
+            policy.check_offer(offer)
+        except InvalidInput:
+            assert step % 2 and not policy.uses_context
+            continue
+        probabilities(policy, offer)
+        learn(policy, Observation(offer, rng.choice(IDS), rng.random(), 0.2))
+    assert_readable(policy)
+
+
+def test_times_that_never_decrease_change_nothing(variant, offer_of):
+    timed, untimed = variant.create(problem_of(offer_of)), variant.create(problem_of(offer_of))
+    for number, observation in enumerate(play(untimed, changing_offers(offer_of, 150))):
+        learn(timed, replace(observation, decided_at=1.7e9 + (number // 3) ** 2))
+    assert timed.describe() == untimed.describe()
+    assert probabilities(timed, offer_of(IDS)).tolist() == probabilities(untimed, offer_of(IDS)).tolist()
 
 
 def test_the_largest_dimension(variant):
