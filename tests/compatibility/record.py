@@ -26,7 +26,7 @@ from tests.support.server import Server, eventually
 
 # Frequent snapshots keep the files small.
 SERVE = (
-    "from hbandit.cli import main; from hbandit.engine.live import LiveModel, LiveSummary; "
+    "from hbandit.cli import main; from hbandit.engine.learning.live import LiveModel, LiveSummary; "
     "LiveModel.snapshot_interval = LiveSummary.snapshot_interval = 20; main()"
 )
 ARMS = [{"id": "a", "features": [1, 0.2]}, {"id": "b", "features": [0.3, 1]}, {"id": "é", "features": [1, 1]}]

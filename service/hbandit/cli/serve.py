@@ -26,8 +26,8 @@ def serve(
     """Bring the schema of HBANDIT_DATABASE_URL up to date, and serve it. Default: a SQLite file here."""
     import uvicorn
 
-    from hbandit.api.guard import is_loopback
     from hbandit.logs import log_config
+    from hbandit.web.guard import is_loopback
 
     settings = _read_settings()
     if not (settings.has_keys or settings.allow_no_keys or is_loopback(host)):
@@ -42,7 +42,7 @@ def serve(
         if shared_metrics:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared_metrics
         uvicorn.run(
-            "hbandit.api.app:create_app",
+            "hbandit.web.app:create_app",
             factory=True,
             host=host,
             port=port,

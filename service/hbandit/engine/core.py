@@ -4,16 +4,19 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
-from hbandit.engine.arm_sets import ArmSetCache
-from hbandit.engine.decision_writer import DecisionWriter
-from hbandit.engine.experiments import Experiments
-from hbandit.engine.feedback import FeedbackDesk
-from hbandit.engine.importer import Importer
-from hbandit.engine.live import Models
-from hbandit.engine.readiness import Readiness
-from hbandit.engine.select import Selector
-from hbandit.engine.tasks import Tasks
-from hbandit.engine.upkeep import WindowCloser, prune_old, purge_deleted, repeat
+from hbandit.engine.deciding.arm_sets import ArmSetCache
+from hbandit.engine.deciding.decision_writer import DecisionWriter
+from hbandit.engine.deciding.select import Selector
+from hbandit.engine.experiments.registry import Experiments
+from hbandit.engine.learning.live import Models
+from hbandit.engine.reports.evaluation import Evaluations
+from hbandit.engine.reports.results import Results
+from hbandit.engine.runtime.readiness import Readiness
+from hbandit.engine.runtime.tasks import Tasks, repeat
+from hbandit.engine.settling.feedback import FeedbackDesk
+from hbandit.engine.settling.windows import WindowCloser
+from hbandit.engine.transfer.importer import Importer
+from hbandit.engine.upkeep import prune_old, purge_deleted
 from hbandit.settings import ServiceSettings
 from hbandit.store import schema
 from hbandit.store.database import Database
@@ -28,12 +31,14 @@ class Engine:
         self.tasks = Tasks()
         self.readiness = Readiness(database, self.tasks)
         arm_sets = ArmSetCache()
-        self.models = Models(database, self.tasks, arm_sets, settings.live_models)
+        self.models = Models(database, self.tasks, arm_sets.get, settings.live_models)
         self.experiments = Experiments(database, self.models)
         writer = DecisionWriter(database, self.tasks, settings.queue_depth)
         self.selector = Selector(database, self.models, arm_sets, writer)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
         self.importer = Importer(database, self.models, self.tasks)
+        self.results = Results(self.experiments, self.models)
+        self.evaluations = Evaluations(database, self.experiments)
 
     async def __aenter__(self) -> Self:
         self.tasks.start(repeat(0.5, WindowCloser(self.database, self.feedback, self.tasks).run_once))

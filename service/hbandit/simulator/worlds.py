@@ -9,7 +9,7 @@ from hbalgo import InvalidInput
 from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF, Floats
 from hbalgo.scenarios import SCENARIOS, Scenario, create_scenario, from_table
-from hbandit.tabular import DecimalMark, read_numbers, shown
+from hbandit.files.tabular import DecimalMark, read_numbers, shown
 
 _RESAMPLED_ROUNDS = 10_000
 _MOST_ARMS = 1000

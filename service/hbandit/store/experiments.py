@@ -2,9 +2,9 @@
 
 import secrets
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Row, bindparam, cast, delete, func, insert, select, update
+from sqlalchemy import BigInteger, Executable, bindparam, cast, delete, func, insert, select, update
 
 from hbandit.store.database import Transaction
 from hbandit.store.tables import decision_counts, experiments, log_heads
@@ -27,6 +27,22 @@ class Head:
         return self.position if self.frozen_position is None else self.frozen_position
 
 
+class ExperimentRow(NamedTuple):
+    """A living experiment's columns, its count of decisions and the end of its log."""
+
+    id: int
+    name: str
+    stamp: int
+    created_at: float
+    definition: str
+    policy_revision: int
+    arms: str | None
+    window_seconds: float
+    decisions: int
+    head: Head
+
+
+_OWN = [experiments.c[name] for name in ExperimentRow._fields[:-2]]
 _HEAD = [log_heads.c[field.name] for field in fields(Head)]
 _ONE_HEAD = log_heads.c.experiment_id == bindparam("experiment")
 _DECISIONS = (
@@ -35,7 +51,7 @@ _DECISIONS = (
     .scalar_subquery()
 )
 _WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
-_WHOLE = select(experiments, *_HEAD, _DECISIONS.label("decisions")).select_from(_WITH_HEAD)
+_WHOLE = select(*_OWN, _DECISIONS, *_HEAD).select_from(_WITH_HEAD)
 _LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
 _MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
 _PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(_WITH_HEAD).where(_ONE_HEAD)
@@ -58,18 +74,22 @@ async def create(transaction: Transaction, **values: Any) -> bool:
     return True
 
 
-async def by_name(transaction: Transaction, name: str) -> Row[Any] | None:
-    """The experiment's columns, its `Head`'s, and `decisions`."""
-    return (await transaction.execute(_WHOLE.where(experiments.c.name == name))).first()
+async def _rows(transaction: Transaction, statement: Executable) -> list[ExperimentRow]:
+    found = await transaction.execute(statement)
+    return [ExperimentRow._make((*row[: -len(_HEAD)], Head(*row[-len(_HEAD) :]))) for row in found]
 
 
-async def by_id(transaction: Transaction, experiment_id: int) -> Row[Any] | None:
-    return (await transaction.execute(_WHOLE.where(experiments.c.id == experiment_id))).first()
+async def by_name(transaction: Transaction, name: str) -> ExperimentRow | None:
+    return next(iter(await _rows(transaction, _WHOLE.where(experiments.c.name == name))), None)
 
 
-async def page(transaction: Transaction, after: str, limit: int) -> list[Row[Any]]:
+async def by_id(transaction: Transaction, experiment_id: int) -> ExperimentRow | None:
+    return next(iter(await _rows(transaction, _WHOLE.where(experiments.c.id == experiment_id))), None)
+
+
+async def page(transaction: Transaction, after: str, limit: int) -> list[ExperimentRow]:
     statement = _WHOLE.where(experiments.c.name > after).order_by(experiments.c.name).limit(limit)
-    return list(await transaction.execute(statement))
+    return await _rows(transaction, statement)
 
 
 async def progress(transaction: Transaction, experiment_id: int) -> tuple[int, Head] | None:

@@ -1,4 +1,4 @@
-"""Paging through an experiment's observations and decisions by key."""
+"""Paging through an experiment's decisions by key."""
 
 from typing import NamedTuple
 
@@ -6,19 +6,8 @@ import orjson
 from sqlalchemy import bindparam, func, select
 
 from hbandit.store.database import Transaction
-from hbandit.store.observations import ObservationRow
 from hbandit.store.tables import decisions, observations
 
-_OBSERVATIONS = (
-    select(*(observations.c[name] for name in ObservationRow._fields))
-    .where(
-        observations.c.experiment_id == bindparam("experiment"),
-        observations.c.position > bindparam("after"),
-        observations.c.position <= bindparam("until"),
-    )
-    .order_by(observations.c.position)
-    .limit(bindparam("most"))
-)
 _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
 _LAST = (
     select(decisions.c.decision_id).where(_OF_EXPERIMENT).order_by(decisions.c.decision_id.desc()).limit(1)
@@ -50,14 +39,6 @@ class Unobserved(NamedTuple):
 
     ids: list[str]
     last_id: str | None
-
-
-async def observations_after(
-    transaction: Transaction, experiment_id: int, after: int, until: int, most: int
-) -> list[ObservationRow]:
-    """The next rows that retention has left, up to the position `until`."""
-    parameters = {"experiment": experiment_id, "after": after, "until": until, "most": most}
-    return list(map(ObservationRow._make, (await transaction.execute(_OBSERVATIONS, parameters)).all()))
 
 
 async def last_decision_id(transaction: Transaction, experiment_id: int) -> str:

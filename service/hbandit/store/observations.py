@@ -50,9 +50,11 @@ class ObservationRow(NamedTuple):
 _WHOLE = select(*(observations.c[name] for name in ObservationRow._fields)).where(
     observations.c.experiment_id == bindparam("experiment")
 )
-_RANGE = _WHOLE.where(
-    observations.c.position > bindparam("after"), observations.c.position <= bindparam("until")
-).order_by(observations.c.position)
+_RANGE = (
+    _WHOLE.where(observations.c.position > bindparam("after"), observations.c.position <= bindparam("until"))
+    .order_by(observations.c.position)
+    .limit(bindparam("most"))
+)
 
 
 @cache
@@ -76,10 +78,12 @@ async def append(
 
 
 async def between(
-    transaction: Transaction, experiment_id: int, after: int, until: int
+    transaction: Transaction, experiment_id: int, after: int, until: int, most: int
 ) -> list[ObservationRow]:
-    """The rows with `after` < position ≤ `until` that retention has left, in order."""
-    rows = await transaction.execute(_RANGE, {"experiment": experiment_id, "after": after, "until": until})
+    """The first rows with `after` < position ≤ `until` that retention has left, in order."""
+    rows = await transaction.execute(
+        _RANGE, {"experiment": experiment_id, "after": after, "until": until, "most": most}
+    )
     return list(map(ObservationRow._make, rows.all()))
 
 

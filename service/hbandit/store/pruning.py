@@ -73,7 +73,7 @@ async def prune_observations(transaction: Transaction, experiment_id: int, befor
     first = await log.first_position(transaction, experiment_id)
     if first is None or None in positions:
         return 0
-    rows = await log.between(transaction, experiment_id, first - 1, min(*positions, first - 1 + CHUNK))
+    rows = await log.between(transaction, experiment_id, first - 1, min(positions), CHUNK)
     ids = {row.decision_id for row in rows if row.decision_id is not None}
     remaining = await by_ids(transaction, experiment_id, ids)
     old = list(takewhile(lambda row: row.settled_at < before and row.decision_id not in remaining, rows))

@@ -1,5 +1,0 @@
-"""The dashboard: pages rendered on the server, which need nothing from anywhere else."""
-
-from hbandit.dashboard.routes import router
-
-__all__ = ["router"]

@@ -1,0 +1,179 @@
+"""Select: draw from the live model, take no experiment lock, and answer after the commit."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from time import monotonic
+
+import numpy as np
+import orjson
+
+from hbalgo import InvalidInput, Offer, decision_rng
+from hbalgo.policy import choose_and_explain
+from hbandit.contract.decisions import Select, Selection
+from hbandit.engine.deciding.arm_sets import ArmSetCache
+from hbandit.engine.deciding.decision_writer import DecisionWriter, Draft, Outdated, replay, selection
+from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, canonical
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.ids import new_id
+from hbandit.refusals import DatabaseUnavailable, Invalid, Refusal
+from hbandit.store import decisions
+from hbandit.store.database import Database
+
+# A request, its fingerprint, and its arms or why it has none.
+_Prepared = tuple[Select, int, PreparedArms | Invalid]
+
+
+class Selector:
+    def __init__(
+        self, database: Database, models: Models, arm_sets: ArmSetCache, writer: DecisionWriter
+    ) -> None:
+        self._database = database
+        self._models = models
+        self._arm_sets = arm_sets
+        self._writer = writer
+        # Seeded by the operating system, so that replicas never repeat each other's draws.
+        self._unseeded = np.random.default_rng()
+
+    async def select(self, request: Select) -> Selection:
+        (result,) = await self.select_many([request])
+        if isinstance(result, Refusal):
+            raise result
+        return result
+
+    async def select_many(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
+        """One result for each request, in order."""
+        results: dict[int, Selection | Refusal] = {}
+        outage: DatabaseUnavailable | None = None
+        while len(results) < len(requests):
+            by_name: defaultdict[str, list[int]] = defaultdict(list)
+            for place, request in enumerate(requests):
+                if place not in results:
+                    by_name[request.experiment].append(place)
+            drafts: dict[int, Draft] = {}
+            for name, places in by_name.items():
+                try:
+                    # Otherwise each experiment in turn would wait out the same timeout.
+                    if outage is not None:
+                        raise outage
+                    drawn = await self._models.using(
+                        name, partial(self._draw, [requests[at] for at in places])
+                    )
+                except Refusal as refusal:
+                    drawn = [refusal] * len(places)
+                    outage = refusal if isinstance(refusal, DatabaseUnavailable) else None
+                for place, each in zip(places, drawn, strict=True):
+                    if isinstance(each, Draft):
+                        drafts[place] = each
+                    else:
+                        results[place] = each
+            written = await self._writer.submit(list(drafts.values())) if drafts else ()
+            for place, result in zip(drafts, written, strict=True):
+                if isinstance(result, Outdated):
+                    self._models.expire(requests[place].experiment)
+                else:
+                    results[place] = result
+        return [results[place] for place in range(len(requests))]
+
+    async def _draw(self, requests: list[Select], model: LiveModel) -> list[Draft | Selection | Refusal]:
+        began = monotonic()
+        await model.freshen()
+        experiment = model.experiment
+        prepared = [await self._prepare(experiment, request) for request in requests]
+        heavy = any(
+            isinstance(arms, PreparedArms) and arms.json_bytes * request.count > HEAVY_BYTES
+            for request, _, arms in prepared
+        )
+
+        def draw(each: _Prepared) -> Draft | Selection | Refusal:
+            request, fingerprint, arms = each
+            try:
+                return (
+                    arms
+                    if isinstance(arms, Invalid)
+                    else _draft(model, experiment, request, fingerprint, arms, self._unseeded)
+                )
+            except InvalidInput as error:
+                return Invalid(str(error))
+
+        drawn = await model.pacer.map(draw, prepared, heavy=heavy)
+        if any(isinstance(each, Invalid) for each in drawn):
+            # Before blaming the request, rule out a change of the experiment's arms.
+            await model.catch_up(began)
+            if model.experiment is not experiment:
+                return await self._draw(requests, model)
+            await self._replay_refused(experiment, prepared, drawn)
+        return drawn
+
+    async def _prepare(self, experiment: Experiment, request: Select) -> _Prepared:
+        sent = request.arms
+        digest = b"" if sent is None else self._arm_sets.digest(sent)
+        fingerprint = _fingerprint(digest, request)
+        arms = (experiment.arms or ()) if sent is None else experiment.with_features(sent)
+        if not arms:
+            return request, fingerprint, Invalid("arms: is required, since the experiment has none")
+        if arms is not sent:
+            digest = experiment.arms_digest if sent is None else self._arm_sets.digest(arms)
+        try:
+            return request, fingerprint, self._arm_sets.get(digest) or await self._arm_sets.prepare(arms)
+        except InvalidInput as error:
+            return request, fingerprint, Invalid(str(error))
+
+    async def _replay_refused(
+        self, experiment: Experiment, prepared: list[_Prepared], drawn: list[Draft | Selection | Refusal]
+    ) -> None:
+        """A retry gets its stored choices even if the experiment's arms no longer allow the request."""
+        refused = {
+            place: request.decision_id
+            for place, (request, _, _) in enumerate(prepared)
+            if request.decision_id is not None and isinstance(drawn[place], Invalid)
+        }
+        if not refused:
+            return
+        async with self._database.read() as transaction:
+            stored = await decisions.by_ids(transaction, experiment.id, set(refused.values()))
+        for place, decision_id in refused.items():
+            request, fingerprint, _ = prepared[place]
+            if decision_id in stored and stored[decision_id].fingerprint == fingerprint:
+                drawn[place] = replay(stored[decision_id], fingerprint, request.explain)
+
+
+def _fingerprint(sent_arms_digest: bytes, request: Select) -> int:
+    """Tells a retry from another request under the same decision id. Part of the stored format."""
+    packed = b"%b%d%b" % (
+        sent_arms_digest,
+        request.count,
+        canonical(request.context) if request.context else b"",
+    )
+    return int.from_bytes(hashlib.blake2b(packed, digest_size=8).digest(), signed=True)
+
+
+def _draft(
+    model: LiveModel,
+    experiment: Experiment,
+    request: Select,
+    fingerprint: int,
+    arms: PreparedArms,
+    unseeded: np.random.Generator,
+) -> Draft:
+    decision_id = request.decision_id or new_id()
+    rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
+    choices, first = choose_and_explain(model.learner, Offer(arms.arms, request.context), request.count, rng)
+    pairs = [(choice.arm, choice.probability) for choice in choices]
+    explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
+    row = {
+        "experiment_id": experiment.id,
+        "decision_id": decision_id,
+        "fingerprint": fingerprint,
+        "active": not request.defer,
+        "arm_set": arms.digest,
+        "choices": orjson.dumps(pairs).decode(),
+        "context": canonical(request.context).decode() if request.context else None,
+        "probabilities": explained and orjson.dumps(explained).decode(),
+        "window_seconds": experiment.feedback.window_seconds,
+    }
+    return Draft(
+        (experiment.id, decision_id), experiment.stamp, row, arms, selection(decision_id, pairs, explained)
+    )

@@ -1,0 +1,51 @@
+"""Arms as the wire, the store and a policy each need them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import orjson
+
+from hbalgo import Arm
+from hbalgo.offer import ArmSet
+from hbandit.contract.fields import WireArm
+from hbandit.store import arm_sets
+
+# JSON longer than this takes milliseconds to prepare or to choose from.
+HEAVY_BYTES = 100_000
+
+
+def canonical(value: object) -> bytes:
+    """JSON that does not depend on the order in which fields were sent."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def digest_of(arms_json: bytes) -> bytes:
+    return hashlib.sha256(arms_json).digest()[:16]
+
+
+def to_arm_set(arms: Sequence[WireArm]) -> ArmSet:
+    return ArmSet(Arm(arm) if isinstance(arm, str) else Arm(arm["id"], arm.get("features")) for arm in arms)
+
+
+def from_stored(stored: bytes) -> list[WireArm]:
+    arms: list[WireArm] = orjson.loads(arm_sets.unpack(stored))
+    return arms
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedArms:
+    digest: bytes
+    stored: bytes
+    json_bytes: int
+    arms: ArmSet
+
+    @classmethod
+    def of(cls, arms: Sequence[WireArm], arms_json: bytes) -> Self:
+        """Raises `InvalidInput` for arms that make no set."""
+        return cls(digest_of(arms_json), arm_sets.pack(arms_json), len(arms_json), to_arm_set(arms))
+
+    def memory(self) -> int:
+        """A rough size, with room for what policies derive from the arms."""
+        return 2000 + 6 * self.json_bytes + 300 * len(self.arms)

@@ -1,0 +1,77 @@
+"""An experiment as a replica caches it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from hbalgo import POLICIES, Policy, Problem, create_policy
+from hbandit.contract.experiments import FeedbackRules
+from hbandit.contract.fields import ArmObject, WireArm
+from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
+from hbandit.refusals import Unavailable
+from hbandit.store.experiments import ExperimentRow
+
+
+def problem_of(definition: Mapping[str, Any]) -> Problem:
+    arms = definition["arms"] and to_arm_set(definition["arms"])
+    return Problem(definition["goal"], definition["dimension"], arms)
+
+
+def policy_of(body: Mapping[str, Any], problem: Problem) -> Policy[Any]:
+    """A policy that has learned nothing, from its `name` and parameters."""
+    parameters = dict(body)
+    return create_policy(parameters.pop("name"), problem, **parameters)
+
+
+class Experiment:
+    """One state of an experiment's row. A change gives it a new `stamp`, and replicas a new object."""
+
+    def __init__(self, row: ExperimentRow) -> None:
+        self.id = row.id
+        self.name = row.name
+        self.stamp = row.stamp
+        self.created_at = row.created_at
+        self.policy_revision = row.policy_revision
+        self.definition: dict[str, Any] = orjson.loads(row.definition)
+        self.seed: int | None = self.definition["seed"]
+        self.arms: list[WireArm] | None = orjson.loads(row.arms) if row.arms else None
+        self.feedback = FeedbackRules(**{**self.definition["feedback"], "window_seconds": row.window_seconds})
+        # Learning purchases early and zeros late would favour whichever arm was played last.
+        self.learns_at_once = self.feedback.aggregate == "first" and self.feedback.default_payoff is None
+
+    @cached_property
+    def problem(self) -> Problem:
+        """As at creation: changing `arms` later does not change what was learned."""
+        return problem_of(self.definition)
+
+    def new_policy(self) -> Policy[Any]:
+        name = self.definition["policy"]["name"]
+        if name not in POLICIES or self.policy_revision > POLICIES[name].revision:
+            raise Unavailable(
+                "upgrade_needed",
+                f"this experiment needs revision {self.policy_revision} of {name}; upgrade this replica",
+            )
+        return policy_of(self.definition["policy"], self.problem)
+
+    @cached_property
+    def arms_digest(self) -> bytes:
+        return digest_of(canonical(self.arms))
+
+    def with_features(self, arms: Sequence[WireArm]) -> Sequence[WireArm]:
+        """Gives each bare id the features that the experiment's arms have for it."""
+        if not (known := self._featured_arms):
+            return arms
+        featured = [
+            known.get(arm, arm)
+            if isinstance(arm, str)
+            else (known.get(arm["id"], arm) if arm.get("features") is None else arm)
+            for arm in arms
+        ]
+        # The same list, where nothing was added, spares select a second digest.
+        return arms if featured == arms else featured
+
+    @cached_property
+    def _featured_arms(self) -> Mapping[str, ArmObject]:
+        return {arm["id"]: arm for arm in self.arms or () if not isinstance(arm, str) and arm.get("features")}

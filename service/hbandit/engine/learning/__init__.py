@@ -1,0 +1,1 @@
+"""The log's followers: live models, summaries and their snapshots."""

@@ -1,0 +1,1 @@
+"""What is read off the log: results, state, evaluation and history."""

@@ -1,0 +1,83 @@
+"""Off-policy evaluation: one pass over the log, a page at a time, off the event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from hbalgo import InvalidInput
+from hbalgo.policy import LearningWarning
+from hbalgo.statistics import Evaluator, UnusableLog
+from hbandit.contract.results import Evaluate, EvaluationView
+from hbandit.engine.experiments.experiment import Experiment, policy_of
+from hbandit.engine.experiments.registry import Experiments
+from hbandit.engine.learning.log import Gone, Page, pages
+from hbandit.engine.runtime.pacer import Pacer
+from hbandit.refusals import Invalid, Unavailable, unknown_experiment
+from hbandit.store.database import Database
+from hbandit.store.observations import ObservationRow
+
+_MOST_AT_ONCE = 16
+
+
+class Evaluations:
+    """They take turns in a thread, so that many slow other requests no more than one does."""
+
+    def __init__(self, database: Database, experiments: Experiments) -> None:
+        self._database = database
+        self._experiments = experiments
+        self._pacer = Pacer()
+        self._running = 0
+
+    async def run(
+        self, name: str, request: Evaluate, abandoned: Callable[[], Awaitable[bool]]
+    ) -> EvaluationView:
+        """`abandoned` is asked between pages whether the caller has left."""
+        if self._running >= _MOST_AT_ONCE:
+            raise Unavailable("busy", f"{_MOST_AT_ONCE} evaluations are running here; retry shortly")
+        self._running += 1
+        try:
+            return await self._evaluate(name, request, abandoned)
+        except UnusableLog as error:
+            raise Invalid(str(error), error.code) from error
+        except Gone:
+            raise unknown_experiment(name) from None
+        finally:
+            self._running -= 1
+
+    async def _evaluate(
+        self, name: str, request: Evaluate, abandoned: Callable[[], Awaitable[bool]]
+    ) -> EvaluationView:
+        row = await self._experiments.row(name)
+        evaluator = await asyncio.to_thread(_evaluator, Experiment(row), request)
+        pruned = wanted = min(request.last or row.head.position, row.head.position)
+        async for page in pages(self._database, row.id, row.head.position - wanted, row.head.position):
+            if await abandoned():
+                raise Unavailable("abandoned", "the connection closed before the evaluation ended")
+            await _score(evaluator, page, self._pacer)
+            pruned -= len(page.rows)
+        result = await self._pacer.in_thread(evaluator.result)
+        if pruned:
+            warning = LearningWarning(
+                "pruned_log", f"Retention has removed the oldest {pruned:,} observations."
+            )
+            result = replace(result, warnings=[*result.warnings, warning])
+        return EvaluationView.model_validate(result)
+
+
+def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
+    if request.policy is not None:
+        return Evaluator(policy_of(request.policy.model_dump(), experiment.problem))
+    assert request.arm is not None
+    return Evaluator(request.arm)
+
+
+async def _score(evaluator: Evaluator, page: Page, pacer: Pacer) -> None:
+    def score(row: ObservationRow) -> None:
+        try:
+            evaluator.add(page.observation(row))
+        except UnusableLog:
+            raise
+        except InvalidInput as error:
+            raise Invalid(f"policy: cannot take observation {row.position} of the log: {error}") from error
+
+    await pacer.map(score, page.rows, heavy=True)

@@ -1,0 +1,1 @@
+"""Group commit, pacing, background tasks and readiness."""

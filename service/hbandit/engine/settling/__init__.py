@@ -1,0 +1,1 @@
+"""Feedback and windows: what appends to the log."""

@@ -1,0 +1,137 @@
+"""Feedback, activation and the closing of windows: lock, read, commit, and only then learn."""
+
+import asyncio
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from time import monotonic
+from weakref import WeakValueDictionary
+
+from cachetools import TTLCache
+
+from hbandit import metrics
+from hbandit.contract.decisions import Activate, Feedback, Outcome
+from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.log import Gone
+from hbandit.engine.runtime.group_commit import GroupCommit
+from hbandit.engine.runtime.tasks import Tasks
+from hbandit.engine.settling.ledger import Ledger
+from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
+from hbandit.store import decisions, experiments
+from hbandit.store.database import Database
+
+Report = Feedback | Activate
+
+_CLOSED_AT_ONCE = 500
+# A batch that spans many experiments must leave connections for everyone else.
+_EXPERIMENTS_AT_ONCE = 4
+
+
+class FeedbackDesk:
+    def __init__(self, database: Database, models: Models, tasks: Tasks, depth: int) -> None:
+        self._database = database
+        self._models = models
+        self._tasks = tasks
+        self._depth = depth
+        # By experiment. A group lives for as long as a request waits on it.
+        self._groups: WeakValueDictionary[str, GroupCommit[Report, Outcome]] = WeakValueDictionary()
+        self._refused_at: TTLCache[str, float] = TTLCache(100_000, ttl=decisions.GRACE_SECONDS)
+
+    async def report(self, request: Report) -> Outcome:
+        (result,) = await self._submit(request.experiment, [request])
+        if isinstance(result, Refusal):
+            raise result
+        return result
+
+    async def report_many(self, requests: Sequence[Report]) -> list[Outcome | Refusal]:
+        """One result for each request, in order."""
+        by_name: defaultdict[str, list[Report]] = defaultdict(list)
+        for request in requests:
+            by_name[request.experiment].append(request)
+        turns = asyncio.Semaphore(_EXPERIMENTS_AT_ONCE)
+        outage: list[Refusal] = []
+
+        async def submit(name: str) -> Sequence[Outcome | Refusal]:
+            async with turns:
+                # Otherwise each experiment in turn would wait out the same timeout.
+                results = outage[:1] * len(by_name[name]) or await self._submit(name, by_name[name])
+            if isinstance(results[0], DatabaseUnavailable):
+                outage.append(results[0])
+            return results
+
+        results = dict(zip(by_name, map(iter, await asyncio.gather(*map(submit, by_name))), strict=True))
+        return [next(results[request.experiment]) for request in requests]
+
+    async def close_windows(self, name: str) -> bool:
+        """Close some of an experiment's windows that have ended. True if there may be more."""
+        try:
+            return await self._models.using(name, self._close_some) == _CLOSED_AT_ONCE
+        except Unavailable:
+            # Whatever held the lock has also refused feedback, if only on other replicas.
+            self._refused_at[name] = monotonic()
+            raise
+
+    async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Outcome | Refusal]:
+        group = self._groups.get(name)
+        if group is None:
+            commit = partial(self._commit, name)
+            group = self._groups[name] = GroupCommit("feedback", commit, self._tasks, self._depth)
+        results = await group.submit(requests)
+        if isinstance(results[0], Unavailable):
+            self._refused_at[name] = monotonic()
+        return results
+
+    def _calm_seconds(self, name: str) -> float:
+        """How long feedback has got through. Windows wait for this, or a retry would meet the default."""
+        return min(self._database.healthy_seconds, monotonic() - self._refused_at.get(name, -math.inf))
+
+    async def _commit(self, name: str, requests: list[Report]) -> Sequence[Outcome | Refusal]:
+        try:
+            return await self._models.using(name, partial(self._settle, requests))
+        except NotFound as refusal:
+            return [refusal] * len(requests)
+
+    async def _settle(self, requests: list[Report], model: LiveModel) -> list[Outcome | Refusal]:
+        experiment = model.experiment
+        async with self._database.write() as transaction:
+            if (head := await experiments.lock(transaction, experiment.id)) is None:
+                raise Gone
+            ids = {request.decision_id for request in requests}
+            decided = await decisions.by_ids(
+                transaction, experiment.id, ids, self._calm_seconds(experiment.name)
+            )
+            ledger = await Ledger.read(transaction, experiment, decided)
+            results = [_enter(ledger, request) for request in requests]
+            appended = await ledger.store(transaction, head)
+        pairs = zip(requests, results, strict=True)
+        outcomes = Counter(result for request, result in pairs if isinstance(request, Feedback))
+        for outcome, count in outcomes.items():
+            if isinstance(outcome, str):
+                metrics.FEEDBACK.labels(outcome).inc(count)
+        await self._models.committed(model, head, appended)
+        return results
+
+    async def _close_some(self, model: LiveModel) -> int:
+        experiment = model.experiment
+        async with self._database.write() as transaction:
+            if (head := await experiments.lock(transaction, experiment.id)) is None:
+                raise Gone
+            calm_seconds = self._calm_seconds(experiment.name)
+            due = await decisions.due(transaction, experiment.id, calm_seconds, _CLOSED_AT_ONCE)
+            ledger = await Ledger.read(transaction, experiment, {each.decision_id: each for each in due})
+            for decision in due:
+                ledger.close(decision)
+            appended = await ledger.store(transaction, head)
+        metrics.WINDOWS_CLOSED.inc(len(due))
+        await self._models.committed(model, head, appended)
+        return len(due)
+
+
+def _enter(ledger: Ledger, request: Report) -> Outcome | Refusal:
+    try:
+        return (
+            ledger.record(request) if isinstance(request, Feedback) else ledger.activate(request.decision_id)
+        )
+    except Refusal as refusal:
+        return refusal

@@ -1,0 +1,1 @@
+"""Users' tables and logs, in and out. Everything here streams and blocks."""
