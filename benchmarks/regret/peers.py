@@ -5,6 +5,7 @@ arms again, checking input, or starting a job pool for one row. `timing` does no
 """
 
 from bisect import bisect
+from collections import deque
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Protocol
@@ -42,7 +43,7 @@ class VowpalWabbit:
         self._arms: ArmSet | None = None
         self._lines: list[str] = []
         self._examples: list[Any] = []
-        self._probability = 1.0
+        self._probabilities: deque[float] = deque()
 
     def select(self, arms: ArmSet) -> int:
         if arms is not self._arms:
@@ -53,11 +54,11 @@ class VowpalWabbit:
         probabilities = self._workspace.predict(self._examples)
         cumulative = list(accumulate(probabilities))
         index = bisect(cumulative, self._rng.random() * cumulative[-1])
-        self._probability = probabilities[index]
+        self._probabilities.append(probabilities[index])
         return index
 
     def update(self, arms: ArmSet, index: int, reward: float) -> None:
-        labelled = self._workspace.parse(f"0:{-reward}:{self._probability} {self._lines[index]}")
+        labelled = self._workspace.parse(f"0:{-reward}:{self._probabilities.popleft()} {self._lines[index]}")
         self._workspace.learn(self._examples[:index] + labelled + self._examples[index + 1 :])
         # VW reads an example's last prediction when it takes it back, and crashes on another list's.
         self._workspace.predict(labelled)
@@ -86,10 +87,13 @@ class UCB1:
     def __init__(self, count: int, alpha: float | None) -> None:
         policy = LearningPolicy.UCB1() if alpha is None else LearningPolicy.UCB1(alpha)
         self._model = MAB(list(range(count)), policy)._imp
+        self._selects = 0
 
     def select(self, arms: ArmSet) -> int:
-        played = self._model.total_count
-        return int(played if played < len(arms) else self._model.predict())
+        self._selects += 1
+        return int(
+            (self._selects - 1) % len(arms) if self._model.total_count < len(arms) else self._model.predict()
+        )
 
     def update(self, arms: ArmSet, index: int, reward: float) -> None:
         model = self._model
@@ -173,11 +177,15 @@ class Peer:
     def play(self, scenario: Scenario, seed: int) -> Score:
         """Meet the same payoffs as `hbalgo.scenarios.play` with this seed."""
         learner, score = self.create(scenario, seed), Score(scenario)
-        factor = self.scale * scenario.problem.sign
+        factor, waiting = self.scale * scenario.problem.sign, []
         for played in scenario.rounds(noise_rng(seed)):
             index = learner.select(played.offer.arms)
             score.add(played, index)
-            learner.update(played.offer.arms, index, factor * score.payoffs[-1])
+            waiting.append((played.offer.arms, index, factor * score.payoffs[-1]))
+            if len(waiting) == scenario.batch:
+                for each in waiting:
+                    learner.update(*each)
+                waiting.clear()
         return score
 
 

@@ -26,9 +26,7 @@ class Report:
         self._tuned = self._means(self._tuned_peers)
         self._auto = self._means([Auto()] * len(names))
         self._delayed = self._means([Auto(DELAY)] * len(names))
-        self._further = {
-            name: self._runs(Auto(**parameters), name) for name, parameters in worlds.FURTHER.items()
-        }
+        self._further = {name: self._runs(Auto(), name) for name in worlds.FURTHER}
 
     def _runs(self, player: Player, scenario: str) -> Floats:
         return np.array([self._results.regret(Run(player, scenario, seed)) for seed in self._seeds])

@@ -1,18 +1,23 @@
-"""The scenarios of the benchmark: the library's own, and two replayed from recorded payoffs."""
+"""The scenarios of the benchmark: the library's own, and those made from recorded payoffs and real tables."""
 
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.regret import tables
 from hbalgo.facts import Goal
 from hbalgo.offer import Floats
-from hbalgo.scenarios import Scenario, create_scenario, from_table
+from hbalgo.scenarios import Scenario, create_scenario, from_table, matching, moving
 
 SIMULATED = ("S1", "S2", "S3", "S4", "gauss", "wild", "glitch", "revenue", "catalogue", "refund")
 RECORDED: dict[str, tuple[Goal, int]] = {"retail": ("maximize", 20_000), "latency": ("minimize", 10_000)}
-# Outside the geometric mean, and played by `auto` alone, with these parameters.
-FURTHER: dict[str, dict[str, float]] = {"segments": {}, "drift": {"half_life": 500}, "lottery": {}}
+# Outside the geometric mean, and played by `auto` alone.
+FURTHER = ("segments", "drift", "lottery")
+MOVING = tuple(moving.SCENARIOS)
+MATCHING = tuple(matching.SCENARIOS)
+TABLES = ("mushroom", "shuttle", "satellite", "adult")
+SPARSE = "-sparse"
 
 
 def compared(data: Path | None) -> tuple[str, ...]:
@@ -21,6 +26,8 @@ def compared(data: Path | None) -> tuple[str, ...]:
 
 
 def create(name: str, seed: int, data: Path | None) -> Scenario:
+    if data and (stem := name.removesuffix(SPARSE)) in TABLES:
+        return tables.create(data / f"{stem}.csv", seed, sparse=stem != name)
     if name not in RECORDED or data is None:
         return create_scenario(name, seed)
     payoffs = _table(data / f"{name}.csv")

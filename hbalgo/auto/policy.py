@@ -3,7 +3,7 @@
 import math
 import weakref
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from hbalgo.settings import Settings, setting
 CROWDING = 0.5
 # The share of traffic spread evenly is this over the square root of the number of observations.
 FLOOR = 0.1
+PROVING_FLOOR = 0.05
 _FORMAT = 1
 
 
@@ -33,6 +34,9 @@ class AutoSettings(Settings):
         default=None,
         ge=0,
         le=1,
+    )
+    aim: Literal["earn", "prove"] = setting(
+        "`earn` seeks the most payoff. `prove` spends traffic on naming the winner soon.", default="earn"
     )
 
 
@@ -66,7 +70,7 @@ class Auto(Policy[AutoSettings]):
         last, changes = self._last, self._model.changes
         if last and last.changes == changes and last.arms() is offer.arms and not offer.context:
             return last.shares
-        shares = _shares(compare(self._model, offer))
+        shares = (_top_two if self.settings.aim == "prove" else _shares)(compare(self._model, offer))
         if not offer.context:
             self._last = _Answer(weakref.ref(offer.arms), changes, shares)
         return shares
@@ -74,6 +78,8 @@ class Auto(Policy[AutoSettings]):
     def _floor(self, count: int) -> float:
         if self.settings.min_probability is not None:
             return min(self.settings.min_probability, 1 / count)
+        if self.settings.aim == "prove":
+            return PROVING_FLOOR / count
         remembered = min(self._model.observations, self.settings.half_life or math.inf)
         return FLOOR / math.sqrt(remembered) / count
 
@@ -109,7 +115,7 @@ class Auto(Policy[AutoSettings]):
 
 def _shares(comparison: Comparison) -> Floats:
     """A challenger weighs exp(-z²) against the leader's 1, with z its gap in standard deviations."""
-    gaps, variances = comparison
+    gaps, variances, _ = comparison
     weights = np.exp(-gaps * gaps / np.maximum(variances, 1e-200))
     leaders = gaps == 0
     weights[leaders] = 0
@@ -119,3 +125,15 @@ def _shares(comparison: Comparison) -> Floats:
     weights[leaders] = 1
     shares: Floats = weights / weights.sum()
     return shares
+
+
+def _top_two(comparison: Comparison) -> Floats:
+    """Half to the leader, and half to the challengers by how likely each is to beat it."""
+    leaders = comparison.gaps == 0
+    shares: Floats = leaders / leaders.sum()
+    if leaders.sum() > 1 or leaders.all():
+        return shares
+    scores = np.where(leaders, np.inf, comparison.gaps**2 / np.maximum(2 * comparison.doubts, 1e-200))
+    weights = np.exp(scores.min() - scores)
+    shares += weights / weights.sum()
+    return shares / 2

@@ -20,6 +20,7 @@ class Comparison(NamedTuple):
 
     gaps: Floats
     variances: Floats
+    doubts: Floats
 
 
 class _Features(NamedTuple):
@@ -78,7 +79,7 @@ def compare(model: Model, offer: Offer) -> Comparison:
         shared -= apart[leader]
     # Playing the leader teaches too, so an arm is explored only as far as it is the less well known.
     excess = variances + 2 * np.minimum(shared, 0)
-    return Comparison(means[leader] - means, np.maximum(excess, _LEAST_DOUBT * variances))
+    return Comparison(means[leader] - means, np.maximum(excess, _LEAST_DOUBT * variances), variances)
 
 
 def _leader(means: Floats, offer: Offer) -> int:

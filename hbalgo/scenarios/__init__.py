@@ -3,14 +3,21 @@
 import numpy as np
 
 from hbalgo.errors import InvalidInput
-from hbalgo.scenarios import finite, linear, losses
+from hbalgo.scenarios import finite, linear, losses, matching, moving
 from hbalgo.scenarios.lower_bound import lower_bound
 from hbalgo.scenarios.scenario import Round, Scenario, Score, noise_rng, play
 from hbalgo.scenarios.table import from_table
 
 __all__ = ["SCENARIOS", "Round", "Scenario", "Score", "create_scenario", "from_table", "noise_rng", "play"]
 
-SCENARIOS = {**linear.SCENARIOS, **finite.SCENARIOS, **losses.SCENARIOS, "lower-bound": lower_bound}
+SCENARIOS = {
+    **linear.SCENARIOS,
+    **finite.SCENARIOS,
+    **losses.SCENARIOS,
+    **moving.SCENARIOS,
+    **matching.SCENARIOS,
+    "lower-bound": lower_bound,
+}
 
 
 def create_scenario(name: str, seed: int) -> Scenario:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hbalgo.offer import Floats, Offer
 from hbalgo.policy import Problem
-from hbalgo.scenarios.noise import Noise, purchase_size
+from hbalgo.scenarios.noise import Noise, purchase_size, student
 from hbalgo.scenarios.scenario import Block, Scenario
 
 
@@ -47,7 +47,7 @@ def _fresh_arms(rng: np.random.Generator, noise: Noise, moment_order: float = 2.
 
 
 def _student(rng: np.random.Generator, shape: tuple[int, int]) -> Scenario:
-    scenario = _fixed_arms(rng, shape, 20_000, lambda rng, means: means + rng.standard_t(3, means.shape))
+    scenario = _fixed_arms(rng, shape, 20_000, student)
     best = _best_mean(scenario)
     exact = {"central_moment": 3.0, "raw_moment": best**2 + 3, "noise_scale": 3**0.5}
     return replace(scenario, known_facts={**scenario.known_facts, **exact})

@@ -40,6 +40,7 @@ class Scenario:
         moment_order: an order at which the payoffs' moment is finite.
         known_facts: fields of `Facts` that are known exactly; the others are measured.
         against_fixed_arm: score against the best fixed arm, not each round's best.
+        batch: payoffs arrive together, after every so many decisions.
     """
 
     problem: Problem
@@ -48,6 +49,7 @@ class Scenario:
     moment_order: float = 2.0
     known_facts: Mapping[str, float] = field(default_factory=dict)
     against_fixed_arm: bool = False
+    batch: int = 1
 
     def rounds(self, rng: np.random.Generator) -> Iterator[Round]:
         for start in range(0, self.horizon, _BLOCK):
@@ -95,7 +97,7 @@ def noise_rng(seed: int) -> np.random.Generator:
 
 
 def play(policy: Policy[Any], scenario: Scenario, seed: int, delay: int = 0) -> Score:
-    """Run a policy to the horizon, with each payoff arriving `delay` decisions late."""
+    """Run a policy to the horizon, with each payoff arriving at least `delay` decisions late."""
     rng = np.random.default_rng([seed, 2])
     score = Score(scenario)
     waiting: deque[Observation] = deque()
@@ -103,6 +105,7 @@ def play(policy: Policy[Any], scenario: Scenario, seed: int, delay: int = 0) -> 
         (choice,) = choose(policy, played.offer, 1, rng)
         score.add(played, played.offer.arms.index[choice.arm])
         waiting.append(Observation(played.offer, choice.arm, score.payoffs[-1], choice.probability))
-        if len(waiting) > delay:
-            policy.update(waiting.popleft())
+        if len(score.payoffs) % scenario.batch == 0:
+            while len(waiting) > delay:
+                policy.update(waiting.popleft())
     return score

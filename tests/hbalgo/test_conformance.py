@@ -234,9 +234,11 @@ def trained(variant, goal):
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)
 def test_an_arm_not_offered_is_never_chosen_and_is_still_known_when_it_returns(learner, goal):
     policy, offer = trained(learner, goal)
-    assert probabilities(policy, offer)[2] > 0.8
+    # To prove a winner, half of the traffic goes to its challengers.
+    most = 0.45 if ("aim", "prove") in learner.choices else 0.8
+    assert probabilities(policy, offer)[2] > most
     assert {observation.arm for observation in play(policy, [Offer(["a", "b"])] * 1000)} <= {"a", "b"}
-    assert probabilities(policy, offer)[2] > 0.8
+    assert probabilities(policy, offer)[2] > most
 
 
 def limits(spec):
