@@ -19,6 +19,10 @@ GROUP_SIZE = Histogram(
     "hbandit_group_size", "Requests that shared a commit", ["kind"], buckets=(1, 4, 16, 64, 256, 1024)
 )
 DAMAGED_SNAPSHOTS = Counter("hbandit_damaged_snapshots", "Snapshots that failed their checksum")
+POLICY_FAULTS = Counter("hbandit_policy_faults", "Exceptions that a policy or a summary raised", ["step"])
+REBUILD_SECONDS = Histogram(
+    "hbandit_rebuild_seconds", "Time to rebuild a model", ["kind"], buckets=(0.1, 1, 10, 60, 600, 3600)
+)
 
 
 def exposition() -> bytes:

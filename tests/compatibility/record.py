@@ -18,9 +18,8 @@ import numpy as np
 
 from hbalgo import POLICIES
 from hbalgo.scenarios import create_scenario
-from hbandit.engine.upkeep import prune_old
+from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
-from hbandit.store.database import Database
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
@@ -50,9 +49,8 @@ def teach(server, name, rng):
 
 
 async def prune(url):
-    database = Database(ServiceSettings(database_url=url))
-    await prune_old(database, retention_days=0)
-    await database.close()
+    async with Engine(ServiceSettings(database_url=url)) as engine:
+        await engine.upkeep.prune_old(retention_days=0)
 
 
 def populate(server):

@@ -29,7 +29,9 @@ def test_pruning_keeps_the_model_the_results_and_all_that_is_open(database_url):
         server.post("/select", experiment=short.name, arms=["offered-once"])
         long.fill(10_010), short.fill(30), held.fill(5)
         pending = held.select_many(5)
-        eventually(lambda: count(long, "snapshots") == 4)
+        eventually(
+            lambda: {(8000, "policy"), (10_000, "summary")} <= set(long.rows("snapshots", "position, kind"))
+        )
         log, results = long.log(), read(server, f"/experiments/{long.name}/results")
         for ledger in (long, short, held):
             age(ledger)

@@ -33,7 +33,7 @@ def _long_log(forgetful):
 
 @pytest.fixture
 def ledger(_long_log):
-    eventually(lambda: saved(_long_log) == [4000, 6000])
+    eventually(lambda: saved(_long_log) == [2000, 4000, 6000])
     return _long_log
 
 
@@ -52,7 +52,7 @@ def test_a_snapshot_and_the_tail_give_what_a_replay_gives(forgetful, ledger):
     [
         ("arrays = substr(arrays, 1, 100)", [6000]),
         ("format = format + 1", [6000]),
-        ("arrays = digest", [4000, 6000]),
+        ("arrays = digest", [2000, 4000, 6000]),
     ],
 )
 def test_damaged_snapshots_are_rebuilt_from_the_log(forgetful, ledger, change, damaged):
@@ -66,7 +66,7 @@ def test_damaged_snapshots_are_rebuilt_from_the_log(forgetful, ledger, change, d
     assert forgetful.log().count("a snapshot is damaged") == warned + len(damaged)
 
 
-def test_a_snapshot_of_a_later_format_is_kept_and_asks_for_an_upgrade(forgetful, ledger):
+def test_a_snapshot_of_a_later_format_is_kept_and_the_log_is_replayed(forgetful, ledger):
     def store(row):
         digest = row.digest.hex()
         literal = f"x'{digest}'" if forgetful.database_url.startswith("sqlite") else f"'\\x{digest}'"
@@ -77,8 +77,8 @@ def test_a_snapshot_of_a_later_format_is_kept_and_asks_for_an_upgrade(forgetful,
     later = original._replace(format=original.format + 100)
     store(later._replace(digest=later._digest()))
     try:
-        answer = forgetful.http.post("/select", json={"experiment": ledger.name, "arms": ["a"]})
-        assert_refused(answer, "upgrade_needed")
+        assert ledger.state(forgetful) == state
+        assert "a snapshot cannot be read" in forgetful.log()
         assert ledger.rows("snapshots", "position, format")[-1] == (6000, later.format)
     finally:
         store(original)

@@ -8,15 +8,17 @@ from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.decision_writer import DecisionWriter
 from hbandit.engine.deciding.select import Selector
 from hbandit.engine.experiments.registry import Experiments
+from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.live import Models
 from hbandit.engine.reports.evaluation import Evaluations
 from hbandit.engine.reports.results import Results
+from hbandit.engine.runtime.pacer import Budget
 from hbandit.engine.runtime.readiness import Readiness
 from hbandit.engine.runtime.tasks import Tasks, repeat
 from hbandit.engine.settling.feedback import FeedbackDesk
 from hbandit.engine.settling.windows import WindowCloser
 from hbandit.engine.transfer.importer import Importer
-from hbandit.engine.upkeep import prune_old, purge_deleted
+from hbandit.engine.upkeep import Upkeep
 from hbandit.settings import ServiceSettings
 from hbandit.store import schema
 from hbandit.store.database import Database
@@ -31,7 +33,8 @@ class Engine:
         self.tasks = Tasks()
         self.readiness = Readiness(database, self.tasks)
         arm_sets = ArmSetCache()
-        self.models = Models(database, self.tasks, arm_sets.get, settings.live_models)
+        surroundings = Surroundings(database, self.tasks, Budget())
+        self.models = Models(surroundings, arm_sets.get, settings.live_models)
         self.experiments = Experiments(database, self.models)
         writer = DecisionWriter(database, self.tasks, settings.queue_depth)
         self.selector = Selector(database, self.models, arm_sets, writer)
@@ -39,14 +42,16 @@ class Engine:
         self.importer = Importer(database, self.models, self.tasks)
         self.results = Results(self.experiments, self.models)
         self.evaluations = Evaluations(database, self.experiments)
+        self.upkeep = Upkeep(surroundings, self.models)
 
     async def __aenter__(self) -> Self:
         self.tasks.start(repeat(0.5, WindowCloser(self.database, self.feedback, self.tasks).run_once))
         self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
         self.tasks.start(repeat(3, self.importer.tidy))
-        self.tasks.start(repeat(10, partial(purge_deleted, self.database)))
+        self.tasks.start(repeat(10, self.upkeep.purge_deleted))
+        self.tasks.start(repeat(5, self.upkeep.finish_rebuilds))
         if (days := self.settings.retention_days) is not None:
-            self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(prune_old, self.database, days)))
+            self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(self.upkeep.prune_old, days)))
         return self
 
     async def __aexit__(

@@ -1,12 +1,20 @@
-"""Removing what is deleted or past retention. Each job is safe to run on all replicas at once."""
+"""Removing what is deleted, outdated or past retention. Each job is safe to run on all replicas at once."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVarTuple
 
-from hbandit.store import pruning
-from hbandit.store.database import Database, Transaction
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.learning.base import advance_base
+from hbandit.engine.learning.follower import Surroundings
+from hbandit.engine.learning.live import Models
+from hbandit.engine.learning.log import Gone
+from hbandit.engine.runtime.portion import Portion
+from hbandit.refusals import Refusal
+from hbandit.store import experiments, pruning, snapshots
+from hbandit.store.database import Transaction
 
 logger = logging.getLogger(__name__)
 Arguments = TypeVarTuple("Arguments")
@@ -14,41 +22,73 @@ Arguments = TypeVarTuple("Arguments")
 # Longer than any transaction that was writing to an experiment when it was deleted.
 _TOMBSTONE_SETTLE_SECONDS = 900
 _SCAN_SECONDS = 600
+_UNATTENDED_SECONDS = 10
+_CHUNK_ROWS = 1000
 
 
-async def purge_deleted(database: Database) -> None:
-    async with database.read() as transaction:
-        tombstones = await pruning.tombstones(transaction)
-    for experiment_id, age in tombstones:
-        await _in_chunks(database, pruning.purge, experiment_id)
-        if age > _TOMBSTONE_SETTLE_SECONDS:
-            async with database.write() as transaction:
-                await pruning.finish_purge(transaction, experiment_id)
+class Upkeep:
+    """One experiment's trouble never keeps a job from the others."""
 
+    def __init__(self, surroundings: Surroundings, models: Models) -> None:
+        self._surroundings = surroundings
+        self._database = surroundings.database
+        self._models = models
+        self._portion = Portion(_CHUNK_ROWS)
 
-async def prune_old(database: Database, retention_days: float) -> None:
-    async with database.read() as transaction:
-        before = await pruning.now(transaction) - retention_days * 86_400
-        living = await pruning.living_experiments(transaction)
-    for experiment_id in living:
-        removed = await _in_chunks(database, pruning.prune_decisions, experiment_id, before)
-        removed += await _in_chunks(database, pruning.prune_observations, experiment_id, before)
+    async def purge_deleted(self) -> None:
+        async with self._database.read() as transaction:
+            tombstones = await pruning.tombstones(transaction)
+        for experiment_id, age in tombstones:
+            with suppress(Refusal):
+                await self._in_chunks(pruning.purge, experiment_id)
+                if age > _TOMBSTONE_SETTLE_SECONDS:
+                    async with self._database.write() as transaction:
+                        await pruning.finish_purge(transaction, experiment_id)
+
+    async def finish_rebuilds(self) -> None:
+        """Takes up those that a killed replica left. An outdated snapshot may hold what was erased."""
+        async with self._database.read() as transaction:
+            before = await experiments.now(transaction) - _UNATTENDED_SECONDS
+            names = await snapshots.experiments_outdated(transaction, round(before * 1e6))
+        for name in names:
+            with suppress(Refusal):
+                await self._models.settle(name)
+
+    async def prune_old(self, retention_days: float) -> None:
+        async with self._database.read() as transaction:
+            living = await pruning.living_experiments(transaction)
+        for experiment_id in living:
+            with suppress(Refusal, Gone):
+                await self._prune(experiment_id, retention_days * 86_400)
+
+    async def _prune(self, experiment_id: int, retention_seconds: float) -> None:
+        async with self._database.read() as transaction:
+            if (row := await experiments.by_id(transaction, experiment_id)) is None:
+                return
+            experiment = Experiment(row)
+            before = await experiments.now(transaction) - max(retention_seconds, experiment.revise_seconds)
+        removed = await self._in_chunks(pruning.prune_decisions, experiment_id, before)
+        await self._in_chunks(
+            pruning.prune_attributions, experiment_id, before - experiment.feedback.window_seconds
+        )
+        through = await advance_base(self._surroundings, self._models, experiment, before)
+        removed += await self._in_chunks(pruning.prune_log, experiment_id, through)
         if removed:
-            async with database.read(_SCAN_SECONDS) as transaction:
+            async with self._database.read(_SCAN_SECONDS) as transaction:
                 unused_before = await pruning.oldest_use_of_arms(transaction, experiment_id)
-            removed += await _in_chunks(database, pruning.prune_arm_sets, experiment_id, unused_before)
+            removed += await self._in_chunks(pruning.prune_arm_sets, experiment_id, unused_before)
             logger.info("pruned", extra={"experiment_id": experiment_id, "rows": removed})
 
-
-async def _in_chunks(
-    database: Database, remove: Callable[[Transaction, *Arguments], Awaitable[int]], *arguments: *Arguments
-) -> int:
-    total = 0
-    while True:
-        async with database.write() as transaction:
-            removed = await remove(transaction, *arguments)
-        if not removed:
-            return total
-        total += removed
-        # Lets requests have the one SQLite writer, and the CPU.
-        await asyncio.sleep(0.01)
+    async def _in_chunks(
+        self, remove: Callable[[Transaction, int, *Arguments], Awaitable[int]], *arguments: *Arguments
+    ) -> int:
+        total = 0
+        while True:
+            with self._portion.next() as most:
+                async with self._database.write() as transaction:
+                    removed = await remove(transaction, most, *arguments)
+            if not removed:
+                return total
+            total += removed
+            # Lets requests have the one SQLite writer, and the CPU.
+            await asyncio.sleep(0.01)

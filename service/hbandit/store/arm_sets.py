@@ -13,6 +13,8 @@ from hbandit.store.tables import arm_sets
 # A set in use has an `offered_at` no older than this, plus the time for which a replica remembers it.
 _RENEW_SECONDS = 600
 
+_OF_EXPERIMENT = arm_sets.c.experiment_id == bindparam("experiment")
+
 
 @cache
 def _insert(dialect: Dialect) -> Executable:
@@ -38,9 +40,7 @@ async def keep(transaction: Transaction, sets: Mapping[tuple[int, bytes], bytes]
 
 @cache
 def _by_digests(dialect: Dialect) -> Executable:
-    query = select(arm_sets.c.digest, arm_sets.c.arms).where(
-        arm_sets.c.experiment_id == bindparam("experiment")
-    )
+    query = select(arm_sets.c.digest, arm_sets.c.arms).where(_OF_EXPERIMENT)
     return dialect.look_up(query, arm_sets.c.digest)
 
 
@@ -50,6 +50,18 @@ async def by_digests(
     """Each set as stored, which `unpack` turns into JSON."""
     parameters = {"experiment": experiment_id, "keys": list(digests)}
     return dict((await transaction.execute(_by_digests(transaction.dialect), parameters)).all())
+
+
+@cache
+def _sizes(dialect: Dialect) -> Executable:
+    query = select(arm_sets.c.digest, dialect.size(arm_sets.c.arms).label("size")).where(_OF_EXPERIMENT)
+    return dialect.look_up(query, arm_sets.c.digest)
+
+
+async def sizes(transaction: Transaction, experiment_id: int, digests: Collection[bytes]) -> dict[bytes, int]:
+    """The bytes of each set as stored."""
+    parameters = {"experiment": experiment_id, "keys": list(digests)}
+    return dict((await transaction.execute(_sizes(transaction.dialect), parameters)).all())
 
 
 def pack(arms_json: bytes) -> bytes:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Executable, bindparam, false, literal_column, or_, select, update
+import orjson
+from sqlalchemy import Double, Executable, bindparam, case, false, literal_column, null, or_, select, update
 from sqlalchemy.sql import ColumnElement
 
 from hbandit.store.database import Transaction
@@ -15,10 +16,16 @@ from hbandit.store.tables import decision_counts, decisions, experiments
 GRACE_SECONDS = 60
 # ...unless it ended this long ago: no retry is still on its way.
 _HOPELESS_SECONDS = 6 * 3600
+# A decision that is read briefly lacks its `probabilities` and, past this size, its context and allocation.
+BRIEF_BYTES = 2048
 
 
 class Decision(NamedTuple):
-    """A stored decision. `now` is the database's clock; `due` says that its window has ended."""
+    """A stored decision. `now` is the database's clock; `due` says that its window has ended.
+
+    Attributes:
+        size: the bytes of its context and allocation, which each of its observations repeats.
+    """
 
     decision_id: str
     decided_at: float
@@ -30,8 +37,20 @@ class Decision(NamedTuple):
     choices: str
     context: str | None
     probabilities: str | None
+    unit: str | None
+    turn: int | None
+    control: bool | None
+    control_share: float | None
+    allocation: str | None
+    size: int
     now: float
     due: bool
+
+    @property
+    def chosen(self) -> list[tuple[str, float]]:
+        """The arm and probability of each slot."""
+        choices: list[tuple[str, float]] = orjson.loads(self.choices)
+        return choices
 
 
 _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
@@ -49,9 +68,15 @@ def _is_due(dialect: Dialect) -> ColumnElement[bool]:
     )
 
 
-def _whole(dialect: Dialect) -> Any:
-    stored = [decisions.c[name] for name in Decision._fields[:-2]]
-    return select(*stored, dialect.now.label("now"), _is_due(dialect).label("due")).where(_OF_EXPERIMENT)
+def query_of(dialect: Dialect, *, briefly: bool) -> Any:
+    """The query for an experiment's `Decision`s."""
+    size = dialect.size(decisions.c.context, decisions.c.allocation)
+    made: dict[str, ColumnElement[Any]] = {"size": size, "now": dialect.now, "due": _is_due(dialect)}
+    if briefly:
+        made["probabilities"] = null()
+        made |= {name: case((size <= BRIEF_BYTES, decisions.c[name])) for name in ("context", "allocation")}
+    columns = (made[name].label(name) if name in made else decisions.c[name] for name in Decision._fields)
+    return select(*columns).where(_OF_EXPERIMENT)
 
 
 @cache
@@ -60,7 +85,16 @@ def _insert(dialect: Dialect) -> Executable:
     return (
         dialect.insert_many(
             decisions,
-            [*names, "probabilities", "window_seconds"],
+            [
+                *names,
+                "probabilities",
+                "unit",
+                "turn",
+                "control",
+                "control_share",
+                "allocation",
+                "window_seconds",
+            ],
             decided_at=lambda row: dialect.now,
             closes_at=lambda row: dialect.now + row["window_seconds"],
             closed=lambda row: false(),
@@ -100,27 +134,32 @@ async def count(
 
 
 @cache
-def _by_ids(dialect: Dialect) -> Executable:
-    return dialect.look_up(_whole(dialect), decisions.c.decision_id)
+def _by_ids(dialect: Dialect, briefly: bool) -> Executable:
+    return dialect.look_up(query_of(dialect, briefly=briefly), decisions.c.decision_id)
 
 
 async def by_ids(
-    transaction: Transaction, experiment_id: int, ids: Collection[str], calm_seconds: float = 0
+    transaction: Transaction,
+    experiment_id: int,
+    ids: Collection[str],
+    calm_seconds: float = 0,
+    *,
+    briefly: bool = False,
 ) -> dict[str, Decision]:
     """`calm_seconds` is how long feedback has been flowing without trouble; it only affects `due`."""
     parameters = {"experiment": experiment_id, "keys": list(ids), "calm_seconds": calm_seconds}
-    rows = await transaction.execute(_by_ids(transaction.dialect), parameters)
+    rows = await transaction.execute(_by_ids(transaction.dialect, briefly), parameters)
     return {row[0]: Decision(*row) for row in rows.all()}
 
 
 @cache
 def _due(dialect: Dialect) -> Executable:
-    query = _whole(dialect).where(~decisions.c.closed, _is_due(dialect))
+    query = query_of(dialect, briefly=True).where(~decisions.c.closed, _is_due(dialect))
     return query.order_by(decisions.c.closes_at).limit(bindparam("most"))  # type: ignore[no-any-return]
 
 
 async def due(transaction: Transaction, experiment_id: int, calm_seconds: float, most: int) -> list[Decision]:
-    """Open decisions whose window has ended, earliest first."""
+    """Open decisions whose window has ended, earliest first and read briefly."""
     parameters = {"experiment": experiment_id, "calm_seconds": calm_seconds, "most": most}
     return [Decision(*row) for row in await transaction.execute(_due(transaction.dialect), parameters)]
 
@@ -138,6 +177,20 @@ async def experiments_due(transaction: Transaction, calm_seconds: float) -> list
     """The names of the experiments that have a window to close."""
     found = await transaction.execute(_experiments_due(transaction.dialect), {"calm_seconds": calm_seconds})
     return list(found.scalars())
+
+
+async def made_between(
+    transaction: Transaction, experiment_id: int, start: float, end: float, after: str, most: int
+) -> tuple[list[str], str | None]:
+    """Of the next `most` ids past `after`: those decided in [start, end), and the last one, if any."""
+    query = select(decisions.c.decision_id, decisions.c.decided_at).where(
+        _OF_EXPERIMENT, decisions.c.decision_id > after
+    )
+    found = await transaction.execute(
+        query.order_by(decisions.c.decision_id).limit(most), {"experiment": experiment_id}
+    )
+    rows = found.all()
+    return [key for key, decided_at in rows if start <= decided_at < end], rows[-1][0] if rows else None
 
 
 _CLOSE = update(decisions).where(*_ONE).values(closed=True)

@@ -1,13 +1,16 @@
 """The few places where Postgres and SQLite need different SQL."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
     Double,
+    Integer,
     Select,
     Table,
     bindparam,
@@ -42,8 +45,12 @@ class Dialect(ABC):
         """The parameters of a statement made by `insert_many`."""
 
     @abstractmethod
-    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+    def look_up(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Select[Any]:
         """`query`, for the rows whose `column` is among the parameter `keys`."""
+
+    @abstractmethod
+    def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
+        """About how many bytes a row's text or binary columns hold."""
 
 
 class Postgres(Dialect):
@@ -63,12 +70,16 @@ class Postgres(Dialect):
     def parameters(self, rows: Rows) -> Any:
         return {f"each_{name}": [row[name] for row in rows] for name in rows[0]}
 
-    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+    def look_up(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Select[Any]:
         # One index probe for each key. Given `= ANY`, a planner with no statistics for a new experiment
         # scans all of its rows. The OFFSET keeps the subquery from being flattened.
         keys = func.unnest(bindparam("keys", type_=_array_of(column))).table_valued("key").render_derived()
         found = query.where(column == keys.c.key).offset(literal_column("0")).lateral()
         return select(found).select_from(keys.join(found, true()))
+
+    def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
+        # Unlike `length`, this does not fetch a large value.
+        return _sum(func.octet_length(column) for column in columns)
 
 
 class Sqlite(Dialect):
@@ -84,8 +95,15 @@ class Sqlite(Dialect):
     def parameters(self, rows: Rows) -> Any:
         return rows
 
-    def look_up(self, query: Select[Any], column: ColumnElement[Any]) -> Select[Any]:
+    def look_up(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Select[Any]:
         return query.where(column.in_(bindparam("keys", expanding=True)))
+
+    def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
+        return _sum(func.length(column) for column in columns)
+
+
+def _sum(sizes: Iterable[ColumnElement[Any]]) -> ColumnElement[int]:
+    return reduce(add, (func.coalesce(size, literal_column("0", Integer)) for size in sizes))
 
 
 def _type_of(column: ColumnElement[Any] | None) -> Any:

@@ -12,7 +12,15 @@ from hbandit.store.tables import decision_counts, experiments, log_heads
 
 @dataclass(slots=True)
 class Head:
-    """The end of an experiment's log, and the counts that are kept under its lock."""
+    """The end of an experiment's log, and the counts that are kept under its lock.
+
+    Attributes:
+        corrected, changed: the numbers of the last correction and of the last entry in `changes`.
+        voided: how many observations are void.
+        base: retention removes the log up to this position, so no observation there can be learned again.
+        base_decided_at: none of those was decided later than this.
+        unattributed: how much feedback by unit found no decision.
+    """
 
     position: int = 0
     checksum: int = 0
@@ -20,6 +28,12 @@ class Head:
     closed_choices: int = 0
     unanswered_choices: int = 0
     late_feedback: int = 0
+    corrected: int = 0
+    changed: int = 0
+    voided: int = 0
+    base: int = 0
+    base_decided_at: float | None = None
+    unattributed: int = 0
 
     @property
     def learned_position(self) -> int:
@@ -38,27 +52,38 @@ class ExperimentRow(NamedTuple):
     policy_revision: int
     arms: str | None
     window_seconds: float
+    changed: str | None
+    last_feedback_at: float | None
+    decisions_at_last_feedback: int | None
     decisions: int
     head: Head
 
 
-_OWN = [experiments.c[name] for name in ExperimentRow._fields[:-2]]
+_OWN = [(experiments if name in experiments.c else log_heads).c[name] for name in ExperimentRow._fields[:-2]]
 _HEAD = [log_heads.c[field.name] for field in fields(Head)]
 _ONE_HEAD = log_heads.c.experiment_id == bindparam("experiment")
 _DECISIONS = (
     select(cast(func.coalesce(func.sum(decision_counts.c.decisions), 0), BigInteger))
-    .where(decision_counts.c.experiment_id == experiments.c.id)
+    .where(decision_counts.c.experiment_id == log_heads.c.experiment_id)
+    .correlate(log_heads)
     .scalar_subquery()
 )
 _WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
 _WHOLE = select(*_OWN, _DECISIONS, *_HEAD).select_from(_WITH_HEAD)
 _LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
 _MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
+_MOVE_FED_HEAD = _MOVE_HEAD.values(decisions_at_last_feedback=_DECISIONS)
 _PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(_WITH_HEAD).where(_ONE_HEAD)
 
 
 def _stamp() -> int:
     return secrets.randbits(63)
+
+
+async def now(transaction: Transaction) -> float:
+    """The database's clock."""
+    seconds: float = (await transaction.execute(select(transaction.dialect.now))).scalar_one()
+    return seconds
 
 
 async def create(transaction: Transaction, **values: Any) -> bool:
@@ -108,8 +133,15 @@ async def lock(transaction: Transaction, experiment_id: int) -> Head | None:
     return None if row is None else Head(*row)
 
 
-async def move_head(transaction: Transaction, experiment_id: int, head: Head) -> None:
-    await transaction.execute(_MOVE_HEAD, {"experiment": experiment_id, **asdict(head)})
+async def move_head(
+    transaction: Transaction, experiment_id: int, head: Head, fed_at: float | None = None
+) -> None:
+    """`fed_at` is the time, if the transaction has taken feedback."""
+    parameters = {"experiment": experiment_id, **asdict(head)}
+    if fed_at is None:
+        await transaction.execute(_MOVE_HEAD, parameters)
+    else:
+        await transaction.execute(_MOVE_FED_HEAD, parameters | {"last_feedback_at": fed_at})
 
 
 async def change(transaction: Transaction, experiment_id: int, **values: Any) -> None:

@@ -18,6 +18,7 @@ class FeedbackRow(NamedTuple):
     payoff: float
     late: bool
     received_at: float
+    metrics: str | None = None
 
 
 _OF_EXPERIMENT = feedback.c.experiment_id == bindparam("experiment")

@@ -5,9 +5,10 @@ import struct
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, bindparam, select
+import orjson
+from sqlalchemy import Executable, Select, bindparam, func, null, select, update
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
@@ -16,15 +17,27 @@ from hbandit.store.tables import observations
 
 
 class Source(IntEnum):
-    """Where an observation's payoff came from."""
+    """Where the payoff came from that an observation was appended with. The last two have none."""
 
     FEEDBACK = 0
     DEFAULT = 1
     IMPORT = 2
+    CORRECTION = 3
+    VOID = 4
+    ERASED = 5
+
+
+class Correction(NamedTuple):
+    """What has replaced an observation's payoff and metrics. A payoff of None voids it."""
+
+    number: int
+    payoff: float | None
+    metrics: str | None
+    final: bool
 
 
 class ObservationRow(NamedTuple):
-    """`append` sets `position` and `checksum`."""
+    """`append` sets `position` and `checksum`, and the functions of `corrections` set `correction`."""
 
     decision_id: str | None
     slot: int
@@ -36,30 +49,67 @@ class ObservationRow(NamedTuple):
     source: int
     decided_at: float
     settled_at: float
+    unit: str | None = None
+    control: bool | None = None
+    control_share: float | None = None
+    allocation: str | None = None
+    metrics: str | None = None
+    weight: float | None = None
     position: int = 0
     checksum: int = 0
+    correction: Correction | None = None
+
+    @property
+    def standing_payoff(self) -> float | None:
+        """The payoff that now stands. None if the observation is void."""
+        if self.correction is not None:
+            return self.correction.payoff
+        return self.payoff if self.source < Source.VOID else None
+
+    @property
+    def standing_metrics(self) -> str | None:
+        return self.metrics if self.correction is None else self.correction.metrics
+
+    @property
+    def final(self) -> bool:
+        """Whether a correction has closed the choice to feedback."""
+        return self.source >= Source.CORRECTION or (self.correction is not None and self.correction.final)
 
     def checksum_after(self, previous: int) -> int:
-        """The running checksum of all that a policy learns from. Part of the stored format."""
+        """The running checksum of what was appended for a policy to learn. Part of the stored format."""
         # Adding 0.0 drops the sign of a zero, as SQLite does.
         numbers = struct.pack("<qhdd", previous, self.slot, self.probability or 0.0, self.payoff + 0.0)
         packed = b"%b%b%b\0%b" % (numbers, self.arm_set, self.arm.encode(), (self.context or "").encode())
+        if self.control or self.allocation or self.metrics:
+            packed += orjson.dumps([bool(self.control), self.allocation, self.metrics])
         return int.from_bytes(hashlib.blake2b(packed, digest_size=8).digest(), signed=True)
 
+    def follows(self, previous: int) -> bool:
+        """Whether it continues a log with that checksum. An erased row has only its checksum left."""
+        return self.source == Source.ERASED or self.checksum_after(previous) == self.checksum
 
-_WHOLE = select(*(observations.c[name] for name in ObservationRow._fields)).where(
-    observations.c.experiment_id == bindparam("experiment")
-)
-_RANGE = (
-    _WHOLE.where(observations.c.position > bindparam("after"), observations.c.position <= bindparam("until"))
-    .order_by(observations.c.position)
-    .limit(bindparam("most"))
-)
+
+_STORED = ObservationRow._fields[:-1]
+_OF_EXPERIMENT = observations.c.experiment_id == bindparam("experiment")
+_WHOLE = select(*(observations.c[name] for name in _STORED)).where(_OF_EXPERIMENT)
+_BRIEF = select(
+    *(null().label(name) if name == "context" else observations.c[name] for name in _STORED)
+).where(_OF_EXPERIMENT)
+_AFTER = observations.c.position > bindparam("after")
+
+
+def _range(query: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    within = query.where(_AFTER, observations.c.position <= bindparam("until"))
+    return within.order_by(observations.c.position).limit(bindparam("most"))
+
+
+async def _rows(transaction: Transaction, statement: Executable, **parameters: Any) -> list[ObservationRow]:
+    return [ObservationRow(*row) for row in (await transaction.execute(statement, parameters)).all()]
 
 
 @cache
 def _insert(dialect: Dialect) -> Executable:
-    return dialect.insert_many(observations, ["experiment_id", *ObservationRow._fields])
+    return dialect.insert_many(observations, ["experiment_id", *_STORED])
 
 
 async def append(
@@ -70,38 +120,68 @@ async def append(
     for row in rows:
         head.position += 1
         head.checksum = row.checksum_after(head.checksum)
-        numbered.append(ObservationRow._make((*row[:-2], head.position, head.checksum)))
+        head.voided += row.source >= Source.VOID
+        numbered.append(ObservationRow._make((*row[:-3], head.position, head.checksum, None)))
     if numbered:
-        values = [{"experiment_id": experiment_id, **row._asdict()} for row in numbered]
+        values = [dict(zip(_STORED, row, strict=False), experiment_id=experiment_id) for row in numbered]
         await transaction.execute_many(_insert(transaction.dialect), values)
     return numbered
 
 
+@cache
+def _between(dialect: Dialect) -> Executable:
+    size = dialect.size(observations.c.context, observations.c.allocation, observations.c.metrics)
+    before = func.sum(size).over(order_by=observations.c.position, rows=(None, 0)) - size
+    sizes = _range(select(observations.c.position, before.label("before")).where(_OF_EXPERIMENT)).subquery()
+    last = (
+        select(func.max(sizes.c.position)).where(sizes.c.before < bindparam("most_bytes")).scalar_subquery()
+    )
+    return _WHOLE.where(_AFTER, observations.c.position <= last).order_by(observations.c.position)
+
+
 async def between(
+    transaction: Transaction, experiment_id: int, after: int, until: int, most: int, most_bytes: int
+) -> list[ObservationRow]:
+    """The first rows with `after` < position ≤ `until` that retention has left; at least one, if any."""
+    bounds = {"after": after, "until": until, "most": most, "most_bytes": most_bytes}
+    return await _rows(transaction, _between(transaction.dialect), experiment=experiment_id, **bounds)
+
+
+_BRIEF_RANGE = _range(_BRIEF)
+
+
+async def briefly_between(
     transaction: Transaction, experiment_id: int, after: int, until: int, most: int
 ) -> list[ObservationRow]:
-    """The first rows with `after` < position ≤ `until` that retention has left, in order."""
-    rows = await transaction.execute(
-        _RANGE, {"experiment": experiment_id, "after": after, "until": until, "most": most}
+    """As `between`, without the contexts."""
+    return await _rows(
+        transaction, _BRIEF_RANGE, experiment=experiment_id, after=after, until=until, most=most
     )
-    return list(map(ObservationRow._make, rows.all()))
-
-
-async def first_position(transaction: Transaction, experiment_id: int) -> int | None:
-    """Above 1 once retention has pruned the start of the log."""
-    statement = _WHOLE.with_only_columns(observations.c.position).order_by(observations.c.position).limit(1)
-    return (await transaction.execute(statement, {"experiment": experiment_id})).scalar()
 
 
 @cache
 def _of_decisions(dialect: Dialect) -> Executable:
-    return dialect.look_up(_WHOLE, observations.c.decision_id)
+    return dialect.look_up(_BRIEF, observations.c.decision_id)
 
 
 async def of_decisions(
     transaction: Transaction, experiment_id: int, ids: Collection[str]
 ) -> list[ObservationRow]:
-    parameters = {"experiment": experiment_id, "keys": list(ids)}
-    return list(
-        map(ObservationRow._make, await transaction.execute(_of_decisions(transaction.dialect), parameters))
+    """Without their contexts."""
+    return await _rows(
+        transaction, _of_decisions(transaction.dialect), experiment=experiment_id, keys=list(ids)
+    )
+
+
+_RELEASE_ID = (
+    update(observations)
+    .where(_OF_EXPERIMENT, observations.c.position == bindparam("at"))
+    .values(decision_id=None)
+)
+
+
+async def release_ids(transaction: Transaction, experiment_id: int, rows: Sequence[ObservationRow]) -> None:
+    """Take the decision id from rows whose id a later decision has."""
+    await transaction.execute_each(
+        _RELEASE_ID, [{"experiment": experiment_id, "at": row.position} for row in rows]
     )

@@ -1,16 +1,18 @@
-"""Removing rows in short transactions: those of deleted experiments, and those past retention."""
+"""Removing rows in short transactions: those of deleted experiments, and those past retention.
 
-from itertools import takewhile
+Each function that removes a chunk takes the most rows to remove, and returns how many it did.
+"""
+
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, true, update
 
-from hbandit.store import observations as log
 from hbandit.store.database import Transaction
-from hbandit.store.decisions import by_ids
-from hbandit.store.snapshots import older_position
+from hbandit.store.experiments import now
 from hbandit.store.tables import (
     arm_sets,
+    attributions,
+    corrections,
     decisions,
     experiments,
     feedback,
@@ -20,13 +22,8 @@ from hbandit.store.tables import (
     observations,
 )
 
-CHUNK = 1000
 # Far longer than a replica goes without renewing the `offered_at` of a set in use.
 _ARM_SET_SLACK_SECONDS = 86_400
-
-
-async def now(transaction: Transaction) -> float:
-    return (await transaction.execute(select(transaction.dialect.now))).scalar_one()  # type: ignore[no-any-return]
 
 
 async def tombstones(transaction: Transaction) -> list[tuple[int, float]]:
@@ -37,49 +34,50 @@ async def tombstones(transaction: Transaction) -> list[tuple[int, float]]:
     return [(experiment_id, age) for experiment_id, age in await transaction.execute(statement)]
 
 
-async def purge(transaction: Transaction, experiment_id: int) -> int:
-    """Remove a chunk of a deleted experiment's rows. Returns how many."""
+async def purge(transaction: Transaction, most: int, experiment_id: int) -> int:
+    """Remove a chunk of a deleted experiment's rows."""
     for table in metadata.tables.values():
-        if "experiment_id" in table.c and (removed := await _remove_chunk(transaction, table, experiment_id)):
+        if "experiment_id" in table.c and (
+            removed := await _remove_chunk(transaction, most, table, experiment_id)
+        ):
             return len(removed)
     return 0
 
 
 async def finish_purge(transaction: Transaction, experiment_id: int) -> None:
     statement = update(experiments).where(experiments.c.id == experiment_id)
-    await transaction.execute(statement.values(definition=None, arms=None))
+    await transaction.execute(statement.values(definition=None, arms=None, changed=None))
 
 
 async def living_experiments(transaction: Transaction) -> list[int]:
     return list((await transaction.execute(select(log_heads.c.experiment_id))).scalars())
 
 
-async def prune_decisions(transaction: Transaction, experiment_id: int, before: float) -> int:
+async def prune_decisions(transaction: Transaction, most: int, experiment_id: int, before: float) -> int:
     """Remove a chunk of the decisions that closed before a time, with their feedback."""
     old = decisions.c.closed & (decisions.c.closes_at < before)
-    removed = await _remove_chunk(transaction, decisions, experiment_id, old)
+    removed = await _remove_chunk(transaction, most, decisions, experiment_id, old)
     of_decision = [feedback.c[name] == bindparam(f"key_{name}") for name in ("experiment_id", "decision_id")]
     await transaction.execute_each(delete(feedback).where(*of_decision), removed)
     return len(removed)
 
 
-async def prune_observations(transaction: Transaction, experiment_id: int, before: float) -> int:
-    """Remove a chunk from the start of the log: what is old, below both older snapshots, and has no decision.
+async def prune_attributions(transaction: Transaction, most: int, experiment_id: int, before: float) -> int:
+    return len(
+        await _remove_chunk(
+            transaction, most, attributions, experiment_id, attributions.c.received_at < before
+        )
+    )
 
-    While its decision remains, an observation is what tells a retry of feedback from late feedback.
-    """
-    covered = select(older_position(experiment_id, "policy"), older_position(experiment_id, "summary"))
-    positions = (await transaction.execute(covered)).one()
-    first = await log.first_position(transaction, experiment_id)
-    if first is None or None in positions:
-        return 0
-    rows = await log.between(transaction, experiment_id, first - 1, min(positions), CHUNK)
-    ids = {row.decision_id for row in rows if row.decision_id is not None}
-    remaining = await by_ids(transaction, experiment_id, ids)
-    old = list(takewhile(lambda row: row.settled_at < before and row.decision_id not in remaining, rows))
-    start = (observations.c.experiment_id == experiment_id, observations.c.position < first + len(old))
-    await transaction.execute(delete(observations).where(*start))
-    return len(old)
+
+async def prune_log(transaction: Transaction, most: int, experiment_id: int, through: int) -> int:
+    """Remove a chunk of the observations up to a position, or of their corrections."""
+    for table in (observations, corrections):
+        if removed := await _remove_chunk(
+            transaction, most, table, experiment_id, table.c.position <= through
+        ):
+            return len(removed)
+    return 0
 
 
 async def oldest_use_of_arms(transaction: Transaction, experiment_id: int) -> float:
@@ -92,16 +90,18 @@ async def oldest_use_of_arms(transaction: Transaction, experiment_id: int) -> fl
     return min(time for time in times if time is not None) - _ARM_SET_SLACK_SECONDS
 
 
-async def prune_arm_sets(transaction: Transaction, experiment_id: int, before: float) -> int:
-    return len(await _remove_chunk(transaction, arm_sets, experiment_id, arm_sets.c.offered_at < before))
+async def prune_arm_sets(transaction: Transaction, most: int, experiment_id: int, before: float) -> int:
+    return len(
+        await _remove_chunk(transaction, most, arm_sets, experiment_id, arm_sets.c.offered_at < before)
+    )
 
 
 async def _remove_chunk(
-    transaction: Transaction, table: Table, experiment_id: int, *conditions: ColumnElement[bool]
+    transaction: Transaction, most: int, table: Table, experiment_id: int, *conditions: ColumnElement[bool]
 ) -> list[dict[str, Any]]:
     """Returns the removed rows' keys, with `key_` before each name."""
     key = list(table.primary_key)
-    chunk = select(*(column.label(f"key_{column.name}") for column in key)).limit(CHUNK)
+    chunk = select(*(column.label(f"key_{column.name}") for column in key)).limit(most)
     found = await transaction.execute(chunk.where(table.c.experiment_id == experiment_id, *conditions))
     keys = [dict(row) for row in found.mappings()]
     # The conditions are tested again, since a replica may have renewed the row. Under IS TRUE they cannot

@@ -1,16 +1,18 @@
-"""Snapshots: checksummed, insert-only, and two of each kind."""
+"""Snapshots: checksummed, named by their model, and with arrays that are never replaced."""
 
 import hashlib
 import io
 import struct
+from functools import cache
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import Executable, delete, select, update
 
 from hbalgo import Snapshot
 from hbandit.store.database import Transaction
-from hbandit.store.tables import snapshots
+from hbandit.store.dialects import Dialect
+from hbandit.store.tables import experiments, log_heads, snapshots
 
 Kind = Literal["policy", "summary"]
 
@@ -43,36 +45,95 @@ class SnapshotRow(NamedTuple):
         return hashlib.sha256(header + self.arrays).digest()
 
 
-def _of(experiment_id: int, kind: Kind) -> ColumnElement[bool]:
-    return (snapshots.c.experiment_id == experiment_id) & (snapshots.c.kind == kind)
+class ModelName(NamedTuple):
+    """What a model is a function of, beside the log.
+
+    Attributes:
+        policy: JSON, or empty for the policy that the experiment was created with.
+        corrected: the number of the last correction that it includes.
+    """
+
+    policy: str
+    revision: int
+    corrected: int
 
 
-def older_position(experiment_id: int, kind: Kind) -> ColumnElement[Any]:
-    """The position of the second newest snapshot, or null."""
-    newest_first = (
-        select(snapshots.c.position).where(_of(experiment_id, kind)).order_by(snapshots.c.position.desc())
+class Entry(NamedTuple):
+    """What is known of a snapshot without reading its arrays.
+
+    Attributes:
+        learned: how many of the observations up to `position` were learned.
+        served: the model was answering requests, and not still being rebuilt.
+        outdated: a later correction has changed an observation that it covers.
+    """
+
+    model: ModelName
+    kind: Kind
+    position: int
+    format: int
+    learned: int
+    served: bool
+    outdated: bool = False
+
+
+_DESCRIBED = [*ModelName._fields, *Entry._fields[1:]]
+_ENTRIES = select(snapshots.c.experiment_id, *(snapshots.c[name] for name in _DESCRIBED))
+
+
+def _key(experiment_id: int, entry: Entry) -> dict[str, Any]:
+    return {
+        "experiment_id": experiment_id,
+        "kind": entry.kind,
+        "position": entry.position,
+        **entry.model._asdict(),
+    }
+
+
+@cache
+def _of_experiments(dialect: Dialect) -> Executable:
+    return dialect.look_up(_ENTRIES, snapshots.c.experiment_id)
+
+
+async def entries(transaction: Transaction, *experiment_ids: int) -> dict[int, list[Entry]]:
+    """Each experiment's, of both kinds."""
+    found: dict[int, list[Entry]] = {experiment_id: [] for experiment_id in experiment_ids}
+    for row in await transaction.execute(_of_experiments(transaction.dialect), {"keys": list(found)}):
+        found[row[0]].append(Entry(ModelName(*row[1:4]), *row[4:]))
+    return found
+
+
+async def read(transaction: Transaction, experiment_id: int, entry: Entry) -> SnapshotRow:
+    query = select(*(snapshots.c[name] for name in SnapshotRow._fields)).filter_by(
+        **_key(experiment_id, entry)
     )
-    return newest_first.offset(1).limit(1).correlate(None).scalar_subquery()
+    return SnapshotRow(*(await transaction.execute(query)).one())
 
 
-async def newest(transaction: Transaction, experiment_id: int, kind: Kind, after: int) -> SnapshotRow | None:
-    """The newest snapshot, if it is past the position `after`."""
-    columns = (snapshots.c[name] for name in SnapshotRow._fields)
-    statement = select(*columns).where(_of(experiment_id, kind), snapshots.c.position > after)
-    row = (await transaction.execute(statement.order_by(snapshots.c.position.desc()).limit(1))).first()
-    return None if row is None else SnapshotRow(*row)
-
-
-async def add(transaction: Transaction, experiment_id: int, kind: Kind, row: SnapshotRow) -> None:
-    statement = transaction.dialect.insert(snapshots).values(
-        experiment_id=experiment_id, kind=kind, **row._asdict()
+async def add(transaction: Transaction, experiment_id: int, entry: Entry, row: SnapshotRow) -> None:
+    """The arrays of a snapshot that is there already are never replaced."""
+    values = (
+        _key(experiment_id, entry)
+        | row._asdict()
+        | {"learned": entry.learned, "served": entry.served, "outdated": False}
     )
-    await transaction.execute(statement.on_conflict_do_nothing())
-    outdated = snapshots.c.position < older_position(experiment_id, kind)
-    await transaction.execute(delete(snapshots).where(_of(experiment_id, kind), outdated))
+    await transaction.execute(transaction.dialect.insert(snapshots).values(values).on_conflict_do_nothing())
 
 
-async def discard(transaction: Transaction, experiment_id: int, kind: Kind, position: int) -> None:
-    await transaction.execute(
-        delete(snapshots).where(_of(experiment_id, kind), snapshots.c.position == position)
+async def mark(transaction: Transaction, experiment_id: int, entry: Entry, **flags: bool) -> None:
+    await transaction.execute(update(snapshots).filter_by(**_key(experiment_id, entry)).values(flags))
+
+
+async def discard(transaction: Transaction, experiment_id: int, *unwanted: Entry) -> None:
+    for entry in unwanted:
+        await transaction.execute(delete(snapshots).filter_by(**_key(experiment_id, entry)))
+
+
+async def experiments_outdated(transaction: Transaction, corrected_before: int) -> list[str]:
+    """The names of the experiments that have an outdated snapshot, and no correction since that number."""
+    outdated = select(snapshots.c.experiment_id).where(snapshots.c.outdated)
+    query = (
+        select(experiments.c.name)
+        .join(log_heads, log_heads.c.experiment_id == experiments.c.id)
+        .where(log_heads.c.corrected.between(1, corrected_before), log_heads.c.experiment_id.in_(outdated))
     )
+    return list((await transaction.execute(query)).scalars())

@@ -34,6 +34,36 @@ def required(name: str, type_: Any) -> Column[Any]:
     return Column(name, type_, nullable=False)
 
 
+def counter(name: str) -> Column[Any]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def of_choice() -> list[Column[Any]]:
+    """What a choice may have beside its offer. Null where it does not apply, which takes no room."""
+    return [
+        Column("unit", Key),
+        # True in the control's group.
+        Column("control", Boolean),
+        # Null if the experiment had no control at the time.
+        Column("control_share", Double),
+        # JSON: the `weights` and `holdings` of an allocation.
+        Column("allocation", Text),
+    ]
+
+
+def of_units(name: str, *columns: str, unique: bool = False) -> Index:
+    has_unit = text("unit IS NOT NULL")
+    return Index(
+        name,
+        "experiment_id",
+        "unit",
+        *columns,
+        unique=unique,
+        postgresql_where=has_unit,
+        sqlite_where=has_unit,
+    )
+
+
 experiments = Table(
     "experiments",
     metadata,
@@ -49,6 +79,8 @@ experiments = Table(
     required("policy_revision", Integer),
     Column("arms", Text),
     required("window_seconds", Double),
+    # JSON: the other settings that have been changed since, by name.
+    Column("changed", Text),
     PrimaryKeyConstraint("id", name="experiments_pk"),
     UniqueConstraint("name", name="experiments_one_per_name"),
     sqlite_autoincrement=True,
@@ -66,6 +98,11 @@ log_heads = Table(
     required("unanswered_choices", BigInteger),
     required("late_feedback", BigInteger),
     required("experiment_id", Integer),
+    # `Head` describes these.
+    *map(counter, ["corrected", "changed", "voided", "base", "unattributed"]),
+    Column("base_decided_at", Double),
+    Column("last_feedback_at", Double),
+    Column("decisions_at_last_feedback", BigInteger),
     PrimaryKeyConstraint("experiment_id", name="log_heads_pk"),
 )
 
@@ -107,7 +144,12 @@ decisions = Table(
     Column("context", Text),
     # JSON: the first choice's distribution, if the caller asked for it.
     Column("probabilities", Text),
+    *of_choice(),
+    # Counts a unit's decisions.
+    Column("turn", BigInteger),
     PrimaryKeyConstraint("experiment_id", "decision_id", name="decisions_one_per_id"),
+    # For units.latest, and so that two replicas that decide for one unit cannot both take its next turn.
+    of_units("decisions_one_per_turn", "turn", unique=True),
     # For decisions.due and decisions.experiments_due.
     Index(
         "decisions_open",
@@ -138,9 +180,27 @@ feedback = Table(
     required("decision_id", Key),
     # Empty under `first`.
     required("feedback_id", Key),
+    Column("metrics", Text),
     PrimaryKeyConstraint("experiment_id", "decision_id", "slot", "feedback_id", name="feedback_counted_once"),
 )
 
+# Where feedback that named a unit went, so that a retry never lands on a later decision.
+attributions = Table(
+    "attributions",
+    metadata,
+    required("received_at", Double),
+    required("payoff", Double),
+    required("experiment_id", Integer),
+    required("unit", Key),
+    required("feedback_id", Key),
+    # Null if no decision could take it.
+    Column("decision_id", Key),
+    PrimaryKeyConstraint("experiment_id", "unit", "feedback_id", name="attributions_made_once"),
+    # For pruning.prune_attributions.
+    Index("attributions_by_age", "experiment_id", "received_at"),
+)
+
+# A row keeps the payoff that it was appended with. Only an erasure rewrites one.
 observations = Table(
     "observations",
     metadata,
@@ -160,8 +220,59 @@ observations = Table(
     required("arm", Text),
     required("arm_set", LargeBinary),
     Column("context", Text),
+    *of_choice(),
+    # JSON: named numbers that add up as the payoff does. For an allocation, the arms' returns.
+    Column("metrics", Text),
+    # How many events an imported row stands for, if not one.
+    Column("weight", Double),
+    # For units.erase.
+    of_units("observations_of_units"),
     PrimaryKeyConstraint("experiment_id", "position", name="observations_one_per_position"),
     UniqueConstraint("experiment_id", "decision_id", "slot", name="observations_one_per_choice"),
+)
+
+# Each replaces the payoff of one observation. A number is a time in microseconds, which only rises.
+corrections = Table(
+    "corrections",
+    metadata,
+    required("position", BigInteger),
+    required("number", BigInteger),
+    # Null voids the observation.
+    Column("payoff", Double),
+    required("experiment_id", Integer),
+    # False for feedback that came within `revise_seconds`, which more may follow.
+    required("final", Boolean),
+    Column("metrics", Text),
+    PrimaryKeyConstraint("experiment_id", "position", "number", name="corrections_in_order"),
+    # For corrections.first_changed.
+    Index("corrections_by_number", "experiment_id", "number"),
+)
+
+# Each voids a stretch of time in one row, however many choices that holds. Numbered with the corrections.
+voids = Table(
+    "voids",
+    metadata,
+    required("number", BigInteger),
+    required("decided_from", Double),
+    required("decided_to", Double),
+    # The part of the log that it applies to.
+    required("first_position", BigInteger),
+    required("last_position", BigInteger),
+    required("experiment_id", Integer),
+    Column("arm", Text),
+    PrimaryKeyConstraint("experiment_id", "number", name="voids_in_order"),
+)
+
+# What GET /changes shows.
+changes = Table(
+    "changes",
+    metadata,
+    required("number", BigInteger),
+    required("experiment_id", Integer),
+    required("kind", Text),
+    # JSON.
+    required("detail", Text),
+    PrimaryKeyConstraint("experiment_id", "number", name="changes_in_order"),
 )
 
 snapshots = Table(
@@ -174,9 +285,18 @@ snapshots = Table(
     # Whose state this is: "policy" or "summary".
     required("kind", Key),
     required("digest", LargeBinary),
+    # `snapshots.Entry` describes these.
+    required("policy", Key),
+    required("revision", Integer),
+    required("corrected", BigInteger),
+    required("learned", BigInteger),
+    required("served", Boolean),
+    required("outdated", Boolean),
     # A numpy .npz archive.
     required("arrays", LargeBinary),
-    PrimaryKeyConstraint("experiment_id", "kind", "position", name="snapshots_insert_only"),
+    PrimaryKeyConstraint(
+        "experiment_id", "kind", "position", "policy", "revision", "corrected", name="snapshots_one_per_model"
+    ),
 )
 
 # Imports that are under way or lately ended.
@@ -215,5 +335,8 @@ staged_rows = Table(
     required("arm", Text),
     Column("arm_set", LargeBinary),
     Column("context", Text),
+    *of_choice(),
+    Column("metrics", Text),
+    Column("weight", Double),
     PrimaryKeyConstraint("experiment_id", "import_id", "rank", "line", name="staged_rows_in_order"),
 )

@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from hbandit import metrics
 from hbandit.contract.decisions import ChoiceView, Selection
-from hbandit.engine.experiments.arms import PreparedArms
+from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Conflict, Refusal
@@ -22,6 +22,8 @@ from hbandit.store.decisions import Decision
 # An experiment's id and a decision id.
 Key = tuple[int, str]
 
+_HEAVY_GROUP = 8
+
 
 class Draft(NamedTuple):
     """A decision that is drawn but not committed, with the stamp of the experiment it was drawn for."""
@@ -31,6 +33,11 @@ class Draft(NamedTuple):
     row: dict[str, Any]
     arms: PreparedArms
     answer: Selection
+
+    @property
+    def is_heavy(self) -> bool:
+        texts = (self.row["context"], self.row["probabilities"], self.row["allocation"])
+        return len(self.arms.stored) + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
 
 
 class Outdated:
@@ -66,7 +73,18 @@ def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Con
 
 
 class DecisionWriter:
+    """Large decisions are committed apart and a few at a time, so that small ones never wait for them."""
+
     def __init__(self, database: Database, tasks: Tasks, depth: int) -> None:
+        self._light = GroupCommit("select", _Lane(database).commit, tasks, depth)
+        self._heavy = GroupCommit("select", _Lane(database).commit, tasks, depth, _HEAVY_GROUP)
+
+    async def submit(self, drafts: Sequence[Draft]) -> Sequence[Selection | Outdated | Refusal]:
+        return await (self._heavy if any(draft.is_heavy for draft in drafts) else self._light).submit(drafts)
+
+
+class _Lane:
+    def __init__(self, database: Database) -> None:
         self._database = database
         self._writer_id = secrets.randbits(63)
         # The arm sets that this replica has lately stored, by experiment and digest.
@@ -74,15 +92,14 @@ class DecisionWriter:
         # By experiment, the decisions that it has committed. If the database counts others, it has been
         # restored or has failed over, and may have lost arm sets too.
         self._counted: dict[int, int] = {}
-        self.submit = GroupCommit("select", self._commit, tasks, depth).submit
 
-    async def _commit(self, drafts: list[Draft]) -> list[Selection | Outdated | Refusal]:
+    async def commit(self, drafts: list[Draft]) -> list[Selection | Outdated | Refusal]:
         try:
             return list(await self._write(drafts))
         except _Redo as redo:
             current = [redo.stamps[draft.key[0]] == draft.stamp for draft in drafts]
         rest = list(compress(drafts, current))
-        results = iter(await self._commit(rest) if rest else ())
+        results = iter(await self.commit(rest) if rest else ())
         return [next(results) if is_current else Outdated() for is_current in current]
 
     async def _write(self, drafts: list[Draft]) -> list[Selection | Refusal]:

@@ -1,8 +1,9 @@
 """Select: draw from the live model, take no experiment lock, and answer after the commit."""
 
+import asyncio
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from time import monotonic
 
@@ -10,20 +11,25 @@ import numpy as np
 import orjson
 
 from hbalgo import InvalidInput, Offer, decision_rng
-from hbalgo.policy import choose_and_explain
 from hbandit.contract.decisions import Select, Selection
+from hbandit.contract.fields import WireArm
 from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Draft, Outdated, replay, selection
-from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, canonical
+from hbandit.engine.deciding.drawing import draw_safely
+from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS, PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel, Models
 from hbandit.ids import new_id
-from hbandit.refusals import DatabaseUnavailable, Invalid, Refusal
+from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
 
 # A request, its fingerprint, and its arms or why it has none.
 _Prepared = tuple[Select, int, PreparedArms | Invalid]
+
+_SLICE_BYTES = 4 * 2**20
+# Up to about this many fields, a context adds little to the cost of scoring an arm.
+_CHEAP_FIELDS = 4
 
 
 class Selector:
@@ -38,13 +44,40 @@ class Selector:
         self._unseeded = np.random.default_rng()
 
     async def select(self, request: Select) -> Selection:
-        (result,) = await self.select_many([request])
+        (result,) = await self._select_slice([request])
         if isinstance(result, Refusal):
             raise result
         return result
 
     async def select_many(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
         """One result for each request, in order."""
+        return [result async for results in self.select_in_slices(requests) for result in results]
+
+    async def select_in_slices(self, requests: Sequence[Select]) -> AsyncIterator[list[Selection | Refusal]]:
+        """Short requests can make large offers and answers, so only a slice is in memory at a time."""
+        start = size = 0
+        for end, request in enumerate(requests, start=1):
+            try:
+                size += await self._growth(request)
+            except Unavailable as refusal:
+                # Otherwise each request in turn would wait out the same timeout.
+                yield [refusal] * (len(requests) - start)
+                return
+            if size > _SLICE_BYTES or end == len(requests):
+                yield await self._select_slice(requests[start:end])
+                start, size = end, 0
+
+    async def _growth(self, request: Select) -> int:
+        """About how many bytes of arms and probabilities the request makes, beyond those that it holds."""
+        if request.arms is None and not request.explain:
+            return 0
+        try:
+            experiment = (await self._models.find(request.experiment)).experiment
+        except NotFound:
+            return 0
+        return len(request.arms or experiment.arms or ()) * (experiment.bytes_per_arm + 30 * request.explain)
+
+    async def _select_slice(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
         results: dict[int, Selection | Refusal] = {}
         outage: DatabaseUnavailable | None = None
         while len(results) < len(requests):
@@ -83,7 +116,9 @@ class Selector:
         experiment = model.experiment
         prepared = [await self._prepare(experiment, request) for request in requests]
         heavy = any(
-            isinstance(arms, PreparedArms) and arms.json_bytes * request.count > HEAVY_BYTES
+            isinstance(arms, PreparedArms)
+            and arms.json_bytes * request.count * (1 + len(request.context or ()) // _CHEAP_FIELDS)
+            > HEAVY_BYTES
             for request, _, arms in prepared
         )
 
@@ -109,13 +144,20 @@ class Selector:
 
     async def _prepare(self, experiment: Experiment, request: Select) -> _Prepared:
         sent = request.arms
-        digest = b"" if sent is None else self._arm_sets.digest(sent)
+        digest = b"" if sent is None else await self._arm_sets.digest(sent)
         fingerprint = _fingerprint(digest, request)
-        arms = (experiment.arms or ()) if sent is None else experiment.with_features(sent)
+        arms: Sequence[WireArm] = experiment.arms or ()
+        if sent is not None:
+            is_few = len(sent) <= MANY_ARMS
+            arms = (
+                experiment.with_features(sent)
+                if is_few
+                else await asyncio.to_thread(experiment.with_features, sent)
+            )
         if not arms:
             return request, fingerprint, Invalid("arms: is required, since the experiment has none")
         if arms is not sent:
-            digest = experiment.arms_digest if sent is None else self._arm_sets.digest(arms)
+            digest = experiment.arms_digest if sent is None else await self._arm_sets.digest(arms)
         try:
             return request, fingerprint, self._arm_sets.get(digest) or await self._arm_sets.prepare(arms)
         except InvalidInput as error:
@@ -160,7 +202,7 @@ def _draft(
 ) -> Draft:
     decision_id = request.decision_id or new_id()
     rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
-    choices, first = choose_and_explain(model.learner, Offer(arms.arms, request.context), request.count, rng)
+    choices, first = draw_safely(model, Offer(arms.arms, request.context), request.count, rng)
     pairs = [(choice.arm, choice.probability) for choice in choices]
     explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
     row = {
@@ -172,6 +214,7 @@ def _draft(
         "choices": orjson.dumps(pairs).decode(),
         "context": canonical(request.context).decode() if request.context else None,
         "probabilities": explained and orjson.dumps(explained).decode(),
+        **dict.fromkeys(["unit", "turn", "control", "control_share", "allocation"]),
         "window_seconds": experiment.feedback.window_seconds,
     }
     return Draft(

@@ -14,11 +14,18 @@ from hbandit.store import arm_sets
 
 # JSON longer than this takes milliseconds to prepare or to choose from.
 HEAVY_BYTES = 100_000
+MANY_ARMS = 500
 
 
 def canonical(value: object) -> bytes:
     """JSON that does not depend on the order in which fields were sent."""
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def canonical_arms(arms: Sequence[WireArm]) -> bytes:
+    """The same as `canonical`, in short calls, between which a thread lets go of the interpreter."""
+    parts = (canonical(arms[start : start + MANY_ARMS])[1:-1] for start in range(0, len(arms), MANY_ARMS))
+    return b"[%b]" % b",".join(parts)
 
 
 def digest_of(arms_json: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """An experiment as a replica caches it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -25,8 +26,20 @@ def policy_of(body: Mapping[str, Any], problem: Problem) -> Policy[Any]:
     return create_policy(parameters.pop("name"), problem, **parameters)
 
 
+def with_defaults(body: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored policy, with the parameters that it has gained since."""
+    parameters = fields(POLICIES[body["name"]].settings_type) if body["name"] in POLICIES else ()
+    return {**body, **{spec.name: spec.default for spec in parameters if spec.name not in body}}
+
+
 class Experiment:
-    """One state of an experiment's row. A change gives it a new `stamp`, and replicas a new object."""
+    """One state of an experiment's row. A change gives it a new `stamp`, and replicas a new object.
+
+    Attributes:
+        definition: the request that created it.
+        changed: the settings that have been changed since and have no column of their own.
+        policy_key: its policy, as a model's name has it.
+    """
 
     def __init__(self, row: ExperimentRow) -> None:
         self.id = row.id
@@ -35,9 +48,16 @@ class Experiment:
         self.created_at = row.created_at
         self.policy_revision = row.policy_revision
         self.definition: dict[str, Any] = orjson.loads(row.definition)
+        self.changed: dict[str, Any] = orjson.loads(row.changed or "{}")
         self.seed: int | None = self.definition["seed"]
         self.arms: list[WireArm] | None = orjson.loads(row.arms) if row.arms else None
-        self.feedback = FeedbackRules(**{**self.definition["feedback"], "window_seconds": row.window_seconds})
+        self.arms_digest = digest_of((row.arms or "").encode())
+        self.bytes_per_arm = len(row.arms) // len(self.arms) if row.arms and self.arms else 0
+        self.policy_key = canonical(self.changed["policy"]).decode() if "policy" in self.changed else ""
+        self.policy = self.policy_under(self.policy_key)
+        rules = self.definition["feedback"] | self.changed.get("feedback", {})
+        self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
+        self.revise_seconds: float = rules.get("revise_seconds", 0)
         # Learning purchases early and zeros late would favour whichever arm was played last.
         self.learns_at_once = self.feedback.aggregate == "first" and self.feedback.default_payoff is None
 
@@ -46,22 +66,31 @@ class Experiment:
         """As at creation: changing `arms` later does not change what was learned."""
         return problem_of(self.definition)
 
-    def new_policy(self) -> Policy[Any]:
-        name = self.definition["policy"]["name"]
+    def policy_under(self, key: str) -> dict[str, Any]:
+        """The name and parameters of a policy that the experiment has or had."""
+        return with_defaults(orjson.loads(key) if key else self.definition["policy"])
+
+    @property
+    def policy_type(self) -> type[Policy[Any]]:
+        name = self.policy["name"]
         if name not in POLICIES or self.policy_revision > POLICIES[name].revision:
             raise Unavailable(
                 "upgrade_needed",
                 f"this experiment needs revision {self.policy_revision} of {name}; upgrade this replica",
             )
-        return policy_of(self.definition["policy"], self.problem)
+        return POLICIES[name]
+
+    def new_policy(self) -> Policy[Any]:
+        return policy_of(self.policy | {"name": self.policy_type.name}, self.problem)
 
     @cached_property
-    def arms_digest(self) -> bytes:
-        return digest_of(canonical(self.arms))
+    def blank_policy(self) -> Policy[Any]:
+        """One that never learns, for its checks."""
+        return self.new_policy()
 
     def with_features(self, arms: Sequence[WireArm]) -> Sequence[WireArm]:
         """Gives each bare id the features that the experiment's arms have for it."""
-        if not (known := self._featured_arms):
+        if not (known := self.featured_arms):
             return arms
         featured = [
             known.get(arm, arm)
@@ -73,5 +102,5 @@ class Experiment:
         return arms if featured == arms else featured
 
     @cached_property
-    def _featured_arms(self) -> Mapping[str, ArmObject]:
+    def featured_arms(self) -> Mapping[str, ArmObject]:
         return {arm["id"]: arm for arm in self.arms or () if not isinstance(arm, str) and arm.get("features")}

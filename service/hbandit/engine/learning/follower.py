@@ -1,169 +1,249 @@
-"""State that is a function of an experiment's log: its newest snapshot, then the log's tail."""
+"""State that is a function of an experiment's log: a snapshot, then the log's tail."""
 
 import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
-from time import monotonic
-from typing import ClassVar, Generic, Protocol, TypeVar
+from time import monotonic, thread_time
+from typing import ClassVar, Generic, NamedTuple
 
-from hbalgo import Observation, Snapshot, UnknownSnapshotFormat
 from hbandit import metrics
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.log import Gone, Page, read_page
-from hbandit.engine.runtime.pacer import Pacer
+from hbandit.engine.learning.model import L, Model, Taken
+from hbandit.engine.learning.saving import add_snapshot, tidy_snapshots
+from hbandit.engine.learning.shelf import Shelf
+from hbandit.engine.runtime.pacer import Budget, Pacer
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Unavailable
-from hbandit.store import experiments, observations, snapshots
+from hbandit.store import experiments, snapshots
 from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow
-from hbandit.store.snapshots import Kind, SnapshotRow
+from hbandit.store.snapshots import Entry, Kind, ModelName, SnapshotRow
 
 logger = logging.getLogger(__name__)
 
 # A backlog this long, from an import or a long freeze, is learned while the old state goes on serving.
 _LONG_BACKLOG = 20_000
-_PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 10
+# Fewer rows are quicker to learn than a snapshot is to load.
+_WORTH_SKIPPING = 100
+_RETRY_FAULT_SECONDS = 600
 
 
-class Learner(Protocol):
-    def snapshot(self) -> Snapshot: ...
-    def restore(self, snapshot: Snapshot) -> None: ...
+class Surroundings(NamedTuple):
+    """What a replica's followers share."""
+
+    database: Database
+    tasks: Tasks
+    budget: Budget
 
 
-L = TypeVar("L", bound=Learner)
+class Fault(NamedTuple):
+    """The learner of `model` raised at the observation `position`, so it stays just before that."""
+
+    model: ModelName
+    position: int
+    at: float
 
 
 class Follower(ABC, Generic[L]):
     """Applies only position + 1, checks the running checksum, and reloads on a gap or a mismatch.
 
+    It reads the log with the corrections that its model is named for, however many come later.
+
     Attributes:
-        learner: exists once `catch_up` has returned. Touch it only through `pacer`.
+        model: exists once `catch_up` has returned. Touch its learner only through `pacer`.
         checked_at: when it last began a check that found it at the end of the log.
+        was_costly: it has taken a snapshot early, because these observations are slow to replay.
     """
 
     kind: ClassVar[Kind]
     snapshot_interval: ClassVar[int]
-    learner: L
+    model: Model[L]
 
-    def __init__(self, experiment: Experiment, database: Database, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        surroundings: Surroundings,
+        *,
+        serves: bool = True,
+        until: float = math.inf,
+    ) -> None:
+        """One that does not serve is in no hurry, starts only from a current snapshot, and may stop short."""
         self.experiment = experiment
-        self.pacer = Pacer()
+        self.pacer = Pacer(None if serves else surroundings.budget)
         self.checked_at = -math.inf
-        self.loaded = False
-        self.far_behind = False
-        self.gone = False
-        self._database = database
-        self._tasks = tasks
-        # Position and checksum, as one value because a thread may set it.
-        self._reached = (0, 0)
+        self.loaded = self.far_behind = self.gone = self.was_costly = False
+        self.fault: Fault | None = None
+        self._surroundings = surroundings
+        self._serves = serves
+        self._until = until
         self._broke_at: int | None = None
+        self._unreadable: set[tuple[ModelName, int, int]] = set()
         self._step: asyncio.Task[None] | None = None
-        self._unsaved: tuple[Snapshot, int, int] | None = None
+        self._unsaved: Taken | None = None
         self._saving: asyncio.Task[None] | None = None
 
     @property
+    def learner(self) -> L:
+        return self.model.learner
+
+    @property
     def position(self) -> int:
-        """How many observations the learner has seen."""
-        return self._reached[0]
+        """The last observation that it has passed."""
+        return self.model.reached[0] if self.loaded else 0
+
+    @classmethod
+    @abstractmethod
+    def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
+        """The model that the experiment should have now."""
 
     @abstractmethod
-    def _new_learner(self) -> L: ...
+    def _new_learner(self, name: ModelName) -> L: ...
 
     @abstractmethod
-    def _update(self, observation: Observation, row: ObservationRow) -> None: ...
+    def _update(self, page: Page, row: ObservationRow) -> bool:
+        """False if the row does not count as learned."""
 
     @abstractmethod
     def _target(self, head: Head) -> int:
         """The position to follow the log to."""
 
+    def notice(self, head: Head) -> None:
+        """Called with each head that this replica reads or commits, while there is a model."""
+
     async def catch_up(self, since: float) -> None:
         """Wait until all that was committed at the monotonic time `since` is applied."""
-        deadline = monotonic() + _PATIENCE_SECONDS
+        deadline = monotonic() + PATIENCE_SECONDS
         while not (self.loaded and (self.checked_at >= since or self.far_behind)):
-            step = self.refresh()
-            await asyncio.wait([step], timeout=deadline - monotonic())
-            if self.gone:
-                raise Gone
-            if not step.done():
+            if not await self._await_step(deadline):
                 raise Unavailable(
                     "loading", "the experiment is still being loaded from its log; retry shortly"
                 )
-            step.result()
 
-    async def reach(self, position: int) -> None:
-        """Catch up and, for a while, wait also for a long backlog, through which an old state would serve."""
-        deadline = monotonic() + _PATIENCE_SECONDS
-        await self.catch_up(monotonic())
-        while self.position < position and not self.gone and monotonic() < deadline:
-            step = self.refresh()
-            if (await asyncio.wait([step], timeout=deadline - monotonic()))[0]:
-                step.result()
+    async def finish(self) -> None:
+        """Follow the log to its end, however long that takes."""
+        since = monotonic()
+        while not (self.loaded and self.checked_at >= since):
+            await self._await_step(math.inf)
+
+    async def _await_step(self, deadline: float) -> bool:
+        step = self.refresh()
+        await asyncio.wait([step], timeout=None if deadline == math.inf else deadline - monotonic())
+        if self.gone:
+            raise Gone
+        if step.done():
+            step.result()
+        return step.done()
 
     def refresh(self) -> asyncio.Task[None]:
         """Follow the log to its end in the background. Returns the step in progress."""
         if self._step is None:
-            self._step = self._tasks.start(self._take_step())
+            self._step = self._surroundings.tasks.start(self._take_step())
         return self._step
 
-    async def apply(self, page: Page) -> None:
-        """Learn those rows that continue the log as this follower knows it."""
+    async def apply(self, page: Page, corrected: int) -> None:
+        """Learn those rows that continue the log as this follower knows it.
+
+        `corrected` is the last correction that the page knows of.
+        """
 
         def learn(row: ObservationRow) -> None:
-            if not self.loaded or row.position != self.position + 1:
-                return
-            if row.checksum_after(self._reached[1]) != row.checksum:
-                self.loaded, self.checked_at = False, -math.inf
-                return
-            try:
-                self._update(page.observation(row), row)
-            except Exception:
-                # A state changed half-way must be neither served nor saved.
-                self.loaded, self.checked_at = False, -math.inf
-                raise
-            self._reached = row.position, row.checksum
-            # At fixed positions, so that replicas write the same snapshot and all but one are dropped.
-            if row.position % self.snapshot_interval == 0:
-                self._unsaved = self.learner.snapshot(), row.position, row.checksum
+            if (
+                self.loaded
+                and self.position + 1 == row.position <= self._limit
+                and self.model.name.corrected <= corrected
+            ):
+                self._learn(page, row)
 
         await self.pacer.map(learn, page.rows, heavy=page.heavy)
-        if self._unsaved is not None and (self._saving is None or self._saving.done()):
-            self._saving = self._tasks.start(self._save())
+        self._start_saving()
+
+    def _learn(self, page: Page, row: ObservationRow) -> None:
+        model, started = self.model, thread_time()
+        if not row.follows(model.reached[1]):
+            self._unload()
+            return
+        try:
+            model.learned += self._update(page, row)
+        except Exception:
+            # A state changed half-way must be neither served nor saved.
+            self._unload()
+            self.fault = Fault(model.name, row.position, monotonic())
+            self.report_fault("update")
+            return
+        model.reached = row.position, row.checksum
+        model.cost.rows += 1
+        model.cost.seconds += thread_time() - started
+        if row.arm_set in page.ready:
+            model.cost.add_arm_set(row.arm_set, page.ready[row.arm_set].json_bytes)
+        # Mostly at fixed positions, so that replicas write the same snapshot and all but one are dropped.
+        if row.position % self.snapshot_interval == 0 or model.cost.is_high:
+            self.was_costly |= model.cost.is_high
+            self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
+        try:
+            self._unsaved = self.model.take_snapshot(self.kind, self._serves)
+        except Exception:
+            self.model.cost.seconds = 0
+            self.report_fault("snapshot")
+
+    def report_fault(self, step: str) -> None:
+        """Call while handling what the learner raised."""
+        metrics.POLICY_FAULTS.labels(step).inc()
+        logger.exception(f"the {self.kind} failed", extra={"experiment": self.experiment.name, "step": step})
+
+    @property
+    def _limit(self) -> float:
+        return self._until if self.fault is None else min(self._until, self.fault.position - 1)
+
+    def _unload(self) -> None:
+        self.loaded, self.far_behind, self.checked_at = False, False, -math.inf
 
     async def _take_step(self) -> None:
         try:
             finished = await self._advance()
         finally:
             self._step = None
-        if not finished:
+        # One that does not serve is stepped by whoever waits for it.
+        if not finished and self._serves:
             self.refresh()
 
     async def _advance(self) -> bool:
         """Load a snapshot or apply one page. True if nothing is left to do."""
-        # Taken before the read: feedback on this replica may move both while it runs.
-        started, loaded = monotonic(), self.loaded
-        position, checksum = self._reached if loaded else (0, 0)
-        snapshot, page = None, None
-        async with self._database.read() as transaction:
+        # Taken before the read: feedback on this replica may move these while it runs.
+        started, model = monotonic(), self.model if self.loaded else None
+        position, checksum = model.reached if model else (0, 0)
+        if self.fault is not None and started > self.fault.at + _RETRY_FAULT_SECONDS:
+            self.fault = None
+        page = None
+        async with self._surroundings.database.read() as transaction:
             if (head := await self._read_head(transaction)) is None:
                 self.gone = True
                 return True
-            target = self._target(head)
-            if not loaded or target - position > 2 * self.snapshot_interval:
-                snapshot = await snapshots.newest(transaction, self.experiment.id, self.kind, position)
-            if loaded and snapshot is None and position < target:
-                page = await read_page(transaction, self.experiment.id, position, target)
+            target = int(min(self._target(head), self._limit))
+            start = await self._better_start(transaction, head, model, target)
+            if model is not None and start is None and position < target:
+                page = await read_page(
+                    transaction, self.experiment.id, position, target, model.name.corrected
+                )
 
-        if snapshot is not None or not loaded:
-            await self._load(snapshot)
+        if start is not None:
+            await self._load(*start)
             return False
+        assert model is not None
+        self.notice(head)
         if page is not None:
-            self.far_behind |= target - position > _LONG_BACKLOG and self.checked_at > -math.inf
-            await self.apply(page)
+            self.far_behind |= self._is_long(target - position) and self.checked_at > -math.inf
+            await self.apply(page, model.name.corrected)
             intact = self.loaded and self.position > position
         else:
             intact = position == target and (position < head.position or checksum == head.checksum)
+        if model is not self.model or (self.fault is not None and self.fault.at >= started):
+            return False
         if not intact:
             self._start_again()
             return False
@@ -171,6 +251,12 @@ class Follower(ABC, Generic[L]):
             return False
         self.checked_at, self.far_behind, self._broke_at = started, False, None
         return True
+
+    def _is_long(self, backlog: int) -> bool:
+        cost = self.model.cost
+        return self._serves and (
+            backlog > _LONG_BACKLOG or backlog * cost.seconds > PATIENCE_SECONDS * max(cost.rows, 10)
+        )
 
     async def _read_head(self, transaction: Transaction) -> Head | None:
         progress = await experiments.progress(transaction, self.experiment.id)
@@ -183,49 +269,110 @@ class Follower(ABC, Generic[L]):
             self.experiment = Experiment(row)
         return head
 
+    async def _better_start(
+        self, transaction: Transaction, head: Head, model: Model[L] | None, target: int
+    ) -> tuple[ModelName, Entry | None, SnapshotRow | None] | None:
+        """What to load: a snapshot or, with none, an empty model. None if `model` had better go on."""
+        wanted = self.wanted(self.experiment, head)
+        # A rebuild gives way to another policy at once, but never to another correction.
+        if model is not None and not self._serves and model.name.policy != wanted.policy:
+            model = None
+        least = (
+            0
+            if model is None
+            else model.reached[0] + (_WORTH_SKIPPING if model.reached[0] >= head.base else 1)
+        )
+        if least > target:
+            return None
+        stored = (await snapshots.entries(transaction, self.experiment.id))[self.experiment.id]
+        usable = (
+            each
+            for each in stored
+            if least <= each.position <= target and _identity(each) not in self._unreadable
+        )
+        shelf = Shelf(usable, self.kind, wanted, head)
+        if model is not None:
+            entry = shelf.improving_on(model.name)
+        else:
+            entry = shelf.start if self._serves else shelf.improving_on(wanted)
+        if entry is not None:
+            return shelf.name_of(entry), entry, await snapshots.read(transaction, self.experiment.id, entry)
+        if (
+            model is None
+            and head.base
+            and any(each.kind == self.kind and each.position <= target for each in stored)
+        ):
+            raise Unavailable(
+                "upgrade_needed",
+                "retention has pruned the log, and this version cannot read its snapshots; upgrade it",
+            )
+        return (wanted, None, None) if model is None else None
+
     def _start_again(self) -> None:
-        self.loaded, self.far_behind, self.checked_at = False, False, -math.inf
-        where = {"experiment": self.experiment.name, "position": self.position}
-        if self._broke_at == self.position:
+        position = self.model.reached[0]
+        self._unload()
+        where = {"experiment": self.experiment.name, "position": position}
+        if self._broke_at == position:
             logger.error("the observation log is damaged", extra=where)
             raise Unavailable(
                 "log_damaged",
-                f"the log is damaged after observation {self.position}; restore the database from a backup",
+                f"the log is damaged after observation {position}; restore the database from a backup",
             )
-        self._broke_at = self.position
+        self._broke_at = position
         logger.warning("the log differs from what was learned; reloading", extra=where)
 
-    async def _load(self, row: SnapshotRow | None) -> None:
+    async def _load(self, name: ModelName, entry: Entry | None, row: SnapshotRow | None) -> None:
         def load() -> bool:
-            learner = self._new_learner()
-            if row is not None:
-                if (snapshot := row.unpack()) is None:
-                    return False
-                learner.restore(snapshot)
-            self.learner = learner
-            self._reached = (0, 0) if row is None else (row.position, row.log_checksum)
-            self.loaded = True
+            if entry is None or row is None:
+                self._install(Model(name, self._new_learner(name)))
+            elif (snapshot := row.unpack()) is None:
+                return False
+            else:
+                try:
+                    learner = self._new_learner(name)
+                    learner.restore(snapshot)
+                except Exception as error:
+                    self._unreadable.add(_identity(entry))
+                    logger.warning(
+                        "a snapshot cannot be read; using the log", extra=where | {"cause": str(error)}
+                    )
+                else:
+                    self._install(Model(name, learner, (row.position, row.log_checksum), entry.learned))
             return True
 
-        try:
-            intact = await self.pacer.in_thread(load)
-        except UnknownSnapshotFormat as error:
-            raise Unavailable("upgrade_needed", str(error)) from error
-        if row is not None and not intact:
+        where = {"experiment": self.experiment.name, "position": entry and entry.position}
+        if not await self.pacer.in_thread(load) and entry is not None:
             metrics.DAMAGED_SNAPSHOTS.inc()
-            where = {"experiment": self.experiment.name, "position": row.position}
             logger.warning("a snapshot is damaged; rebuilding it from the log", extra=where)
-            async with self._database.write() as transaction:
-                await snapshots.discard(transaction, self.experiment.id, self.kind, row.position)
+            async with self._surroundings.database.write() as transaction:
+                await snapshots.discard(transaction, self.experiment.id, entry)
+
+    def _install(self, model: Model[L]) -> None:
+        """Only through `pacer`."""
+        if self.fault is not None and self.fault.model != model.name:
+            self.fault = None
+        self.model, self.loaded = model, True
+
+    def _start_saving(self) -> None:
+        if self._unsaved is not None and (self._saving is None or self._saving.done()):
+            self._saving = self._surroundings.tasks.start(self._save())
 
     async def _save(self) -> None:
         while self._unsaved is not None:
-            unsaved, self._unsaved = self._unsaved, None
-            row = await asyncio.to_thread(SnapshotRow.pack, *unsaved)
-            async with self._database.write() as transaction:
-                # Not if the log has been replaced since, as by a restore.
-                last = await observations.between(
-                    transaction, self.experiment.id, row.position - 1, row.position, 1
-                )
-                if last and last[0].checksum == row.log_checksum:
-                    await snapshots.add(transaction, self.experiment.id, self.kind, row)
+            taken, self._unsaved = self._unsaved, None
+            row = await asyncio.to_thread(taken.packed)
+            async with self._surroundings.database.write() as transaction:
+                # The arrays go first, so that feedback does not wait for them.
+                added = await add_snapshot(transaction, self.experiment.id, taken.entry, row)
+                if (
+                    added
+                    and await experiments.lock(transaction, self.experiment.id)
+                    and (head := await self._read_head(transaction))
+                ):
+                    await tidy_snapshots(
+                        transaction, self.experiment.id, head, taken.entry, self.wanted(self.experiment, head)
+                    )
+
+
+def _identity(entry: Entry) -> tuple[ModelName, int, int]:
+    return entry.model, entry.position, entry.format

@@ -1,4 +1,4 @@
-"""The live models that a replica keeps, in bounded caches."""
+"""What follows an experiment's log on a replica: its policy, and the summary behind its results."""
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,42 +7,50 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from hbalgo import Observation, Policy
+from hbalgo import Description, Policy
+from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Summary
 from hbandit import metrics
 from hbandit.engine.experiments.arms import PreparedArms
-from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.learning.follower import Follower
-from hbandit.engine.learning.log import Gone, Page
-from hbandit.engine.runtime.tasks import Tasks
+from hbandit.engine.experiments.experiment import Experiment, policy_of
+from hbandit.engine.learning.follower import Surroundings
+from hbandit.engine.learning.log import Gone, Page, decided_at
+from hbandit.engine.learning.rebuilding import Rebuilding
 from hbandit.refusals import unknown_experiment
 from hbandit.store import experiments
-from hbandit.store.database import Database
 from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow, Source
+from hbandit.store.snapshots import ModelName
 
 T = TypeVar("T")
 
+_LIVE_SUMMARIES = 64
 # Together these keep a replica within a second of the others, and a busy one from ever waiting for that.
 _REFRESH_SECONDS = 0.4
 _STALE_SECONDS = 0.8
-_LIVE_SUMMARIES = 64
+_WARN_OF_CHOOSING_SECONDS = 600
 
 
-class LiveModel(Follower[Policy[Any]]):
+class LiveModel(Rebuilding[Policy[Any]]):
     """An experiment's policy on this replica."""
 
     kind = "policy"
     snapshot_interval = 2000
     # The furthest position that this replica has acknowledged, and when it did.
     _acknowledged = (0, -math.inf)
-    _expired_at = -math.inf
+    _expired_at = _failed_to_choose_at = -math.inf
 
-    def _new_learner(self) -> Policy[Any]:
-        return self.experiment.new_policy()
+    @classmethod
+    def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
+        return ModelName(experiment.policy_key, experiment.policy_type.revision, head.corrected)
 
-    def _update(self, observation: Observation, row: ObservationRow) -> None:
-        self.learner.update(observation)
+    def _new_learner(self, name: ModelName) -> Policy[Any]:
+        return policy_of(self.experiment.policy_under(name.policy), self.experiment.problem)
+
+    def _update(self, page: Page, row: ObservationRow) -> bool:
+        if (observation := page.observation(row)) is not None:
+            self.learner.update(observation)
+        return observation is not None
 
     def _target(self, head: Head) -> int:
         return head.learned_position
@@ -66,18 +74,50 @@ class LiveModel(Follower[Policy[Any]]):
         if self.checked_at < now - _REFRESH_SECONDS:
             self.refresh()
 
+    def failed_to_choose(self) -> None:
+        """Call while handling what the policy raised."""
+        self._failed_to_choose_at = monotonic()
+        self.report_fault("select")
 
-class LiveSummary(Follower[Summary]):
+    def describe(self) -> Description:
+        """The policy's own, with a warning for each way in which it has failed. Only through `pacer`."""
+        faults = []
+        if self.fault is not None:
+            faults.append(
+                f"The policy failed on observation {self.fault.position:,}. It serves what it had learned "
+                "before, and learns no more until that observation is voided or the policy is changed."
+            )
+        if monotonic() < self._failed_to_choose_at + _WARN_OF_CHOOSING_SECONDS:
+            faults.append("The policy failed on some offers lately, and they were decided by uniform choice.")
+        try:
+            described = self.learner.describe()
+        except Exception:
+            self.report_fault("describe")
+            described = Description({})
+            faults.append("The policy failed to describe its state.")
+        warnings = [
+            LearningWarning("policy_failed", f"{fault} The service's log has the cause.") for fault in faults
+        ]
+        return Description(described.state, [*warnings, *described.warnings])
+
+
+class LiveSummary(Rebuilding[Summary]):
     """What results are made from. It follows the whole log, also while the experiment is frozen."""
 
     kind = "summary"
     snapshot_interval = 5000
 
-    def _new_learner(self) -> Summary:
+    @classmethod
+    def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
+        return ModelName("", 1, head.corrected)
+
+    def _new_learner(self, name: ModelName) -> Summary:
         return Summary(self.experiment.problem)
 
-    def _update(self, observation: Observation, row: ObservationRow) -> None:
-        self.learner.update(observation, row.decided_at, imported=row.source == Source.IMPORT)
+    def _update(self, page: Page, row: ObservationRow) -> bool:
+        if (observation := page.observation(row)) is not None:
+            self.learner.update(observation, decided_at(row), imported=row.source == Source.IMPORT)
+        return observation is not None
 
     def _target(self, head: Head) -> int:
         return head.position
@@ -87,15 +127,10 @@ class Models:
     """Finds an experiment's live model by name."""
 
     def __init__(
-        self,
-        database: Database,
-        tasks: Tasks,
-        prepared: Callable[[bytes], PreparedArms | None],
-        capacity: int,
+        self, surroundings: Surroundings, prepared: Callable[[bytes], PreparedArms | None], capacity: int
     ) -> None:
         """`prepared` finds, by its digest, an arm set that need not be read from the database."""
-        self._database = database
-        self._tasks = tasks
+        self._surroundings = surroundings
         self._prepared = prepared
         self._models: LRUCache[str, LiveModel] = LRUCache(capacity)
         self._summaries: LRUCache[int, LiveSummary] = LRUCache(_LIVE_SUMMARIES)
@@ -103,13 +138,16 @@ class Models:
     async def using(self, name: str, work: Callable[[LiveModel], Awaitable[T]]) -> T:
         """Run `work` on the model, which may be stale or not loaded; again, if it raises `Gone`."""
         while True:
-            model = self._models.get(name)
-            if model is None or model.gone:
-                model = await self._find(name)
+            model = await self.find(name)
             try:
                 return await work(model)
             except Gone:
                 model.gone = True
+
+    async def find(self, name: str) -> LiveModel:
+        """The model, which may be stale or not loaded."""
+        model = self._models.get(name)
+        return await self._read(name) if model is None or model.gone else model
 
     async def current(self, name: str) -> LiveModel:
         """The model, with the experiment and the log as they stand now."""
@@ -125,7 +163,7 @@ class Models:
         """Call `catch_up` on it before use."""
         key = experiment.id
         if key not in self._summaries or self._summaries[key].gone:
-            self._summaries[key] = LiveSummary(experiment, self._database, self._tasks)
+            self._summaries[key] = LiveSummary(experiment, self._surroundings)
         return self._summaries[key]
 
     def expire(self, name: str) -> None:
@@ -142,27 +180,39 @@ class Models:
         if cached is not None and cached.experiment.id == model.experiment.id:
             model = cached
         model.acknowledge(head)
+        if model.loaded:
+            model.notice(head)
         if not rows:
             return
         metrics.OBSERVATIONS.inc(len(rows))
-        prepared = {digest: self._prepared(digest) for digest in {row.arm_set for row in rows}}
-        sets = {digest: each.arms for digest, each in prepared.items() if each is not None}
-        if head.frozen_position is None and len(sets) == len(prepared):
-            await model.apply(Page(rows, {}, sets))
+        digests = {row.arm_set for row in rows}
+        ready = {digest: each for digest in digests if (each := self._prepared(digest)) is not None}
+        if head.frozen_position is None and len(ready) == len(digests):
+            await model.apply(Page(rows, {}, ready), head.corrected)
         if not model.loaded or model.position < head.learned_position:
             model.refresh()
         # Keeps a recent snapshot of the summary, so that results stay fast however long nobody looks.
         interval = LiveSummary.snapshot_interval
-        if head.position // interval > (head.position - len(rows)) // interval:
+        if head.position // interval > (head.position - len(rows)) // interval or model.was_costly:
+            model.was_costly = False
             self.summary(model.experiment).refresh()
 
-    async def _find(self, name: str) -> LiveModel:
-        async with self._database.read() as transaction:
+    async def settle(self, name: str) -> None:
+        """Load the experiment's model and summary, and see their rebuilds through."""
+
+        async def both(model: LiveModel) -> None:
+            await model.settle()
+            await self.summary(model.experiment).settle()
+
+        await self.using(name, both)
+
+    async def _read(self, name: str) -> LiveModel:
+        async with self._surroundings.database.read() as transaction:
             row = await experiments.by_name(transaction, name)
         if row is None:
             self.forget(name)
             raise unknown_experiment(name)
         model = self._models.get(name)
         if model is None or model.gone:
-            model = self._models[name] = LiveModel(Experiment(row), self._database, self._tasks)
+            model = self._models[name] = LiveModel(Experiment(row), self._surroundings)
         return model

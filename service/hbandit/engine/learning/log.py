@@ -2,19 +2,19 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 import orjson
 
 from hbalgo import Observation, Offer
-from hbalgo.offer import ArmSet
-from hbandit.engine.experiments.arms import HEAVY_BYTES, from_stored, to_arm_set
-from hbandit.store import arm_sets, experiments, observations
+from hbandit.contract.fields import moment
+from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, from_stored, to_arm_set
+from hbandit.store import arm_sets, corrections, experiments, observations
 from hbandit.store.database import Database, Transaction
 from hbandit.store.observations import ObservationRow
 
 PAGE_ROWS = 1000
-_PAGE_BYTES = 8 * 2**20
+_PAGE_BYTES = 4 * 2**20
 
 
 class Gone(Exception):
@@ -31,18 +31,29 @@ class Page:
         self,
         rows: Sequence[ObservationRow],
         sets: Mapping[bytes, bytes],
-        ready: Mapping[bytes, ArmSet] | None = None,
+        ready: Mapping[bytes, PreparedArms] | None = None,
     ) -> None:
         self.rows = rows
         self.sets = sets
-        self.heavy = any(len(stored) > HEAVY_BYTES // 4 for stored in sets.values())
-        self._ready = ready or {}
-        self._unpack = lru_cache(maxsize=16)(lambda digest: to_arm_set(from_stored(sets[digest])))
+        self.ready = ready or {}
+        stored = [*sets.values(), *(each.stored for each in self.ready.values())]
+        self.heavy = any(len(each) > HEAVY_BYTES // 4 for each in stored)
+        self._unpack = lru_cache(2 if self.heavy else 64)(
+            lambda digest: to_arm_set(from_stored(sets[digest]))
+        )
 
-    def observation(self, row: ObservationRow) -> Observation:
-        arms = self._ready.get(row.arm_set) or self._unpack(row.arm_set)
-        offer = Offer(arms, orjson.loads(row.context or "{}"))
-        return Observation(offer, row.arm, row.payoff, row.probability, row.slot)
+    def observation(self, row: ObservationRow) -> Observation | None:
+        """None for a row that no policy learns: a void one, or one of the control's group."""
+        if (payoff := row.standing_payoff) is None or row.control:
+            return None
+        arms = self.ready[row.arm_set].arms if row.arm_set in self.ready else self._unpack(row.arm_set)
+        offer = Offer(arms, orjson.loads(row.context) if row.context else None)
+        return Observation(offer, row.arm, payoff, row.probability, row.slot, decided_at(row))
+
+
+def decided_at(row: ObservationRow) -> float:
+    """To the microsecond, as an export has it, so that importing one leads to the same state."""
+    return moment(row.decided_at).timestamp()
 
 
 async def load_sets(
@@ -50,33 +61,40 @@ async def load_sets(
 ) -> dict[bytes, bytes]:
     """The stored sets of as many of the first `digests` as fit in a page's memory; at least one."""
     wanted = list(dict.fromkeys(digests))
-    sets: dict[bytes, bytes] = {}
-    asked, step, size = 0, 4, 0
-    while asked < len(wanted) and size < _PAGE_BYTES:
-        found = await arm_sets.by_digests(transaction, experiment_id, wanted[asked : asked + step])
-        sets |= found
-        size += sum(map(len, found.values()))
-        asked, step = asked + step, step * 4
-    return sets
+    if len(wanted) > 2:
+        sizes = await arm_sets.sizes(transaction, experiment_id, wanted)
+        totals = accumulate(sizes.get(digest, 0) for digest in wanted)
+        wanted = wanted[: 1 + sum(total < _PAGE_BYTES for total in totals)]
+    return await arm_sets.by_digests(transaction, experiment_id, wanted) if wanted else {}
 
 
-async def read_page(transaction: Transaction, experiment_id: int, after: int, until: int) -> Page:
-    """The next rows that retention has left past the position `after`, and none past `until`."""
-    rows = await observations.between(transaction, experiment_id, after, until, PAGE_ROWS)
+async def read_page(
+    transaction: Transaction, experiment_id: int, after: int, until: int, corrected: int
+) -> Page:
+    """The next rows that retention has left past the position `after`, and none past `until`.
+
+    They have the corrections up to the number `corrected`.
+    """
+    rows = await observations.between(transaction, experiment_id, after, until, PAGE_ROWS, _PAGE_BYTES)
     sets = await load_sets(transaction, experiment_id, [row.arm_set for row in rows])
-    return Page(list(takewhile(lambda row: row.arm_set in sets, rows)), sets)
+    rows = list(takewhile(lambda row: row.arm_set in sets, rows))
+    return Page(await corrections.applied(transaction, experiment_id, rows, corrected), sets)
 
 
-async def pages(database: Database, experiment_id: int, after: int, until: int) -> AsyncIterator[Page]:
+async def pages(
+    database: Database, experiment_id: int, after: int, until: int, corrected: int | None = None
+) -> AsyncIterator[Page]:
     """Each page in turn, with no transaction open between them.
 
-    Raises `Gone` for a deleted experiment: it loses rows, and a pass must not end as if it were whole.
+    `corrected` defaults to the last correction at the start. Raises `Gone` for a deleted experiment: it
+    loses rows, and a pass must not end as if it were whole.
     """
     while after < until:
         async with database.read() as transaction:
-            if await experiments.progress(transaction, experiment_id) is None:
+            if (progress := await experiments.progress(transaction, experiment_id)) is None:
                 raise Gone
-            page = await read_page(transaction, experiment_id, after, until)
+            corrected = progress[1].corrected if corrected is None else corrected
+            page = await read_page(transaction, experiment_id, after, until, corrected)
         if not page.rows:
             return
         yield page

@@ -74,7 +74,8 @@ def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
 async def _score(evaluator: Evaluator, page: Page, pacer: Pacer) -> None:
     def score(row: ObservationRow) -> None:
         try:
-            evaluator.add(page.observation(row))
+            if (observation := page.observation(row)) is not None:
+                evaluator.add(observation)
         except UnusableLog:
             raise
         except InvalidInput as error:

@@ -1,12 +1,16 @@
 """What an experiment's policy has learned."""
 
 from hbandit.contract.experiments import StateView
-from hbandit.engine.learning.live import Models
+from hbandit.engine.learning.live import LiveModel, Models
 
 
 async def read_state(models: Models, name: str) -> StateView:
-    model = await models.current(name)
-    policy = model.experiment.definition["policy"]
-    return await model.pacer.in_thread(
-        lambda: StateView(policy=policy, observations=model.position, state=model.learner.describe().state)
-    )
+    async def read(live: LiveModel) -> StateView:
+        def view() -> StateView:
+            policy = live.experiment.policy_under(live.model.name.policy)
+            return StateView(policy=policy, observations=live.model.learned, state=live.describe().state)
+
+        await live.reach(0)
+        return await live.pacer.in_thread(view)
+
+    return await models.using(name, read)

@@ -25,7 +25,9 @@ class GroupCommit(Generic[Item, Result]):
         commit: Callable[[list[Item]], Awaitable[Sequence[Result | Refusal]]],
         tasks: Tasks,
         depth: int,
+        full_group: int = _FULL_GROUP,
     ) -> None:
+        self._full_group = full_group
         self._sizes = metrics.GROUP_SIZE.labels(kind)
         self._commit = commit
         self._tasks = tasks
@@ -51,7 +53,7 @@ class GroupCommit(Generic[Item, Result]):
         try:
             while self._queue:
                 group, size = [], 0
-                while self._queue and size < _FULL_GROUP:
+                while self._queue and size < self._full_group:
                     group.append(self._queue.popleft())
                     size += len(group[-1][0])
                 self._queued_items -= size

@@ -1,15 +1,36 @@
 """Runs one model's computing so that it never holds up other experiments."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from time import perf_counter
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_SLICE_SECONDS = 0.005
-_SLOW_SECONDS = 0.02
+_SLICE_SECONDS = 0.002
+# An item that takes this long goes to a thread the next time.
+_SLOW_SECONDS = 0.01
+_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.0002, 0.02
+
+
+class Budget:
+    """Gives all background learning together as much of the event loop's time as the rest takes.
+
+    With less, a rebuild might never overtake a log that grows under it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._ended_at = perf_counter()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[float]:
+        """Yields how many seconds the turn may last."""
+        async with self._lock:
+            yield min(max(perf_counter() - self._ended_at, _SHORTEST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
+            self._ended_at = perf_counter()
 
 
 class Pacer:
@@ -18,7 +39,8 @@ class Pacer:
     A thread for everything would cost more than most policies do.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget | None = None) -> None:
+        self._budget = budget
         self._lock = asyncio.Lock()
         self._slow: set[str] = set()
 
@@ -28,9 +50,12 @@ class Pacer:
         while True:
             async with self._lock:
                 if heavy or function.__name__ in self._slow:
-                    await asyncio.to_thread(self._slice, function, items, results)
+                    await asyncio.to_thread(self._slice, function, items, results, _SLOW_SECONDS)
+                elif self._budget is None:
+                    self._slice(function, items, results, _SLICE_SECONDS)
                 else:
-                    self._slice(function, items, results)
+                    async with self._budget.turn() as seconds:
+                        self._slice(function, items, results, seconds)
             if len(results) == len(items):
                 return results
             await asyncio.sleep(0)
@@ -39,12 +64,14 @@ class Pacer:
         async with self._lock:
             return await asyncio.to_thread(function)
 
-    def _slice(self, function: Callable[[T], R], items: Sequence[T], results: list[R]) -> None:
+    def _slice(
+        self, function: Callable[[T], R], items: Sequence[T], results: list[R], seconds: float
+    ) -> None:
         started, spent = perf_counter(), 0.0
-        while len(results) < len(items) and spent < _SLICE_SECONDS:
+        while len(results) < len(items) and spent < seconds:
             results.append(function(items[len(results)]))
             spent = perf_counter() - started
-        if spent > _SLOW_SECONDS:
+        if spent > seconds + _SLOW_SECONDS:
             self._slow.add(function.__name__)
         else:
             self._slow.discard(function.__name__)

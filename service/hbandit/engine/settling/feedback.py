@@ -17,13 +17,13 @@ from hbandit.engine.learning.log import Gone
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.settling.ledger import Ledger
+from hbandit.engine.settling.sizing import ROW_BYTES, TRANSACTION_BYTES, how_many_fit, whole
 from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
 from hbandit.store import decisions, experiments
 from hbandit.store.database import Database
 
 Report = Feedback | Activate
 
-_CLOSED_AT_ONCE = 500
 # A batch that spans many experiments must leave connections for everyone else.
 _EXPERIMENTS_AT_ONCE = 4
 
@@ -63,13 +63,14 @@ class FeedbackDesk:
         results = dict(zip(by_name, map(iter, await asyncio.gather(*map(submit, by_name))), strict=True))
         return [next(results[request.experiment]) for request in requests]
 
-    async def close_windows(self, name: str) -> bool:
+    async def close_windows(self, name: str, most_bytes: int) -> bool:
         """Close some of an experiment's windows that have ended. True if there may be more."""
         try:
-            return await self._models.using(name, self._close_some) == _CLOSED_AT_ONCE
-        except Unavailable:
+            return await self._models.using(name, partial(self._close_some, most_bytes))
+        except Unavailable as refusal:
             # Whatever held the lock has also refused feedback, if only on other replicas.
-            self._refused_at[name] = monotonic()
+            if not isinstance(refusal, DatabaseUnavailable):
+                self._refused_at[name] = monotonic()
             raise
 
     async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Outcome | Refusal]:
@@ -87,24 +88,31 @@ class FeedbackDesk:
         return min(self._database.healthy_seconds, monotonic() - self._refused_at.get(name, -math.inf))
 
     async def _commit(self, name: str, requests: list[Report]) -> Sequence[Outcome | Refusal]:
+        results: list[Outcome | Refusal] = []
         try:
-            return await self._models.using(name, partial(self._settle, requests))
+            while len(results) < len(requests):
+                results += await self._models.using(name, partial(self._settle, requests[len(results) :]))
         except NotFound as refusal:
-            return [refusal] * len(requests)
+            results += [refusal] * (len(requests) - len(results))
+        return results
 
     async def _settle(self, requests: list[Report], model: LiveModel) -> list[Outcome | Refusal]:
+        """Answers as many of the first requests as one transaction should take."""
         experiment = model.experiment
         async with self._database.write() as transaction:
             if (head := await experiments.lock(transaction, experiment.id)) is None:
                 raise Gone
-            ids = {request.decision_id for request in requests}
-            decided = await decisions.by_ids(
-                transaction, experiment.id, ids, self._calm_seconds(experiment.name)
+            ids = [request.decision_id for request in requests]
+            calm_seconds = self._calm_seconds(experiment.name)
+            briefs = await decisions.by_ids(transaction, experiment.id, set(ids), calm_seconds, briefly=True)
+            taken = how_many_fit((briefs[key].size if key in briefs else 0 for key in ids), TRANSACTION_BYTES)
+            known = [briefs[key] for key in ids[:taken] if key in briefs]
+            ledger = await Ledger.read(
+                transaction, experiment, await whole(transaction, experiment.id, known, calm_seconds)
             )
-            ledger = await Ledger.read(transaction, experiment, decided)
-            results = [_enter(ledger, request) for request in requests]
+            results = [_enter(ledger, request) for request in requests[:taken]]
             appended = await ledger.store(transaction, head)
-        pairs = zip(requests, results, strict=True)
+        pairs = zip(requests, results, strict=False)
         outcomes = Counter(result for request, result in pairs if isinstance(request, Feedback))
         for outcome, count in outcomes.items():
             if isinstance(outcome, str):
@@ -112,20 +120,24 @@ class FeedbackDesk:
         await self._models.committed(model, head, appended)
         return results
 
-    async def _close_some(self, model: LiveModel) -> int:
+    async def _close_some(self, most_bytes: int, model: LiveModel) -> bool:
         experiment = model.experiment
         async with self._database.write() as transaction:
             if (head := await experiments.lock(transaction, experiment.id)) is None:
                 raise Gone
             calm_seconds = self._calm_seconds(experiment.name)
-            due = await decisions.due(transaction, experiment.id, calm_seconds, _CLOSED_AT_ONCE)
-            ledger = await Ledger.read(transaction, experiment, {each.decision_id: each for each in due})
-            for decision in due:
-                ledger.close(decision)
+            most = 1 + most_bytes // ROW_BYTES // 4
+            due = await decisions.due(transaction, experiment.id, calm_seconds, most)
+            taken = how_many_fit((len(each.chosen) * (ROW_BYTES + each.size) for each in due), most_bytes)
+            decided = await whole(transaction, experiment.id, due[:taken], calm_seconds)
+            ledger = await Ledger.read(transaction, experiment, decided)
+            closed = sum(
+                ledger.close(each, max(1, most_bytes // (ROW_BYTES + each.size))) for each in decided.values()
+            )
             appended = await ledger.store(transaction, head)
-        metrics.WINDOWS_CLOSED.inc(len(due))
+        metrics.WINDOWS_CLOSED.inc(closed)
         await self._models.committed(model, head, appended)
-        return len(due)
+        return closed < len(due) or closed == most
 
 
 def _enter(ledger: Ledger, request: Report) -> Outcome | Refusal:

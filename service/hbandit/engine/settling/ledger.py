@@ -41,16 +41,23 @@ class Ledger:
         self._experiment = experiment
         self._sums = experiment.feedback.aggregate == "sum"
         self._decisions = dict(decided)
-        self.observed = {(row.decision_id, row.slot): row for row in observed}
+        self.observed: dict[tuple[str | None, int], ObservationRow] = {}
+        self._namesakes: list[ObservationRow] = []
+        for row in observed:
+            if _is_of_earlier_decision(row, self._decisions):
+                self._namesakes.append(row)
+            else:
+                self.observed[row.decision_id, row.slot] = row
         self._given: defaultdict[ChoiceKey, dict[str, FeedbackRow]] = defaultdict(dict)
-        for row in given:
-            self._given[row.decision_id, row.slot][row.feedback_id] = row
+        for part in given:
+            self._given[part.decision_id, part.slot][part.feedback_id] = part
         self._new_feedback: list[FeedbackRow] = []
         self._absorbed_feedback: list[FeedbackRow] = []
         self._new_observations: list[ObservationRow] = []
         self._activated: list[str] = []
         self._closed: list[str] = []
         self._closed_choices = self._unanswered_choices = 0
+        self._fed_at: float | None = None
 
     @classmethod
     async def read(
@@ -93,6 +100,7 @@ class Ledger:
             row = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now)
             self._given[key][feedback_id] = row
             self._new_feedback.append(row)
+        self._fed_at = decision.now
         return "late" if late else "recorded"
 
     def activate(self, decision_id: str) -> Outcome:
@@ -108,16 +116,21 @@ class Ledger:
                 self._observe_feedback(decision, slot)
         return "recorded"
 
-    def close(self, decision: Decision) -> None:
+    def close(self, decision: Decision, most_observations: int) -> bool:
+        """False if it needs more observations than that. It then stays open, and the next call goes on."""
+        slots = range(len(decision.chosen)) if decision.active else ()
+        enough = len(self._new_observations) + most_observations
+        default = self._experiment.feedback.default_payoff
+        for slot in slots:
+            if (decision.decision_id, slot) not in self.observed and len(self._new_observations) == enough:
+                return False
+            if not self._observe_feedback(decision, slot) and default is not None:
+                self._observe(decision, slot, default, Source.DEFAULT, decision.now)
+        rows = [self.observed.get((decision.decision_id, slot)) for slot in slots]
         self._closed.append(decision.decision_id)
-        if not decision.active:
-            return
-        for slot in range(len(choices_of(decision))):
-            self._closed_choices += 1
-            if not self._observe_feedback(decision, slot):
-                self._unanswered_choices += 1
-                if (default := self._experiment.feedback.default_payoff) is not None:
-                    self._observe(decision, slot, default, Source.DEFAULT, decision.now)
+        self._closed_choices += len(rows)
+        self._unanswered_choices += sum(row is None or row.source == Source.DEFAULT for row in rows)
+        return True
 
     async def store(self, transaction: Transaction, head: Head) -> list[ObservationRow]:
         """Write the changes, advance `head`, and return the observations that were appended."""
@@ -126,13 +139,14 @@ class Ledger:
         await feedback.forget(transaction, experiment_id, self._absorbed_feedback)
         await decisions.activate(transaction, experiment_id, self._activated)
         await decisions.close(transaction, experiment_id, self._closed)
+        await observations.release_ids(transaction, experiment_id, self._namesakes)
         appended = await observations.append(transaction, experiment_id, head, self._new_observations)
         late = sum(row.late for row in self._new_feedback)
-        if appended or late or self._closed_choices:
+        if appended or self._fed_at or self._closed_choices:
             head.late_feedback += late
             head.closed_choices += self._closed_choices
             head.unanswered_choices += self._unanswered_choices
-            await experiments.move_head(transaction, experiment_id, head)
+            await experiments.move_head(transaction, experiment_id, head, self._fed_at)
         return appended
 
     def _decision(self, decision_id: str) -> Decision:
@@ -187,6 +201,12 @@ def choices_of(decision: Decision) -> list[tuple[str, float]]:
     """The arm and probability of each slot."""
     choices: list[tuple[str, float]] = orjson.loads(decision.choices)
     return choices
+
+
+def _is_of_earlier_decision(row: ObservationRow, decided: Mapping[str, Decision]) -> bool:
+    """Whether a decision has taken the id of an imported row, or of one whose decision retention removed."""
+    decision = decided.get(row.decision_id or "")
+    return decision is not None and row.decided_at != decision.decided_at > row.settled_at
 
 
 def _slot(decision: Decision, arm: str | None) -> int:

@@ -1,0 +1,94 @@
+"""One way to change the past: learn the log again beside the model that serves, then take its place."""
+
+import asyncio
+import logging
+import math
+from abc import ABC
+from contextlib import suppress
+from time import monotonic
+
+from hbandit import metrics
+from hbandit.engine.learning.follower import PATIENCE_SECONDS, Follower
+from hbandit.engine.learning.log import Gone
+from hbandit.engine.learning.model import L
+from hbandit.store.experiments import Head
+
+logger = logging.getLogger(__name__)
+
+# Revisions come all day. After a rebuild, the next waits this many times as long as that one took.
+_REST = 2
+_SHORTEST_REST_SECONDS = 0.5
+# A reader waits this long for a rebuild, so that a small experiment shows a correction at once.
+_COURTESY_SECONDS = 0.5
+
+
+class Rebuilding(Follower[L], ABC):
+    """Rebuilds its model whenever the experiment wants another: for a correction, a policy or a revision."""
+
+    _head = Head()
+    _rebuild: asyncio.Task[None] | None = None
+    # The last rebuild: the last entry of `changes` before it, and the rest that it has earned.
+    _changed_before, _rest_seconds, _rested_at = 0, 0.0, -math.inf
+
+    async def reach(self, position: int) -> None:
+        """Catch up for a reader, who would rather wait a little for a long backlog or a short rebuild."""
+        deadline = monotonic() + PATIENCE_SECONDS
+        await self.catch_up(monotonic())
+        while self.position < min(position, self._limit) and await self._await_step(deadline):
+            pass
+        if self._rebuild is not None:
+            await asyncio.wait([self._rebuild], timeout=_COURTESY_SECONDS)
+
+    async def settle(self) -> None:
+        """Catch up, and see the rebuild through if one is due."""
+        await self.finish()
+        if self._rebuild is not None:
+            await asyncio.wait([self._rebuild])
+
+    def notice(self, head: Head) -> None:
+        self._head = head
+        if self._serves and self._rebuild is None and self._is_due:
+            self._rebuild = self._surroundings.tasks.start(self._rebuild_model())
+
+    @property
+    def _is_due(self) -> bool:
+        return self.model.name != self.wanted(self.experiment, self._head)
+
+    async def _rebuild_model(self) -> None:
+        try:
+            # What an owner asked for does not wait.
+            while monotonic() < self._rested_at and self._head.changed == self._changed_before:
+                await asyncio.sleep(0.05)
+            with suppress(Gone):
+                if self._is_due:
+                    await self._replace_model()
+        finally:
+            self._rebuild = None
+        # Nobody may ask for a while, and more corrections may have come.
+        self.refresh()
+
+    async def _replace_model(self) -> None:
+        started, self._changed_before = monotonic(), self._head.changed
+        # Also the pause before another try, should this one fail.
+        self._rested_at = started + _SHORTEST_REST_SECONDS
+        successor = type(self)(self.experiment, self._surroundings, serves=False)
+        await successor.finish()
+        # The log has grown during the last page, and the next select must not wait for that much.
+        await successor.finish()
+
+        def take_over() -> None:
+            self.fault = successor.fault
+            self._install(successor.model)
+            # So that a restart, and the other replicas, need not repeat the rebuild.
+            self._take_snapshot()
+
+        await self.pacer.in_thread(take_over)
+        self._start_saving()
+        seconds = monotonic() - started
+        # Adopting another replica's rebuild is quick, which says little about the next.
+        self._rest_seconds = max(_REST * seconds, self._rest_seconds / 2, _SHORTEST_REST_SECONDS)
+        self._rested_at = monotonic() + self._rest_seconds
+        metrics.REBUILD_SECONDS.labels(self.kind).observe(seconds)
+        logger.debug(
+            "rebuilt", extra={"experiment": self.experiment.name, "kind": self.kind, "seconds": seconds}
+        )

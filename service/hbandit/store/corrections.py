@@ -1,0 +1,147 @@
+"""Numbered changes to the log's payoffs. They lie over its rows, so a model can read it as of any number."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Executable, bindparam, func, insert, select, update
+
+from hbandit.store.database import Transaction
+from hbandit.store.dialects import Dialect
+from hbandit.store.experiments import Head
+from hbandit.store.observations import Correction, ObservationRow
+from hbandit.store.tables import corrections, snapshots, voids
+
+
+class Void(NamedTuple):
+    """Voids what was decided in a stretch of time: in a part of the log, and all that is not yet in it."""
+
+    number: int
+    decided_from: float
+    decided_to: float
+    arm: str | None
+    first_position: int
+    last_position: int
+
+    def covers(self, decided_at: float, arm: str) -> bool:
+        return self.decided_from <= decided_at < self.decided_to and self.arm in (None, arm)
+
+
+_OF_EXPERIMENT = corrections.c.experiment_id == bindparam("experiment")
+_THROUGH = select(corrections.c.position, *(corrections.c[name] for name in Correction._fields)).where(
+    # Adding 0 keeps the planner on the primary key.
+    _OF_EXPERIMENT,
+    corrections.c.number + 0 <= bindparam("through"),
+)
+_IN_RANGE = _THROUGH.where(corrections.c.position.between(bindparam("first"), bindparam("last")))
+_VOIDS = select(*(voids.c[name] for name in Void._fields)).where(
+    voids.c.experiment_id == bindparam("experiment"), voids.c.number <= bindparam("through")
+)
+_OUTDATE = (
+    update(snapshots)
+    .where(
+        snapshots.c.experiment_id == bindparam("experiment"),
+        snapshots.c.position >= bindparam("first"),
+        ~snapshots.c.outdated,
+    )
+    .values(outdated=True)
+)
+
+
+def next_number(last: int, now: float) -> int:
+    """The time in microseconds, so that a restore from backup never gives out a number twice."""
+    return max(last + 1, round(now * 1e6))
+
+
+@cache
+def _insert(dialect: Dialect) -> Executable:
+    return dialect.insert_many(corrections, ["experiment_id", "position", *Correction._fields])
+
+
+async def add(
+    transaction: Transaction, experiment_id: int, head: Head, by_position: Mapping[int, Correction]
+) -> None:
+    """Under the experiment's lock, with one new number. Advances `head`, which the caller then stores."""
+    if by_position:
+        rows = [
+            {"experiment_id": experiment_id, "position": position, **each._asdict()}
+            for position, each in by_position.items()
+        ]
+        await transaction.execute_many(_insert(transaction.dialect), rows)
+        await _advance(transaction, experiment_id, head, rows[0]["number"], min(by_position))
+
+
+async def add_void(transaction: Transaction, experiment_id: int, head: Head, void: Void) -> None:
+    """As `add`."""
+    await transaction.execute(insert(voids).values(experiment_id=experiment_id, **void._asdict()))
+    await _advance(transaction, experiment_id, head, void.number, void.first_position)
+
+
+async def _advance(transaction: Transaction, experiment_id: int, head: Head, number: int, first: int) -> None:
+    head.corrected = number
+    await transaction.execute(_OUTDATE, {"experiment": experiment_id, "first": first})
+
+
+async def voids_through(transaction: Transaction, experiment_id: int, through: int) -> list[Void]:
+    if not through:
+        return []
+    found = await transaction.execute(_VOIDS, {"experiment": experiment_id, "through": through})
+    return list(map(Void._make, found))
+
+
+@cache
+def _at_positions(dialect: Dialect) -> Executable:
+    return dialect.look_up(_THROUGH, corrections.c.position)
+
+
+async def applied(
+    transaction: Transaction,
+    experiment_id: int,
+    rows: list[ObservationRow],
+    through: int,
+    stretches: Sequence[Void] | None = None,
+) -> list[ObservationRow]:
+    """The rows, each with its last correction up to the number `through`.
+
+    `stretches` saves a statement for a caller that has read `voids_through` already.
+    """
+    if not (through and rows):
+        return rows
+    positions = [row.position for row in rows]
+    first, last = min(positions), max(positions)
+    parameters = {"experiment": experiment_id, "through": through}
+    if last - first < 2 * len(rows):
+        found = await transaction.execute(_IN_RANGE, parameters | {"first": first, "last": last})
+    else:
+        found = await transaction.execute(
+            _at_positions(transaction.dialect), parameters | {"keys": positions}
+        )
+    if stretches is None:
+        stretches = await voids_through(transaction, experiment_id, through)
+    entries: list[tuple[int, Correction]] = [(position, Correction(*rest)) for position, *rest in found]
+    for void in stretches:
+        if void.first_position <= last and first <= void.last_position:
+            entries += _entries_of(void, rows)
+    latest = dict(sorted(entries, key=lambda entry: entry[1].number))
+    return [row._replace(correction=latest[row.position]) if row.position in latest else row for row in rows]
+
+
+def _entries_of(void: Void, rows: Iterable[ObservationRow]) -> list[tuple[int, Correction]]:
+    voided = Correction(void.number, None, None, final=True)
+    return [
+        (row.position, voided)
+        for row in rows
+        if void.first_position <= row.position <= void.last_position and void.covers(row.decided_at, row.arm)
+    ]
+
+
+async def first_changed(transaction: Transaction, experiment_id: int, after: int) -> int | None:
+    """The lowest position that a correction numbered above `after` has changed."""
+    lowest: list[Any] = [
+        select(func.min(position + 0))
+        .where(table.c.experiment_id == experiment_id, table.c.number > after)
+        .scalar_subquery()
+        for table, position in ((corrections, corrections.c.position), (voids, voids.c.first_position))
+    ]
+    found = (await transaction.execute(select(*lowest))).one()
+    return min((position for position in found if position is not None), default=None)
