@@ -30,6 +30,7 @@ _FAILURES = (
     OSError,
 )
 _LOCK_NOT_AVAILABLE = "55P03"
+_TIMER_SECONDS = 0.005
 _DISK_FULL = ("53100", "SQLITE_FULL")
 
 Result = CursorResult[*tuple[Any, ...]]
@@ -84,15 +85,26 @@ class Database:
         """How long the database has answered since the start or the last failure."""
         return 0.0 if self._healthy_since is None else monotonic() - self._healthy_since
 
-    def write(self, timeout: float | None = None) -> AbstractAsyncContextManager[Transaction]:
-        """Commits on leaving, unless an exception leaves. Each statement sees all commits before it."""
-        begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        return self._transaction(self._writer, begin, timeout or self._timeout, writes=True)
+    def write(
+        self, timeout: float | None = None, *, background: bool = False
+    ) -> AbstractAsyncContextManager[Transaction]:
+        """Commits on leaving, unless an exception leaves. Each statement sees all commits before it.
 
-    def read(self, timeout: float | None = None) -> AbstractAsyncContextManager[Transaction]:
+        If `background` work runs out of time, that is held against the work and not against the database.
+        """
+        begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        return self._transaction(
+            self._writer, begin, timeout or self._timeout, writes=True, background=background
+        )
+
+    def read(
+        self, timeout: float | None = None, *, background: bool = False
+    ) -> AbstractAsyncContextManager[Transaction]:
         """Every statement sees the database as it was at the first."""
         begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        return self._transaction(self._reader, begin, timeout or self._timeout, writes=False)
+        return self._transaction(
+            self._reader, begin, timeout or self._timeout, writes=False, background=background
+        )
 
     async def close(self) -> None:
         await self._reader.dispose()
@@ -100,13 +112,15 @@ class Database:
 
     @asynccontextmanager
     async def _transaction(
-        self, engine: AsyncEngine, begin: str, timeout: float, *, writes: bool
+        self, engine: AsyncEngine, begin: str, timeout: float, *, writes: bool, background: bool
     ) -> AsyncIterator[Transaction]:
         run = self._on_sqlite if self.path else self._on_postgres
+        deadline = math.inf
         try:
             # The pool and the handshake have their own timeouts; a new connection's first queries do not.
             async with asyncio.timeout(2 * self._timeout):
                 connection = await engine.connect()
+            deadline = monotonic() + timeout
             try:
                 async with run(connection, begin, timeout):
                     yield Transaction(connection, self.dialect)
@@ -115,10 +129,22 @@ class Database:
         except (exc.IntegrityError, exc.DataError):
             raise
         except _FAILURES as error:
+            # A timer may fire a moment early. SQLite sets no deadline, so what fails there is the database.
+            overran = self.path is None and monotonic() > deadline - _TIMER_SECONDS
+            if background and overran and await self._answers():
+                raise DatabaseUnavailable(f"the transaction took over {timeout:g} s") from error
             raise self._unavailable(getattr(error, "orig", None) or error, writes) from error
         # A database that is read-only or full still answers reads.
         if writes or not self.refuses_writes:
             self._note_success()
+
+    async def _answers(self) -> bool:
+        """Tells work that was too large from a database that has stalled."""
+        try:
+            async with self.read():
+                return True
+        except Unavailable:
+            return False
 
     def _note_success(self) -> None:
         self.refuses_writes = False
