@@ -15,6 +15,7 @@ from hbandit.settings import ServiceSettings
 from hbandit.web import dashboard, personalizer
 from hbandit.web.api import decisions, experiments, health, results, transfer
 from hbandit.web.guard import Guard
+from hbandit.web.ignored import IgnoredParameters
 from hbandit.web.problems import handle_errors
 from hbandit.web.shutdown import delay_shutdown
 from hbandit.web.timing import Timing
@@ -67,6 +68,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     for router in _ROUTERS:
         app.include_router(router)
     handle_errors(app)
+    app.add_middleware(IgnoredParameters)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timing)
     return app

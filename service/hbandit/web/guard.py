@@ -15,7 +15,9 @@ from hbandit.web.problems import is_personalizer_path, problem_of, respond
 
 _PROBES = frozenset({"/healthz", "/readyz"})
 _PUBLIC = frozenset({"/docs", "/openapi.json"})
-_FOR_CLIENTS = frozenset({"/select", "/select/batch", "/feedback", "/feedback/batch", "/activate"})
+_FOR_CLIENTS = frozenset(
+    {"/select", "/select/batch", "/feedback", "/feedback/batch", "/activate", "/allocate"}
+)
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 Headers = Mapping[bytes, bytes]
@@ -69,7 +71,7 @@ class Guard:
         is_admin, is_client = _is_among(hashed, self._admin_keys), _is_among(hashed, self._client_keys)
         if not (is_admin or is_client):
             return Unauthorized("unauthorized", "Authorization: send a valid key, as `Bearer KEY`")
-        if not (is_admin or path in _FOR_CLIENTS or is_personalizer_path(path)):
+        if not (is_admin or path in _FOR_CLIENTS or path.startswith("/ofrep/") or is_personalizer_path(path)):
             return Forbidden(
                 "admin_key_needed", "Authorization: a client key may only select and give feedback"
             )
@@ -104,7 +106,7 @@ def _presented_key(headers: Headers) -> tuple[bytes, bool]:
     if scheme.lower() == b"bearer":
         return credentials.strip(), False
     if scheme.lower() != b"basic":
-        return headers.get(b"ocp-apim-subscription-key", b""), False
+        return headers.get(b"x-api-key") or headers.get(b"ocp-apim-subscription-key", b""), False
     try:
         return base64.b64decode(credentials).partition(b":")[2], True
     except ValueError:

@@ -38,6 +38,12 @@ def test_a_client_key_may_only_select_and_give_feedback(keyed):
     assert status(keyed, "DELETE", "/experiments/x", "client") == 403
 
 
+@pytest.mark.parametrize("path", ["/select", "/allocate", "/ofrep/v1/evaluate/flags/x"])
+def test_a_client_key_passes_as_x_api_key_on_the_routes_that_decide(keyed, path):
+    assert status(keyed, "POST", path, headers={"X-API-Key": "client"}) not in (401, 403)
+    assert status(keyed, "POST", path, headers={"X-API-Key": "wrong"}) == 401
+
+
 def test_a_browser_gives_the_key_as_a_password_which_other_sites_cannot_use(keyed):
     auth, body = ("anyone", "new-admin"), {"experiment": "x"}
     assert status(keyed, "GET", "/", auth=auth) == 200
