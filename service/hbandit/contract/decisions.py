@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.fields import FIRST_MATCH, Arms, Body, Id, Name, NamedFeatures, Payoff
+from hbandit.contract.fields import FIRST_MATCH, Arms, Batch, Body, Id, Name, NamedFeatures, Payoff
 
 Outcome = Literal["recorded", "duplicate", "late"]
 ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive"]
@@ -24,7 +24,10 @@ class Select(Body):
 
     experiment: Name
     arms: Arms | None = Field(None, description="The arms on offer. Default: the experiment's.")
-    context: NamedFeatures | None = Field(None, description="Named numbers, strings and booleans.")
+    context: NamedFeatures | None = Field(
+        None,
+        description="Named numbers, strings, booleans, embeddings (lists of numbers) and tags.",
+    )
     decision_id: Id | None = Field(None, description="Sending it again returns the stored choices.")
     count: int = Field(1, ge=1, le=limits.COUNT, description="How many distinct arms to choose.")
     explain: bool = Field(False, description="Also return the first choice's distribution.")
@@ -56,19 +59,21 @@ class Feedback(Body):
 _Unchecked = Annotated[Any, Field(description="Anything else gets an error of its own.")]
 
 
-class SelectBatch(Body):
+class SelectBatch(Batch):
     """Up to 1,000 selects. One that fails, even its validation, does not fail the others."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_SELECT_EXAMPLE]}]})
 
+    item = Select
     requests: list[Annotated[Select | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
 
 
-class FeedbackBatch(Body):
+class FeedbackBatch(Batch):
     """Up to 1,000 payoffs. One that fails, even its validation, does not fail the others."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_FEEDBACK_EXAMPLE]}]})
 
+    item = Feedback
     requests: list[Annotated[Feedback | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hbandit.contract.fields import NAME_PATTERN, NO_NUL_PATTERN
+from hbandit.contract.fields import NAME_PATTERN, NO_NUL_PATTERN, NUMBERS, STRINGS
 from hbandit.refusals import Invalid
 
 Fault = Mapping[str, Any]
@@ -27,6 +27,7 @@ _CAUSES = {
     **dict.fromkeys(["dict_type", "model_type", "model_attributes_type"], "must be an object"),
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+_OTHER_LIST = {(NUMBERS, 0): STRINGS, (STRINGS, 0): NUMBERS}
 _SHOWN = 3
 
 
@@ -36,16 +37,35 @@ def invalid(faults: Sequence[Fault]) -> Invalid:
         return Invalid(f"body: is not valid JSON: {faults[0]['ctx']['error']}", "malformed_json")
     by_field: dict[str, list[Fault]] = {}
     for fault in faults[:100]:
-        by_field.setdefault(_field(fault), []).append(fault)
+        if not _is_other_list(fault, faults[:100]):
+            by_field.setdefault(_field(fault), []).append(fault)
     sentences = []
     for field, found in by_field.items():
         # A union reports every branch. The one that matched the value's type has the real cause.
         if causes := [fault for fault in found if not _is_other_branch(fault)]:
             sentences.append(f"{field}: {_cause(causes[0])}")
         elif not any(other.startswith((f"{field}.", f"{field}[")) for other in by_field):
-            *others, last = dict.fromkeys(fault["loc"][-1].strip("<>") for fault in found)
-            sentences.append(f"{field}: must be {', '.join(others)} or {last}")
+            sentences.append(f"{field}: must be {_either([fault['loc'][-1] for fault in found])}")
     return Invalid("; ".join(sentences[:_SHOWN]))
+
+
+def _either(tags: list[str]) -> str:
+    if STRINGS in tags:
+        return f"{_either(tags[: tags.index(NUMBERS)])}, or a list of numbers or of strings"
+    *others, last = dict.fromkeys(tag.strip("<>") for tag in tags)
+    return f"{', '.join(others)} or {last}"
+
+
+def _is_other_list(fault: Fault, faults: Sequence[Fault]) -> bool:
+    """A feature's list holds numbers or strings, and its first item shows which were meant."""
+    if not (fault["type"].endswith("_type") and fault["loc"][-2:] in _OTHER_LIST):
+        return False
+    other = (*fault["loc"][:-2], _OTHER_LIST[fault["loc"][-2:]])
+    return any(
+        each["loc"][: len(other)] == other
+        and not (each["type"].endswith("_type") and each["loc"][len(other) :] == (0,))
+        for each in faults
+    )
 
 
 def _is_tag(part: str | int) -> bool:

@@ -1,12 +1,12 @@
 """Field types that several requests share."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NotRequired
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Tag, with_config
 from typing_extensions import TypedDict
 
-from hbalgo.offer import MAX_FEATURE, MAX_PAYOFF
+from hbalgo.offer import MAX_EMBEDDING, MAX_FEATURE, MAX_PAYOFF, MAX_TAGS
 from hbalgo.policy import MAX_DIMENSION
 from hbandit.contract import limits
 
@@ -22,6 +22,13 @@ class Body(BaseModel):
     model_config = STRICT
 
 
+class Batch(Body):
+    """`parse` leaves each of `requests` as an `item`, or as the refusal that says why it is none."""
+
+    item: ClassVar[type[Body]]
+    requests: list[Any]
+
+
 def _decimal(number: int) -> str:
     if len(text := str(number)) > limits.ID_LENGTH:
         raise ValueError(f"an id has at most {limits.ID_LENGTH} characters")
@@ -35,16 +42,21 @@ _Number = Annotated[float, Field(ge=-MAX_FEATURE, le=MAX_FEATURE)]
 _Text = Annotated[str, Field(max_length=limits.TEXT_LENGTH, pattern=NO_NUL_PATTERN)]
 
 # The tags say, in an error message, what a union expected.
+NUMBERS, STRINGS = "<a list of numbers>", "<a list of strings>"
 FIRST_MATCH = Field(union_mode="left_to_right")
 _IdAsText = Annotated[TextId, Tag("<a string>")]
 _IdAsInteger = Annotated[int, AfterValidator(_decimal), Tag("<an integer>")]
 _FeatureValue = Annotated[
     Annotated[_Text, Tag("<a string>")]
     | Annotated[bool, Tag("<a boolean>")]
-    | Annotated[_Number, Tag("<a number>")],
+    | Annotated[_Number, Tag("<a number>")]
+    | Annotated[list[_Number], Field(max_length=MAX_EMBEDDING, fail_fast=True), Tag(NUMBERS)]
+    | Annotated[list[_Text], Field(max_length=MAX_TAGS, fail_fast=True), Tag(STRINGS)],
     FIRST_MATCH,
 ]
-NamedFeatures = Annotated[dict[TextId, _FeatureValue], Field(max_length=limits.NAMED_FEATURES)]
+NamedFeatures = Annotated[
+    dict[TextId, _FeatureValue], Field(max_length=limits.NAMED_FEATURES, fail_fast=True)
+]
 _Vector = Annotated[list[_Number], Field(min_length=1, max_length=MAX_DIMENSION, fail_fast=True)]
 
 if TYPE_CHECKING:
@@ -56,12 +68,12 @@ else:
 
 @with_config(STRICT)
 class ArmObject(TypedDict):
-    """An arm with features: a vector of `dimension` numbers, or named numbers, strings and booleans."""
+    """An arm with features: a vector of `dimension` numbers, or named ones as in a context."""
 
     id: Id
     features: NotRequired[
         Annotated[
-            Annotated[_Vector, Tag("<a list of numbers>")] | Annotated[NamedFeatures, Tag("<an object>")],
+            Annotated[_Vector, Tag(NUMBERS)] | Annotated[NamedFeatures, Tag("<an object>")],
             FIRST_MATCH,
         ]
         | None

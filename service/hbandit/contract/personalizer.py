@@ -13,7 +13,10 @@ from hbandit.refusals import Invalid
 
 Features = Annotated[
     list[dict[str, Any]],
-    Field(description="Objects, which may nest and hold arrays. Names that start with `_` are ignored."),
+    Field(
+        fail_fast=True,
+        description="Objects, which may nest and hold arrays. Names that start with `_` are ignored.",
+    ),
 ]
 
 _RANK_EXAMPLE: dict[str, Any] = {

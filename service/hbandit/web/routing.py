@@ -6,11 +6,11 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 import orjson
 from fastapi import Path, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from hbandit.contract import limits
-from hbandit.contract.faults import invalid
+from hbandit.contract.parsing import parse
 from hbandit.engine.core import Engine
 from hbandit.refusals import TooLarge
 
@@ -46,10 +46,9 @@ async def read_json(request: Request, model: type[M]) -> M:
         size += len(chunk)
         _check_size(size)
         chunks.append(chunk)
-    try:
-        return model.model_validate_json(b"".join(chunks))
-    except ValidationError as error:
-        raise invalid(error.errors(include_url=False, include_input=False)) from None
+    text = b"".join(chunks)
+    chunks.clear()
+    return await parse(model, text)
 
 
 def _check_size(size: int) -> None:

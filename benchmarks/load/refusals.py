@@ -1,0 +1,88 @@
+"""What the worst bodies within the size limit cost a server before it refuses them. Needs Linux."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hbandit.contract import limits
+from tests.support.server import Server
+
+HEADER = ["Body of 16 MiB", "Route", "CPU seconds", "Peak MB above idle"]
+
+_ROOM = limits.BODY_BYTES - 1000
+_SELECT = b'{"experiment":"shop",%b}'
+_RANK = "/experiments/shop/personalizer/rank"
+
+
+def _repeated(item: bytes, size: int = _ROOM) -> bytes:
+    return b",".join([item] * (size // (len(item) + 1)))
+
+
+def _fields(value: bytes, size: int = _ROOM) -> bytes:
+    return b",".join(b'"%06x":%b' % (number, value) for number in range(size // (len(value) + 10)))
+
+
+def _arms(features: bytes) -> bytes:
+    """Valid but for the last arm."""
+    arm = b'{"id":"a","features":%b}' % features
+    return _SELECT % b'"arms":[%b,null]' % _repeated(arm)
+
+
+def _batch(fields: bytes) -> bytes:
+    return b'{"requests":[%b]}' % b",".join([_SELECT % fields] * limits.BATCH)
+
+
+BODIES: dict[str, tuple[str, Callable[[], bytes]]] = {
+    "A context of nulls": ("/select", lambda: _SELECT % b'"context":{%b}' % _fields(b"null")),
+    "Unknown fields": ("/feedback", lambda: b"{%b}" % _fields(b"0")),
+    "Empty lists for arms": ("/experiments", lambda: b'{"name":"x","arms":[%b]}' % _repeated(b"[]")),
+    "Deep lists": (
+        "/select",
+        lambda: _SELECT % b'"context":%b%b' % (b"[" * (_ROOM // 2), b"]" * (_ROOM // 2)),
+    ),
+    "One string": ("/select", lambda: _SELECT % b'"context":{"x":"%b"}' % ("😀".encode() + b"a" * _ROOM)),
+    "One number": ("/feedback", lambda: _SELECT % b'"decision_id":1,"payoff":%b' % (b"9" * _ROOM)),
+    "8 million valid numbers, then a fault": ("/select", lambda: _arms(b"[%b]" % _repeated(b"0", 1024))),
+    "4 million valid numbers, then a fault": ("/select", lambda: _arms(b"[%b]" % _repeated(b"0.5", 2048))),
+    "Valid named features, then a fault": ("/select", lambda: _arms(b"{%b}" % _fields(b"1", 2560))),
+    "1,000 items of unknown fields": ("/select/batch", lambda: _batch(_fields(b"0", 16_000))),
+    "1,000 items of empty lists": (
+        "/select/batch",
+        lambda: _batch(b'"context":{"x":[%b]}' % _repeated(b"[]", 16_000)),
+    ),
+    "Empty objects for features": (_RANK, lambda: b'{"contextFeatures":[%b]}' % _repeated(b"{}")),
+    "Actions of empty objects, then a fault": (
+        _RANK,
+        lambda: b'{"actions":[%b,null]}' % _repeated(b'{"id":1,"features":[%b]}' % _repeated(b"{}", 1000)),
+    ),
+}
+
+
+def measure() -> list[tuple[str, str, str, str]]:
+    """A row under `HEADER` for each body."""
+    rows = []
+    with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/hbandit.db") as server:
+        server.create(name="shop", arms=["a", "b"])
+        idle = _megabytes(server, "VmRSS")
+        for label, (path, body) in BODIES.items():
+            # Resets the peak.
+            Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
+            began = _cpu_seconds(server)
+            answer = server.http.post(path, content=body())
+            if answer.status_code != 422 and answer.text.count('"error"') != limits.BATCH:
+                raise RuntimeError(f"{label}: answered {answer.status_code}: {answer.text[:200]}")
+            seconds, peak = _cpu_seconds(server) - began, _megabytes(server, "VmHWM") - idle
+            rows.append((label, f"`{path}`", f"{seconds:.2f}", f"{peak:.0f}"))
+    return rows
+
+
+def _cpu_seconds(server: Server) -> float:
+    user, system = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _megabytes(server: Server, name: str) -> float:
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.findall(rf"{name}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
