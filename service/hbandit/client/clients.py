@@ -3,15 +3,17 @@
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
+import anyio
 import httpx
 import tenacity
 
+from hbandit.client.deadline import HandshakeCloser, ending_at, heed_deadlines
 from hbandit.client.errors import HbanditError, InvalidRequest
 from hbandit.client.exchange import Exchange, Request
-from hbandit.client.routes import Routes, Steps
+from hbandit.client.routes import Routes
+from hbandit.client.steps import R, Steps
 
 H = TypeVar("H", httpx.Client, httpx.AsyncClient)
-R = TypeVar("R")
 
 # A proxy in the environment cannot reach this machine's own loopback.
 _NO_PROXY = {"all://127.0.0.1": None, "all://localhost": None}
@@ -42,6 +44,8 @@ class _Connected(Routes, Generic[H]):
             if not (key.isascii() and key.isprintable()):
                 raise InvalidRequest("key: must be printable ASCII")
             self._http.headers["Authorization"] = f"Bearer {key}"
+        if isinstance(self._http, httpx.Client):
+            heed_deadlines(self._http)
 
     def _exchange(self, request: Request) -> Exchange:
         return Exchange(request, self._http.base_url, self._timeout, self._retries)
@@ -76,7 +80,11 @@ class Client(_Connected[httpx.Client]):
             return cast(R, done.value)
 
     def _attempt(self, exchange: Exchange) -> Any:
-        with exchange.translating_errors(), self._http.stream(**exchange.attempt()) as response:
+        with (
+            exchange.translating_errors(),
+            ending_at(exchange.deadline),
+            self._http.stream(**exchange.attempt()) as response,
+        ):
             if response.is_success and (target := exchange.request.download) is not None:
                 for chunk in response.iter_bytes():
                     target.write(chunk)
@@ -119,7 +127,9 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         arguments = exchange.attempt()
         if exchange.request.upload is not None:
             arguments["content"] = _awaitable_chunks(exchange.request.upload)
-        with exchange.translating_errors():
+        if self._http.base_url.scheme == "https":
+            arguments["extensions"] = {"trace": HandshakeCloser()}
+        with exchange.translating_errors(), anyio.fail_after(arguments["timeout"]):
             async with self._http.stream(**arguments) as response:
                 if response.is_success and (target := exchange.request.download) is not None:
                     async for chunk in response.aiter_bytes():

@@ -1,7 +1,7 @@
 """One request with its retries, apart from the I/O: what to send, what an answer means, when to stop."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
@@ -45,7 +45,7 @@ class Exchange:
         self._address = f"{url.scheme}://{url.netloc.decode()}"
         self._timeout = timeout if request.timeout is None else request.timeout
         self._retries = retries if request.retries is None else min(retries, request.retries)
-        self._deadline = monotonic() + self._timeout
+        self.deadline = monotonic() + self._timeout
         self._content = request.upload if request.body is None else _encode(request.body)
 
     def retry_rules(self) -> dict[str, Any]:
@@ -67,14 +67,14 @@ class Exchange:
             "params": self.request.query,
             "content": self._content,
             "headers": {"Content-Type": self.request.media_type},
-            "timeout": max(self._deadline - monotonic(), 0.001),
+            "timeout": max(self.deadline - monotonic(), 0.001),
         }
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except httpx.TimeoutException as error:
+        except (httpx.TimeoutException, TimeoutError) as error:
             raise Unavailable(
                 f"{self._address} did not answer within {self._timeout:.3g} s", "timeout"
             ) from error
@@ -127,14 +127,17 @@ def _pause(state: tenacity.RetryCallState) -> float:
 def _encode(body: object) -> bytes:
     # orjson would write NaN as null, which means "none". This way the service names the field.
     try:
-        return json.dumps(body, separators=(",", ":"), default=_from_numpy).encode()
+        return json.dumps(body, separators=(",", ":"), default=_plain).encode()
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"the request cannot be sent as JSON: {error}") from error
 
 
-def _from_numpy(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, Set):
+        # A retry from another process must send them in the same order.
+        return sorted(value, key=str)
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"it holds a {type(value).__name__}; use numbers, strings and booleans")
+    raise TypeError(f"it holds a {type(value).__name__}; use numbers, strings, booleans and lists")

@@ -1,6 +1,6 @@
-"""What the client takes and returns. Answers may hold fields that a later service added."""
+"""What the client takes, and the decision that it returns. The other answers are in `answers`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hbalgo import Arm
 
 Id: TypeAlias = str | int
-NamedFeatures: TypeAlias = Mapping[str, float | str | bool]
+NamedFeatures: TypeAlias = Mapping[str, float | str | bool | Collection[float] | Collection[str]]
 Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures"
 Arms: TypeAlias = "Iterable[Id | Arm | Mapping[str, Any]] | Mapping[Any, Features | None] | NDArray[Any]"
 PolicySpec: TypeAlias = str | Mapping[str, Any]
@@ -72,71 +72,3 @@ class FeedbackRequest(TypedDict):
     payoff: float
     arm: NotRequired[Id | None]
     feedback_id: NotRequired[Id | None]
-
-
-class FeedbackRules(TypedDict, total=False):
-    window_seconds: float
-    default_payoff: float | None
-    aggregate: Literal["first", "sum"]
-
-
-class Counts(TypedDict):
-    decisions: int
-    observations: int
-
-
-class Experiment(TypedDict):
-    name: str
-    policy: dict[str, Any]
-    goal: Literal["maximize", "minimize"]
-    arms: list[Any] | None
-    dimension: int | None
-    feedback: FeedbackRules
-    seed: int | None
-    status: Literal["running", "frozen"]
-    created_at: str
-    counts: Counts
-
-
-class State(TypedDict):
-    policy: dict[str, Any]
-    observations: int
-    state: dict[str, Any]
-
-
-class LearningWarning(TypedDict):
-    code: str
-    message: str
-
-
-class ArmResult(TypedDict):
-    arm: str
-    observations: int
-    mean: float | None
-    robust_mean: float | None
-    interval: list[float] | None
-
-
-class Results(TypedDict):
-    arms: list[ArmResult]
-    winner: str | None
-    tail_index: float | None
-    warnings: list[LearningWarning]
-
-
-class Estimate(TypedDict):
-    estimator: str
-    value: float | None
-    interval: list[float] | None
-
-
-class Evaluation(TypedDict):
-    estimates: list[Estimate]
-    effective_sample_size: float
-    warnings: list[LearningWarning]
-
-
-class Imported(TypedDict):
-    imported: int
-    duplicates: int
-    skipped: NotRequired[int]

@@ -1,0 +1,191 @@
+"""The answers of the service. `make answers` writes this file from contract/, so edit that."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class ArmObject(TypedDict):
+    id: str | int
+    features: NotRequired[list[float] | dict[str, str | bool | float | list[float] | list[str]] | None]
+
+
+class ArmResult(TypedDict):
+    arm: str
+    observations: int
+    share: float
+    mean: float | None
+    raw_mean: float | None
+    robust_mean: float | None
+    interval: list[float] | None
+    withheld: (
+        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"] | None
+    )
+
+
+class ChoiceView(TypedDict):
+    arm: str
+    probability: float
+
+
+class Counts(TypedDict):
+    decisions: int
+    observations: int
+
+
+class ErrorDetail(TypedDict):
+    code: str
+    message: str
+
+
+class ErrorResponse(TypedDict):
+    error: ErrorDetail
+
+
+class EstimateView(TypedDict):
+    estimator: Literal["ips", "snips", "doubly_robust"]
+    value: float
+    interval: list[float] | None
+
+
+class FeedbackRules(TypedDict):
+    window_seconds: NotRequired[float]
+    default_payoff: NotRequired[float | None]
+    aggregate: NotRequired[Literal["first", "sum"]]
+
+
+class ImportReport(TypedDict):
+    imported: int
+    duplicates: int
+    skipped: NotRequired[int]
+
+
+class LiftView(TypedDict):
+    value: float
+    interval: list[float] | None
+    uniform_mean: float
+
+
+class ProblemDocument(TypedDict):
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+class RankedAction(TypedDict):
+    id: str
+    probability: float
+
+
+class Ranking(TypedDict):
+    ranking: list[RankedAction]
+    eventId: str
+    rewardActionId: str
+
+
+class Receipt(TypedDict):
+    status: Literal["recorded", "duplicate", "late"]
+
+
+class Selection(TypedDict):
+    decision_id: str
+    arm: str
+    probability: float
+    choices: list[ChoiceView]
+    probabilities: NotRequired[dict[str, float]]
+
+
+class StateView(TypedDict):
+    policy: dict[str, Any]
+    observations: int
+    state: dict[str, Any]
+
+
+class StoredChoice(TypedDict):
+    slot: int
+    arm: str
+    probability: float
+    status: Literal["pending", "observed", "defaulted", "expired", "inactive"]
+    payoff: float | None
+    observation_number: int | None
+
+
+class StoredFeedback(TypedDict):
+    arm: str
+    payoff: float
+    feedback_id: str | None
+    status: Literal["recorded", "late"]
+    received_at: str
+
+
+class WarningView(TypedDict):
+    code: str
+    message: str
+
+
+class DecisionView(TypedDict):
+    decision_id: str
+    arm: str
+    probability: float
+    choices: list[StoredChoice]
+    offered: list[str | ArmObject | int]
+    context: dict[str, Any]
+    active: bool
+    closed: bool
+    decided_at: str
+    closes_at: str
+    feedback: list[StoredFeedback]
+
+
+class EvaluationView(TypedDict):
+    estimates: list[EstimateView]
+    effective_sample_size: float
+    observations: int
+    logged_mean: float
+    interval_kind: Literal["asymptotic_fixed_sample"]
+    interval_level: float
+    warnings: list[WarningView]
+
+
+class ExperimentView(TypedDict):
+    name: str
+    policy: dict[str, Any]
+    goal: Literal["maximize", "minimize"]
+    arms: list[str | ArmObject | int] | None
+    dimension: int | None
+    feedback: FeedbackRules
+    seed: int | None
+    status: Literal["running", "frozen"]
+    created_at: str
+    counts: Counts
+
+
+class FailedItem(TypedDict):
+    error: ProblemDocument
+
+
+class FeedbackResults(TypedDict):
+    results: list[Receipt | FailedItem]
+
+
+class ResultsView(TypedDict):
+    observations: int
+    mean: float | None
+    arms: list[ArmResult]
+    winner: str | None
+    weighted: bool
+    interval_kind: Literal["asymptotic_confidence_sequence"]
+    interval_level: float
+    lift: LiftView | None
+    tail_index: float | None
+    suggested_parameters: dict[str, dict[str, float]]
+    warnings: list[WarningView]
+
+
+class SelectResults(TypedDict):
+    results: list[Selection | FailedItem]
+
+
+class ExperimentPage(TypedDict):
+    experiments: list[ExperimentView]
+    next: str | None
