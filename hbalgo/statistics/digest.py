@@ -1,8 +1,8 @@
 """Each arm's payoffs and traffic, in bounded space."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,31 @@ from hbalgo.offer import Floats
 from hbalgo.statistics.exposure import pack_ids, unpack_ids
 from hbalgo.statistics.moments import Groups, merge_moments, moments_of, with_values
 from hbalgo.statistics.sketch import compress
+from hbalgo.statistics.timeline import Timeline
+from hbalgo.statistics.units import Clusters
 
 MAX_ARMS = 2000
 _PERIODS = 96
+
+
+class Rows(NamedTuple):
+    """Observations, by column.
+
+    Attributes:
+        weights: 1 / probability of a first slot, and otherwise 0.
+        checksums: of the chosen arm's features.
+        gap_weights: what a payoff counts for in the timeline; 0 leaves it out.
+        buckets: of the units; -1 without one.
+    """
+
+    payoffs: Floats
+    weights: Floats
+    offered: Floats
+    checksums: Floats
+    times: Floats
+    gap_weights: Floats
+    buckets: Floats
+    groups: Floats
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,8 @@ class Digest:
     features: Floats = field(default_factory=lambda: np.zeros((1, 2)))
     traffic: Floats = field(default_factory=lambda: np.zeros((1, _PERIODS)))
     periods: Floats = field(default_factory=lambda: np.zeros((2, _PERIODS)))
+    timeline: Timeline = field(default_factory=Timeline)
+    clusters: Clusters = field(default_factory=Clusters)
 
     @property
     def counts(self) -> Floats:
@@ -48,38 +72,47 @@ class Digest:
     def features_vary(self) -> bool:
         return bool((self.features[1:, 0] != self.features[1:, 1]).any())
 
-    def with_observations(self, arms: Sequence[str], rows: Floats) -> Self:
-        """`rows` is (n, 5): payoff, weight, arms offered, checksum of the features, and time."""
-        if not arms:
+    def with_rows(self, arms: Sequence[str], rows: Rows) -> Self:
+        """`arms` are this digest's, and then any new ones."""
+        payoffs, weights, offered, checksums, times = rows[:5]
+        if not len(payoffs):
             return self
-        places = {arm: group for group, arm in enumerate(self.arms, 1)}
-        groups = np.array([places.setdefault(arm, len(places) + 1) for arm in arms], np.intp)
-        count, known = len(places) + 1, len(self.moments)
-        payoffs, weights, offered, checksums, times = rows.T
+        groups, with_unit = rows.groups.astype(np.intp), rows.buckets >= 0
+        count, known = len(arms) + 1, len(self.moments)
 
         features = np.concatenate([self.features, np.tile([np.inf, -np.inf], (count - known, 1))])
         np.minimum.at(features[:, 0], groups, checksums)
         np.maximum.at(features[:, 1], groups, checksums)
 
-        length = period_length(self.size + len(arms))
-        periods = (self.size + np.arange(len(arms))) // length
+        length = period_length(self.size + len(groups))
+        periods = (self.size + np.arange(len(groups))) // length
         factor = length // period_length(self.size)
         traffic = _coarser(np.pad(self.traffic, ((0, count - known), (0, 0))), factor)
         np.add.at(traffic, (groups, periods), 1)
         sums = np.array([np.bincount(periods, column, _PERIODS) for column in (payoffs, times)])
 
         moments = np.concatenate([self.moments, moments_of(payoffs, weights)])
-        new_rows = np.stack([groups, payoffs, np.ones(len(arms)), weights], axis=1)
+        new_rows = np.stack([groups, payoffs, np.ones(len(groups)), weights], axis=1)
         grown = type(self)(
-            arms=tuple(places),
+            arms=tuple(arms),
             moments=merge_moments(moments, np.concatenate([np.arange(known), groups]), count),
             uniform=with_values(self.uniform, payoffs, weights / offered),
             sketch=compress(np.concatenate([self.sketch, new_rows])),
             features=features,
             traffic=traffic,
             periods=_coarser(self.periods, factor) + sums,
+            timeline=self.timeline_with(rows),
+            clusters=self.clusters.with_payoffs(
+                groups[with_unit], rows.buckets[with_unit].astype(np.intp), payoffs[with_unit]
+            ),
         )
-        return grown if len(places) <= MAX_ARMS else grown._most_observed()
+        return grown if len(arms) <= MAX_ARMS else grown._most_observed()
+
+    def timeline_with(self, rows: Rows) -> Timeline:
+        kept = rows.gap_weights > 0
+        return self.timeline.with_payoffs(
+            rows.groups[kept].astype(np.intp), rows.payoffs[kept], rows.gap_weights[kept], rows.times[kept]
+        )
 
     def _most_observed(self) -> Self:
         kept = np.sort(np.argsort(-self.counts[1:], kind="stable")[:MAX_ARMS]) + 1
@@ -94,15 +127,38 @@ class Digest:
             sketch=compress(sketch),
             features=self.features[[0, *kept]],
             traffic=np.vstack([self.traffic[groups == 0].sum(axis=0), self.traffic[kept]]),
+            timeline=self.timeline.regrouped(groups),
+            clusters=self.clusters.regrouped(groups),
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        numbers = {spec.name: getattr(self, spec.name).copy() for spec in fields(self)[1:]}
-        return {"arms": pack_ids(self.arms), **numbers}
+        return {
+            "arms": pack_ids(self.arms),
+            "moments": self.moments,
+            "uniform": self.uniform,
+            "sketch": self.sketch,
+            "features": self.features,
+            "traffic": self.traffic,
+            "periods": self.periods,
+            "stretch_spans": self.timeline.spans,
+            "stretch_cells": self.timeline.cells,
+            "stretch_moments": self.timeline.moments,
+            "unit_moments": self.clusters.moments,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        return cls(tuple(unpack_ids(arrays["arms"])), *(arrays[spec.name].copy() for spec in fields(cls)[1:]))
+        return cls(
+            arms=tuple(unpack_ids(arrays["arms"])),
+            moments=arrays["moments"],
+            uniform=arrays["uniform"],
+            sketch=arrays["sketch"],
+            features=arrays["features"],
+            traffic=arrays["traffic"],
+            periods=arrays["periods"],
+            timeline=Timeline(arrays["stretch_spans"], arrays["stretch_cells"], arrays["stretch_moments"]),
+            clusters=Clusters(arrays["unit_moments"]),
+        )
 
 
 def period_length(observations: int) -> int:

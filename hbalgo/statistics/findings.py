@@ -1,18 +1,24 @@
-"""What a summary shows: each arm's value, the winner, the lift and the tail."""
+"""What a summary shows: each arm's value and gap, the winner, the control, the lift and the tail."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from hbalgo.facts import Goal
 from hbalgo.offer import Floats
 from hbalgo.policy import LearningWarning
+from hbalgo.statistics.checks import Surplus, baseline_moved, surplus
+from hbalgo.statistics.control import PAYOFF, VersusControl
 from hbalgo.statistics.digest import MAX_ARMS
-from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool, Withheld
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Hidden, Interval, Pool, Withheld
+from hbalgo.statistics.metrics import MAX_METRICS
 from hbalgo.statistics.moments import Estimate, plain_mean, weighted_mean
+from hbalgo.statistics.race import comparable, on_offer
 from hbalgo.statistics.sketch import Sample, pooled
+from hbalgo.statistics.standings import Gap, Standings
 from hbalgo.statistics.suggestions import suggest_parameters
 from hbalgo.statistics.summary import Summary
 from hbalgo.statistics.tails import Tail
@@ -32,6 +38,20 @@ class ArmFinding:
     robust_mean: float | None = None
     interval: Interval | None = None
     withheld: Withheld | None = "few_observations"
+    gap: Gap | None = None
+
+
+@dataclass(frozen=True)
+class ArmMetric:
+    arm: str
+    mean: float
+
+
+@dataclass(frozen=True)
+class MetricFinding:
+    metric: str
+    arms: list[ArmMetric]
+    versus_control: VersusControl | None
 
 
 @dataclass(frozen=True)
@@ -50,14 +70,19 @@ class Findings:
         weighted: choices may have depended on something that also moves payoffs, so means are weighted by
             1 / probability.
         by_first_slots: there are later slots, and the means and the lift leave them out.
-        arms: best first.
+        arms: best mean first.
+        contrast: the policy's group against the control's.
         tail: of the payoffs' distances from their arm's median.
     """
 
     def __init__(
         self, summary: Summary, *, uses_context: bool, uses_features: bool, listed: Iterable[str] = ()
     ) -> None:
-        """The flags are the policy's. Arms that are `listed` appear even if they were never offered."""
+        """The flags are the policy's. Arms that are `listed` appear even if they were never offered.
+
+        Any of the problem's own arms that such a list leaves out has been withdrawn.
+        """
+        listed = list(listed)
         self.digest = digest = summary.digest()
         self.problem = summary.problem
         self.with_context = summary.with_context
@@ -72,6 +97,11 @@ class Findings:
         self._offered = dict(summary.exposure.arms())
         self._complete = not summary.exposure.overflowed and not digest.counts[0]
         self._size = digest.size
+        self._settled = digest.timeline.spans[:, 1] <= summary.settled_until
+        self.contrast = summary.groups.reading()
+        self._metric_columns = dict(summary.metrics.columns)
+        self._metric_totals = {arm: dict(totals) for arm, totals in summary.metrics.totals.items()}
+        self._too_many_metrics = summary.metrics.overflowed
 
         groups = digest.sketch[:, 0].searchsorted(np.arange(1, len(digest.moments)))
         tables = np.split(digest.sketch, groups)
@@ -81,7 +111,10 @@ class Findings:
         self._pool = Pool(pooled(samples), self._residuals)
         self.tail = Tail(self._residuals.absolute())
 
-        observed = list(map(self._arm, digest.arms, digest.moments[1:], tables[1:]))
+        self._overlaps: dict[str, float] = {}
+        self._observed = {arm: self._arm(group, tables[group]) for group, arm in enumerate(digest.arms, 1)}
+        self.standings = self._standings(summary, listed)
+        observed = [replace(found, gap=self.standings.gaps.get(arm)) for arm, found in self._observed.items()]
         unobserved = [arm for arm in dict.fromkeys([*listed, *self._offered]) if arm not in self._samples]
         sign = self.problem.sign
         self.arms = sorted(
@@ -91,20 +124,39 @@ class Findings:
         self.mean = float(digest.periods[0].sum()) / self._size if self._size else None
         self._earned = summary.first_slot_total / summary.first_slots if self.by_first_slots else self.mean
 
-    @cached_property
+    @property
+    def leader(self) -> str | None:
+        return self.standings.leader
+
+    @property
     def winner(self) -> str | None:
-        """The arm whose interval lies beyond every other's. One without an interval must be long retired."""
-        if not self._complete:
-            return None
-        judged = {found.arm: found.interval for found in self.arms if found.interval is not None}
-        on_offer = {arm for arm, offered in self._offered.items() if offered.last > self._size / 2}
-        if len(judged) < 2 or on_offer - judged.keys():
-            return None
-        leader, *others = judged
-        low, high = judged[leader]
-        if self.problem.goal == "maximize":
-            return leader if all(low > judged[other][1] for other in others) else None
-        return leader if all(high < judged[other][0] for other in others) else None
+        return self.standings.winner if self._complete else None
+
+    @cached_property
+    def versus_control(self) -> VersusControl | None:
+        return self.contrast.versus(PAYOFF, self.problem.goal)
+
+    def metrics(self, goals: Mapping[str, Goal]) -> list[MetricFinding]:
+        """By name. More of a metric is better, unless `goals` says otherwise."""
+        observed = [found for found in self.arms if found.observations]
+        return [
+            MetricFinding(
+                name,
+                [
+                    ArmMetric(
+                        found.arm, self._metric_totals.get(found.arm, {}).get(column, 0) / found.observations
+                    )
+                    for found in observed
+                ],
+                self.contrast.versus(column, goals.get(name, "maximize")),
+            )
+            for name, column in sorted(self._metric_columns.items())
+        ]
+
+    @cached_property
+    def surplus(self) -> Surplus | None:
+        """An arm that has more observations than its logged probabilities allow."""
+        return surplus(self.digest, self._table, self._offered)
 
     @cached_property
     def lift(self) -> Lift | None:
@@ -125,11 +177,39 @@ class Findings:
             "dominant_payoff": self._dominant_payoff(),
             "infinite_variance": self._infinite_variance(),
             "confounded": self._confounded(),
+            "baseline_moved": self._baseline_moved(),
+            "gaps_reversed": self._gaps_reversed(),
             "many_arms": self._many_arms(),
+            "many_metrics": self._many_metrics(),
         }
         return [LearningWarning(code, message) for code, message in found.items() if message]
 
-    def _arm(self, arm: str, moments: Floats, table: Floats) -> ArmFinding:
+    def _standings(self, summary: Summary, listed: list[str]) -> Standings:
+        steady = summary.all_uniform and len({offers.parts for offers in self._offered.values()}) == 1
+        self._table = comparable(self.digest.timeline, len(self.digest.moments), steady=steady)
+        withdrawn = set(self.problem.arms.ids).difference(listed) if listed and self.problem.arms else set()
+        offered = on_offer(self._offered, self._size).union(self._observed.keys() - self._offered.keys())
+        means = {
+            arm: (found.raw_mean or 0) if found.mean is None else found.mean
+            for arm, found in self._observed.items()
+        }
+        return Standings(
+            self.digest,
+            self._table,
+            offered - withdrawn or offered,
+            means,
+            self._allowance,
+            sign=self.problem.sign,
+            weighted=self.weighted,
+        )
+
+    def _allowance(self, arm: str, size: float, risk: float) -> Hidden | Withheld:
+        if (mean := self._observed[arm].mean) is None:
+            return self._observed[arm].withheld or "poor_overlap"
+        return self._pool.hidden(Estimate(mean, 0, size), self._samples[arm], risk, self._overlaps.get(arm))
+
+    def _arm(self, group: int, table: Floats) -> ArmFinding:
+        arm, moments = self.digest.arms[group - 1], self.digest.moments[group]
         sample = self._samples[arm]
 
         def within_sample(mean: float) -> float:
@@ -141,16 +221,16 @@ class Findings:
         if estimate is None:
             return ArmFinding(*counted, withheld="no_probabilities")
         estimate = estimate._replace(mean=within_sample(estimate.mean))
-        overlap = None
         if self.weighted:
-            overlap = float(moments[1, 0]) / (
+            overlap = self._overlaps[arm] = float(moments[1, 0]) / (
                 self._offered[arm].weighted if arm in self._offered else self._size
             )
             # A few huge weights leave nothing of the other payoffs.
             swamped = estimate.size < min(FEWEST_OBSERVATIONS, sample.size / 20)
             if swamped or _unsupported(estimate, overlap):
                 return ArmFinding(*counted, withheld="poor_overlap")
-        interval = self._pool.sequence(estimate, sample, len(self._samples), overlap)
+        estimate = self.digest.clusters.dependence({group: sample.size}).applied_to(estimate)
+        interval = self._pool.sequence(estimate, sample, len(self._samples), self._overlaps.get(arm))
         robust = within_sample(_winsorised_mean(sample, table[:, 3] if self.weighted else sample.counts))
         if isinstance(interval, str):
             return ArmFinding(*counted, estimate.mean, robust, None, interval)
@@ -176,7 +256,8 @@ class Findings:
         overlap = float(self.digest.uniform[1, 0]) / offers
         if _unsupported(estimate, overlap):
             return None
-        interval = self._pool.sequence(estimate, self._pool.payoffs, 1, overlap)
+        dependence = self.digest.clusters.of_all().dependence({0: self._size})
+        interval = self._pool.sequence(dependence.applied_to(estimate), self._pool.payoffs, 1, overlap)
         return estimate.mean, None if isinstance(interval, str) else interval
 
     def _dominant_payoff(self) -> str | None:
@@ -220,6 +301,29 @@ class Findings:
             "Arms may have been chosen by context, features or slot, so their raw means cannot be compared. "
             f"Some arms have no corrected mean either: {cause}."
         )
+
+    def _baseline_moved(self) -> str | None:
+        if len(self._table) < len(self._settled) or not baseline_moved(self._table[self._settled]):
+            return None
+        return (
+            "Payoffs have moved over time. Each arm's `mean` and `interval`, and the `lift`, average the "
+            "times at which it happened to be chosen, so they may rank arms wrongly and need not hold now. "
+            "Go by `leader`, `gap` and `winner`, which compare arms at the same times."
+        )
+
+    def _gaps_reversed(self) -> str | None:
+        if self.standings.reversed_since is None:
+            return None
+        return (
+            "Recent gaps disagree with those of the whole log: the arms' order has changed, and "
+            f"{self.leader!r} leads now. Gaps are those since the change, and no winner is named until the "
+            "whole log agrees. A new experiment would settle it sooner."
+        )
+
+    def _many_metrics(self) -> str | None:
+        if not self._too_many_metrics:
+            return None
+        return f"Only the first {MAX_METRICS} names of metrics are reported and guarded. Later names are not."
 
     def _many_arms(self) -> str | None:
         if self._complete:

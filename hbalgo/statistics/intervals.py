@@ -6,9 +6,13 @@ that share is taken from all arms together, since what one arm paid rarely anoth
 """
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from hbalgo.offer import Floats
 from hbalgo.statistics.moments import Estimate
 from hbalgo.statistics.sketch import Sample
 from hbalgo.statistics.tails import Tail, both_tails
@@ -27,6 +31,29 @@ _HEAVIEST = 0.9
 _LEAST_OVERLAP = 0.5
 # Makes the confidence sequence tightest near 200 observations.
 _RHO = 8.21 / 200
+
+
+class Hidden(NamedTuple):
+    """How far a mean may lie below and above its estimate, by extreme payoffs and by offers not tried."""
+
+    tails: Floats
+    untried: Floats
+
+
+def sequence_errors(size: float, risk: float) -> float:
+    """The standard errors that a mean of `size` values exceeds, at any look, with this probability."""
+    scaled = size * _RHO
+    return math.sqrt(2 * (1 + 1 / scaled) * math.log(math.sqrt(scaled + 1) / risk))
+
+
+def student_errors(errors: float, size: float) -> float:
+    """Enlarged as Student's t is, for a variance that is itself estimated from `size` values."""
+    return math.sqrt(size * math.expm1(errors**2 / (size - 1)))
+
+
+def difference_errors(sizes: Sequence[float], risk: float, most: float = math.inf) -> float:
+    """Both, for the difference of two means, whose variance rests on at `most` so many sums."""
+    return student_errors(sequence_errors(0.5 / sum(1 / size for size in sizes), risk), min(*sizes, most))
 
 
 class Pool:
@@ -48,48 +75,57 @@ class Pool:
 
         `overlap` is a weighted mean's total weight over what that total should be.
         """
+        risk = (1 - LEVEL) / arms
+        hidden = self.hidden(estimate, own, risk, overlap)
+        if isinstance(hidden, str):
+            return hidden
+        return self._interval(estimate, sequence_errors(estimate.size, risk), hidden)
+
+    def hidden(
+        self, estimate: Estimate, own: Sample, risk: float, overlap: float | None
+    ) -> Hidden | Withheld:
+        """What one arm's payoffs have not shown, except with the probability `risk`."""
         if estimate.size < FEWEST_OBSERVATIONS:
-            return "few_observations" if own.size < FEWEST_OBSERVATIONS else "poor_overlap"
+            return "few_observations" if overlap is None or own.size < FEWEST_OBSERVATIONS else "poor_overlap"
         constant = own.unusual() < _NEARLY_CONSTANT
         if constant and estimate.size < _FEWEST_IF_CONSTANT:
             return "rare_payoffs"
         own_tails = both_tails(own.about(own.median()))
         if max(tail.heaviness_plus(-1) for tail in own_tails) > 1:
             return "heavy_tail"
-        risk, scaled = (1 - LEVEL) / arms, estimate.size * _RHO
-        errors = math.sqrt(2 * (1 + 1 / scaled) * math.log(math.sqrt(scaled + 1) / risk))
         # What such an arm has not shown could look like any arm's payoffs.
-        overlap = 1 if constant and overlap is None else overlap
-        return self._interval(estimate, errors, math.log(1 / risk), own_tails, overlap)
+        return self._hidden(estimate, risk, own_tails, 1 if constant and overlap is None else overlap)
 
     def fixed(self, estimate: Estimate, overlap: float) -> Interval | Withheld:
         """Valid for one mean and one look."""
         if estimate.size < FEWEST_OBSERVATIONS:
             return "few_observations"
-        errors = NormalDist().inv_cdf((1 + LEVEL) / 2)
-        return self._interval(estimate, errors, math.log(1 / (1 - LEVEL)), self.tails, overlap)
+        hidden = self._hidden(estimate, 1 - LEVEL, self.tails, overlap)
+        if isinstance(hidden, str):
+            return hidden
+        return self._interval(estimate, NormalDist().inv_cdf((1 + LEVEL) / 2), hidden)
 
-    def _interval(
-        self, estimate: Estimate, errors: float, unseen: float, own: tuple[Tail, Tail], overlap: float | None
-    ) -> Interval | Withheld:
+    def _hidden(
+        self, estimate: Estimate, risk: float, own: tuple[Tail, Tail], overlap: float | None
+    ) -> Hidden | Withheld:
         if self._withheld is not None:
             return self._withheld
         if overlap is not None and overlap < _LEAST_OVERLAP:
             return "poor_overlap"
-        # As Student's t does, for a variance that is itself estimated.
-        freedom = estimate.size - 1
-        margin = estimate.error * math.sqrt(estimate.size * math.expm1(errors**2 / freedom))
-        share = unseen / estimate.size
-        hidden = [
-            max(tail.mass(share, 1), its.mass(share)) for tail, its in zip(self.tails, own, strict=True)
-        ]
-        if overlap is not None:
-            # Weight that is missing beyond chance stands for offers in which the arm was not tried.
-            spread = both_tails(self.payoffs.about(estimate.mean))
-            untried = share + max(1 - overlap * (1 + 2 / math.sqrt(estimate.size)), 0)
-            hidden = [max(mass, tail.mass(untried)) for mass, tail in zip(hidden, spread, strict=True)]
-        low, high = estimate.mean - margin - hidden[0], estimate.mean + margin + hidden[1]
-        return self._within_bounds(low, high, estimate.mean)
+        share = math.log(1 / risk) / estimate.size
+        tails = np.maximum([tail.mass(share, 1) for tail in self.tails], [tail.mass(share) for tail in own])
+        if overlap is None:
+            return Hidden(tails, np.zeros(2))
+        # Weight that is missing beyond chance stands for offers in which the arm was not tried.
+        spread = both_tails(self.payoffs.about(estimate.mean))
+        untried = share + max(1 - overlap * (1 + 2 / math.sqrt(estimate.size)), 0)
+        tails = np.maximum(tails, [tail.mass(share) for tail in spread])
+        return Hidden(tails, ([tail.mass(untried) for tail in spread] - tails).clip(0))
+
+    def _interval(self, estimate: Estimate, errors: float, hidden: Hidden) -> Interval:
+        margin = estimate.error * student_errors(errors, estimate.size)
+        below, above = (margin + hidden.tails + hidden.untried).tolist()
+        return self._within_bounds(estimate.mean - below, estimate.mean + above, estimate.mean)
 
     def _within_bounds(self, low: float, high: float, mean: float) -> Interval:
         """An extreme that most payoffs equal, like 0 for revenue, is taken to be a bound."""

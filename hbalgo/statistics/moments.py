@@ -30,13 +30,14 @@ def moments_of(values: Floats, weights: Floats) -> Floats:
 
 
 def merge_moments(moments: Floats, groups: Groups, count: int) -> Floats:
-    """(count, 3, 3), from (n, 3, 3) moments and the group of each."""
-    cells = (3 * groups[:, None] + np.arange(3)).ravel()
+    """(count, powers, 3), from (n, powers, 3) moments and the group of each."""
+    powers = moments.shape[1]
+    cells = (powers * groups[:, None] + np.arange(powers)).ravel()
     weights, means, squares = moments.reshape(-1, 3).T
-    totals = np.bincount(cells, weights, 3 * count)
-    merged = np.bincount(cells, weights * means, 3 * count) / np.where(totals > 0, totals, 1)
-    about = np.bincount(cells, squares + weights * (means - merged[cells]) ** 2, 3 * count)
-    return np.stack([totals, merged, about], axis=1).reshape(count, 3, 3)
+    totals = np.bincount(cells, weights, powers * count)
+    merged = np.bincount(cells, weights * means, powers * count) / np.where(totals > 0, totals, 1)
+    about = np.bincount(cells, squares + weights * (means - merged[cells]) ** 2, powers * count)
+    return np.stack([totals, merged, about], axis=1).reshape(count, powers, 3)
 
 
 def with_values(moments: Floats, values: Floats, weights: Floats) -> Floats:

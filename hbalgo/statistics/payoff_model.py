@@ -50,10 +50,11 @@ def _rows(arms: ArmSet) -> Groups:
 
 
 def _columns(context: NamedFeatures) -> list[int]:
-    """Column 0 is the arm's own. Numbers are told apart by their sign and power of two."""
+    """Column 0 is the arm's own. Numbers are told apart by sign and power of two. Lists are left out."""
     cells = (
         (name, value if isinstance(value, str) else (value < 0, value == 0, math.frexp(value)[1]))
         for name, value in context.items()
+        if not isinstance(value, tuple)
     )
     return [0, *(1 + _hashed(cell) % (_CONTEXT_CELLS - 1) for cell in cells)]
 

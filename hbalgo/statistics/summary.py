@@ -1,18 +1,27 @@
 """What results are made from: a digest of an experiment's log, of bounded size."""
 
+import math
 import zlib
-from typing import Any
+from array import array
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hbalgo.offer import Floats, Observation
+from hbalgo.offer import Observation
 from hbalgo.policy import Problem, Snapshot
-from hbalgo.statistics.digest import Digest
+from hbalgo.statistics.control import PAYOFF, Breach, GroupTotals, Guardrail
+from hbalgo.statistics.digest import Digest, Rows
 from hbalgo.statistics.exposure import Exposure, pack_ids, unpack_ids
+from hbalgo.statistics.intervals import LEVEL
+from hbalgo.statistics.metrics import Metrics
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY
+from hbalgo.statistics.timeline import Timeline
+from hbalgo.statistics.units import BUCKETS, unit_hash
 
-_FORMAT = 1
+_FORMAT = 2
+_WIDTH = len(Rows._fields)
 _BLOCK = 2500
 
 
@@ -24,59 +33,183 @@ class Summary:
         imported: how many were chosen by some other policy than the experiment's.
         later_slots: how many came after their decision's first slot, and not by uniform choice.
         first_slots, first_slot_total: the number and the summed payoffs of the first slots.
+        all_uniform: every choice so far was uniform.
+        groups: the policy's group and the control's, over the whole log.
     """
+
+    # Raised when the same observations would lead to another state.
+    revision: ClassVar[int] = 2
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.exposure = Exposure()
+        self.metrics = Metrics()
+        self.groups = GroupTotals()
         self.with_context = self.imported = self.later_slots = self.first_slots = 0
         self.first_slot_total = 0.0
-        self._digest = Digest()
-        self._arms: list[str] = []
-        self._rows: list[tuple[float, ...]] = []
+        self.all_uniform = True
+        # The latest decision that got the default payoff, and `first_slots` when one last did.
+        self._defaulted = -math.inf, 0
+        self._armed_at = 0.0
+        # The groups since then. None until the guardrails are armed anew.
+        self._guarded: GroupTotals | None = None
+        self._start_block(Digest())
 
-    def update(self, observation: Observation, decided_at: float, *, imported: bool = False) -> None:
-        """`decided_at` is in seconds since the epoch."""
-        ids, probability = observation.offer.arms.ids, observation.probability
-        # A later slot's probability is conditional on the slots before it.
-        weight = 0 if probability is None or observation.slot else 1 / max(probability, SMALLEST_PROBABILITY)
-        self.exposure.add(ids, weight > 0)
-        self.with_context += bool(observation.offer.context)
-        self.imported += imported
-        if observation.slot:
-            self.later_slots += abs((probability or 0) * (len(ids) - observation.slot) - 1) > 1e-3
+    def update(
+        self,
+        observation: Observation,
+        decided_at: float,
+        *,
+        imported: bool = False,
+        defaulted: bool = False,
+        unit: str | None = None,
+        decision_id: str | None = None,
+        control_share: float = 0.0,
+        metrics: Mapping[str, float] | None = None,
+        armed_at: float = 0.0,
+    ) -> None:
+        """An observation of the policy's group. Times are in seconds since the epoch.
+
+        `control_share` was in force at the decision. Guardrails count the decisions from the latest
+        `armed_at` on. Without a unit, `decision_id` ties a decision's slots together.
+        """
+        offer, arm, payoff, slot = observation.offer, observation.arm, observation.payoff, observation.slot
+        ids, probability = offer.arms.ids, observation.probability
+        uniform = probability is not None and abs(probability * (len(ids) - slot) - 1) <= 1e-3
+        self.all_uniform &= uniform
+        if slot:
+            # Its probability is conditional on the slots before it, so only uniform choice tells its own.
+            weight, gap_weight = 0.0, float(self.all_uniform * len(ids))
+            self.later_slots += not uniform
         else:
+            weight = 0.0 if probability is None else 1 / max(probability, SMALLEST_PROBABILITY)
+            gap_weight = weight or 1.0
             self.first_slots += 1
-            self.first_slot_total += observation.payoff
-        self._arms.append(observation.arm)
-        self._rows.append((observation.payoff, weight, len(ids), _features_checksum(observation), decided_at))
-        if len(self._arms) == _BLOCK:
-            self._digest, self._arms, self._rows = self.digest(), [], []
+            self.first_slot_total += payoff
+        self.exposure.add(ids, weight > 0)
+        self.with_context += bool(offer.context)
+        self.imported += imported
+        if defaulted:
+            self._defaulted = max(self._defaulted[0], decided_at), self.first_slots
+        reported = self.metrics.add(metrics, arm) if metrics else ()
+        if control_share:
+            values = [(PAYOFF, payoff), *reported]
+            self._compare(decided_at, armed_at, True, control_share, slot, unit, decision_id, values)
+
+        group = self._groups_of_arms.setdefault(arm, len(self._groups_of_arms) + 1)
+        bucket = -1 if unit is None else unit_hash(unit) % BUCKETS
+        checksum = _features_checksum(observation)
+        self._rows.fromlist([payoff, weight, len(ids), checksum, decided_at, gap_weight, bucket, group])
+        if len(self._rows) >= _BLOCK * _WIDTH:
+            self._start_block(self.digest())
+            self.metrics.keep(self._groups_of_arms)
+
+    def update_control(
+        self,
+        payoff: float,
+        decided_at: float,
+        *,
+        control_share: float,
+        slot: int = 0,
+        defaulted: bool = False,
+        unit: str | None = None,
+        decision_id: str | None = None,
+        metrics: Mapping[str, float] | None = None,
+        armed_at: float = 0.0,
+    ) -> None:
+        """A payoff of the control's group, with the arguments of `update`."""
+        if defaulted:
+            self._defaulted = max(self._defaulted[0], decided_at), self.first_slots
+        values = [(PAYOFF, payoff), *self.metrics.add(metrics or {}, None)]
+        self._compare(decided_at, armed_at, False, control_share, slot, unit, decision_id, values)
+
+    def breached(self, guardrails: Sequence[Guardrail], armed_at: float = 0.0) -> Breach | None:
+        """The first that is shown to be breached since `armed_at`. All looks at all share one error rate."""
+        if not guardrails or armed_at > self._armed_at:
+            return None
+        contrast = (self._guarded or self.groups).reading()
+        for guardrail in guardrails:
+            of_payoff = guardrail.metric == "payoff"
+            column = PAYOFF if of_payoff else self.metrics.columns.get(guardrail.metric)
+            goal = guardrail.goal or (self.problem.goal if of_payoff else "maximize")
+            if column and (breach := contrast.breach(guardrail, column, goal, (1 - LEVEL) / len(guardrails))):
+                return breach
+        return None
+
+    @property
+    def settled_until(self) -> float:
+        """While default payoffs keep coming, later decisions show only those that got feedback."""
+        decided_at, position = self._defaulted
+        return decided_at if position > 0.9 * self.first_slots else math.inf
 
     def digest(self) -> Digest:
-        """Of every observation so far."""
-        return self._digest.with_observations(self._arms, self._waiting_rows())
+        """Of every observation of the policy's group so far."""
+        return self._digest.with_rows(list(self._groups_of_arms), self._waiting_rows())
+
+    def timeline(self) -> tuple[list[str], Timeline]:
+        """The arms and the timeline alone, which is quicker."""
+        return list(self._groups_of_arms), self._digest.timeline_with(self._waiting_rows())
 
     def snapshot(self) -> Snapshot:
-        own: dict[str, NDArray[Any]] = {
-            "waiting_arms": pack_ids(self._arms),
-            "waiting_rows": self._waiting_rows(),
+        arrays: dict[str, NDArray[Any]] = {
+            "new_arms": pack_ids(list(self._groups_of_arms)[len(self._digest.arms) :]),
+            "waiting_rows": np.array(self._rows).reshape(-1, _WIDTH),
             "counts": np.array([self.with_context, self.imported, self.later_slots, self.first_slots]),
             "first_slot_total": np.array(self.first_slot_total),
+            "all_uniform": np.array(self.all_uniform),
+            "defaulted": np.array(self._defaulted),
+            "armed_at": np.array(self._armed_at, np.float64),
+            **self._digest.arrays(),
+            **self.exposure.arrays(),
+            **self.metrics.arrays(),
+            **self.groups.arrays("groups"),
+            **(self._guarded.arrays("guarded") if self._guarded else {}),
         }
-        return Snapshot(_FORMAT, self._digest.arrays() | self.exposure.arrays() | own)
+        return Snapshot(_FORMAT, {name: stored.copy() for name, stored in arrays.items()})
 
     def restore(self, snapshot: Snapshot) -> None:
-        arrays = snapshot.arrays_in_format(_FORMAT)
-        self._digest = Digest.from_arrays(arrays)
-        self.exposure.restore(arrays)
-        self._arms = unpack_ids(arrays["waiting_arms"])
-        self._rows = list(map(tuple, arrays["waiting_rows"].tolist()))
+        given = self._from_format_1(snapshot) if snapshot.format == 1 else snapshot.arrays_in_format(_FORMAT)
+        arrays = {name: stored.copy() for name, stored in given.items()}
+        self._start_block(Digest.from_arrays(arrays), unpack_ids(arrays["new_arms"]))
+        self._rows.fromlist(arrays["waiting_rows"].ravel().tolist())
         self.with_context, self.imported, self.later_slots, self.first_slots = arrays["counts"].tolist()
         self.first_slot_total = arrays["first_slot_total"].item()
+        self.all_uniform, self._armed_at = arrays["all_uniform"].item(), arrays["armed_at"].item()
+        self._defaulted = tuple(arrays["defaulted"].tolist())
+        self.exposure.restore(arrays)
+        self.metrics.restore(arrays)
+        self.groups.restore(arrays, "groups")
+        self._guarded = GroupTotals() if "guarded_sums" in arrays else None
+        if self._guarded:
+            self._guarded.restore(arrays, "guarded")
 
-    def _waiting_rows(self) -> Floats:
-        return np.array(self._rows, np.float64).reshape(-1, 5)
+    def _from_format_1(self, snapshot: Snapshot) -> Mapping[str, NDArray[Any]]:
+        """It had no timeline, units or groups, which start empty. Its waiting rows named their arms."""
+        arrays = {**Summary(self.problem).snapshot().arrays, **snapshot.arrays}
+        known, waiting = unpack_ids(arrays["arms"]), unpack_ids(arrays["waiting_arms"])
+        groups = {arm: group for group, arm in enumerate(dict.fromkeys(known + waiting), 1)}
+        added = np.array([(0, -1, groups[arm]) for arm in waiting], np.float64).reshape(-1, 3)
+        return arrays | {
+            "new_arms": pack_ids(list(groups)[len(known) :]),
+            "waiting_rows": np.hstack([arrays["waiting_rows"], added]),
+        }
+
+    def _compare(self, decided_at: float, armed_at: float, in_policy: bool, share: float, *rest: Any) -> None:
+        if armed_at > self._armed_at:
+            self._armed_at, self._guarded = armed_at, GroupTotals()
+        # At a share of 1 nothing is left to chance.
+        if not 0 < share < 1:
+            return
+        self.groups.add(in_policy, share, *rest)
+        if self._guarded and decided_at >= self._armed_at:
+            self._guarded.add(in_policy, share, *rest)
+
+    def _start_block(self, digest: Digest, new_arms: Sequence[str] = ()) -> None:
+        self._digest, self._rows = digest, array("d")
+        self._groups_of_arms = {arm: group for group, arm in enumerate([*digest.arms, *new_arms], 1)}
+
+    def _waiting_rows(self) -> Rows:
+        return Rows._make(np.array(self._rows).reshape(-1, _WIDTH).T)
 
 
 def _features_checksum(observation: Observation) -> int:

@@ -1,0 +1,261 @@
+"""How often a winner, a verdict or a guardrail's stop is false, and how soon a true one comes.
+
+python -m benchmarks.winners false|naming|guardrail [--runs N] [--first-seed N] [--only WORD]
+
+Each rewrites its own section of docs/verdicts.md, unless `--only` picks some rows.
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import pages
+from hbalgo import Observation, Offer, Problem, create_policy
+from hbalgo.statistics import Findings, Guardrail, Summary
+from hbalgo.statistics.control import PAYOFF
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, LEVEL, difference_errors
+from hbalgo.statistics.race import Race
+
+LOOK_EVERY = 50
+# Feedback arrives in batches of this many decisions.
+BATCH = 25
+CONTROL_SHARE = 0.1
+GUARDRAILS = [Guardrail("payoff")]
+
+
+class World(NamedTuple):
+    """`draw(rng, n)` gives (n, arms) payoffs. Segments and units, if any, are a function of the number."""
+
+    draw: Callable
+    decisions: int
+    best: int | None = None
+    segments: int = 1
+    units: bool = False
+
+
+def times(n):
+    return np.arange(n)[:, None]
+
+
+def student(rng, n, arms=3):
+    return rng.standard_t(3, (n, arms))
+
+
+def clicks(rng, n, rates):
+    return (rng.random((n, np.shape(rates)[-1])) < rates).astype(float)
+
+
+def purchases(rng, n, rates, sigma=1.2):
+    bought = clicks(rng, n, rates)
+    return bought * rng.lognormal(np.log(30) - sigma**2 / 2, sigma, bought.shape)
+
+
+def step(rng, n):
+    return clicks(rng, n, np.where(times(n) < 600, 0.1, [0.3, 0.3]))
+
+
+def market(rng, n):
+    return rng.normal(0, 0.1, (n, 1)).cumsum(axis=0) + student(rng, n)
+
+
+def daily(rng, n):
+    return 3 * student(rng, n, 1)[np.arange(n) // 20] + student(rng, n)
+
+
+def sale(rng, n):
+    return purchases(rng, n, np.where((times(n) >= 500) & (times(n) < 2000), 0.21, [0.07] * 3), 0.8)
+
+
+def novelty(rng, n):
+    return clicks(rng, n, [0.12] * 3 * (0.3 + 2.7 * np.exp(-times(n) / 1000)))
+
+
+def lottery(rng, n):
+    return np.hstack([rng.normal(1, 1, (n, 1)), rng.normal(0, 1, (n, 1)) + 50 * clicks(rng, n, [0.02])])
+
+
+def returning(rng, n):
+    return rng.normal(0, 3, (n // 10, 1))[np.arange(n) % (n // 10)] + rng.normal(size=(n, 3))
+
+
+def segments(rng, n):
+    """The first arm is far better for those who pay little, and a little worse for those who pay much."""
+    return np.array([[2, 0], [5, 5.1]])[np.arange(n) % 2] + rng.normal(size=(n, 2))
+
+
+def reversal(rng, n):
+    return np.where(times(n) < n // 2, [5, 4, 3, 2, 1], [1, 2, 3, 4, 5]) + student(rng, n, 5)
+
+
+WITHOUT_A_WINNER = {
+    "Gaussian, two arms": World(lambda rng, n: rng.normal(size=(n, 2)), 3000),
+    "Clicks that go from 10% to 30%, two arms": World(step, 3000),
+    "`market`": World(market, 3000),
+    "`daily`": World(daily, 3000),
+    "`sale`": World(sale, 3000),
+    "`novelty`": World(novelty, 3000),
+    "Pareto 1.5": World(lambda rng, n: 1 + rng.pareto(1.5, (n, 3)), 3000),
+    "0.5% purchases": World(lambda rng, n: purchases(rng, n, [0.005] * 3), 10_000),
+    "A jackpot of 50 on one of two arms": World(lottery, 3000),
+    "Units that return ten times": World(returning, 3000, units=True),
+}
+WITH_A_TRAP = {
+    "Two segments, one undecided": World(segments, 3000, best=0, segments=2),
+    "`reversal`": World(reversal, 3000, best=4),
+}
+WITH_A_WINNER = {
+    "Gaussian, means 1, 1.2, 1.5": World(lambda rng, n: rng.normal([1, 1.2, 1.5], 1, (n, 3)), 20_000, 2),
+    "Clicks .10, .11, .13": World(lambda rng, n: clicks(rng, n, [0.1, 0.11, 0.13]), 60_000, 2),
+    "Purchases .05, .06, .08": World(lambda rng, n: purchases(rng, n, [0.05, 0.06, 0.08]), 100_000, 2),
+}
+
+
+def looks(world, seed, share=0.0, handicap=0.0, name="auto", **parameters):
+    """Plays the world, and yields the number of decisions and the summary at each look.
+
+    The control plays the first arm, and is paid `handicap` more.
+    """
+    rng = np.random.default_rng(seed)
+    payoffs = world.draw(rng, world.decisions).tolist()
+    arms = [str(index) for index in range(len(payoffs[0]))]
+    problem = Problem(arms=arms)
+    contexts = [{"segment": str(index)} for index in range(world.segments)] if world.segments > 1 else [None]
+    offers = [Offer(problem.arms, context) for context in contexts]
+    policy, summary = create_policy(name, problem, **parameters), Summary(problem)
+    people = world.decisions // 10 if world.units else world.decisions
+    in_control = (rng.random(people) < share).tolist()
+    for end in range(BATCH, world.decisions + 1, BATCH):
+        chances = np.array([policy.probabilities(offer, rng) for offer in offers]).clip(max=1)
+        numbers = np.arange(end - BATCH, end)
+        chances = chances[numbers % world.segments]
+        chosen = (chances.cumsum(axis=1)[:, :-1] <= rng.random((BATCH, 1))).sum(axis=1)
+        for number, index, chance in zip(numbers.tolist(), chosen.tolist(), chances.tolist(), strict=True):
+            unit = f"{seed}-{number % people}" if world.units else None
+            if in_control[number % people]:
+                summary.update_control(payoffs[number][0] + handicap, number, control_share=share, unit=unit)
+                continue
+            offer, payoff = offers[number % world.segments], payoffs[number][index]
+            observation = Observation(offer, arms[index], payoff, chance[index], decided_at=number)
+            policy.update(observation)
+            summary.update(observation, number, control_share=share, unit=unit)
+        if end % LOOK_EVERY == 0:
+            yield end, summary
+
+
+def winner(summary):
+    """That of a full reading, which is skipped while chance alone leaves some gap open."""
+    arms, timeline = summary.timeline()
+    rivals, table = len(summary.problem.arms) - 1, timeline.table(len(arms) + 1)
+    if len(arms) <= rivals or table[:, 1:, 0, 0].sum(axis=0).min() < FEWEST_OBSERVATIONS:
+        return None
+    gaps = Race(table, list(range(1, len(arms) + 1)), 1, weighted=summary.with_context > 0).gaps
+    for group in set(range(1, len(arms) + 1)) - {gaps.group}:
+        sizes = gaps.sizes[:, group].tolist()
+        if min(sizes) < FEWEST_OBSERVATIONS:
+            return None
+        if gaps.values[group] < gaps.errors[group] * difference_errors(sizes, (1 - LEVEL) / rivals):
+            return None
+    named = Findings(summary, uses_context=True, uses_features=True).winner
+    return named and int(named)
+
+
+def false_alarms(world, seed, aim):
+    """Whether a run with equal groups ever named a winner, gave a verdict, and stopped."""
+    named = judged = stopped = False
+    for _, summary in looks(world, seed, CONTROL_SHARE, aim=aim):
+        named = named or winner(summary) is not None
+        versus = summary.groups.reading().versus(PAYOFF, "maximize")
+        verdict = versus and versus.verdict
+        judged = judged or bool(verdict)
+        stopped = stopped or (verdict == "worse" and bool(summary.breached(GUARDRAILS)))
+    return named, judged, stopped
+
+
+def wrong_winners(world, seed, aim):
+    """The decisions past the middle at which a wrong arm was last named, or ever if the world is still."""
+    start = 0 if world.segments > 1 else world.decisions // 2
+    named = ((end, winner(summary)) for end, summary in looks(world, seed, aim=aim) if end > start)
+    return max((end - start for end, arm in named if arm not in (None, world.best)), default=0)
+
+
+def first_winner(world, seed, **policy):
+    """When a winner was first named, and whether it was right."""
+    for end, summary in looks(world, seed, **policy):
+        if (named := winner(summary)) is not None:
+            return end, named == world.best
+    return np.inf, False
+
+
+def first_stop(world, seed, handicap):
+    played = looks(world, seed, CONTROL_SHARE, handicap, "uniform")
+    return next((end for end, summary in played if summary.breached(GUARDRAILS)), np.inf)
+
+
+def median(decisions):
+    middle = np.quantile(decisions, 0.5, method="lower")
+    return f"{middle:,.0f}" if np.isfinite(middle) else "never"
+
+
+def false_rows(seeds, wanted):
+    yield ["World", "Decisions", "Winner, `earn`", "Winner, `prove`", "`verdict`", "Guardrail's stop"]
+    for name, world in wanted(WITHOUT_A_WINNER):
+        earn, prove = (
+            np.mean([false_alarms(world, seed + offset, aim) for seed in seeds], axis=0)
+            for aim, offset in [("earn", 0), ("prove", len(seeds))]
+        )
+        shares = earn[0], prove[0], *(earn[1:] + prove[1:]) / 2
+        yield [name, f"{world.decisions:,}", *(f"{share:.1%}" for share in shares)]
+    for name, world in wanted(WITH_A_TRAP):
+        lasts = [np.array([wrong_winners(world, seed, aim) for seed in seeds]) for aim in ("earn", "prove")]
+        cells = (f"{np.mean(last > 0):.1%}" + f" (until {last.max():,})" * bool(last.any()) for last in lasts)
+        yield [name, f"{world.decisions:,}", *cells, "–", "–"]
+
+
+def naming_rows(seeds, wanted):
+    yield ["Payoffs", "At most", "`aim`", "Right winner", "Wrong winner", "Median decisions"]
+    cases = {f"{name} {aim}": (name, aim) for name in WITH_A_WINNER for aim in ("prove", "earn")}
+    for _, (name, aim) in wanted(cases):
+        world = WITH_A_WINNER[name]
+        ends, right = np.array([first_winner(world, seed, aim=aim) for seed in seeds]).T
+        wrong = np.isfinite(ends).mean() - right.mean()
+        yield [name, f"{world.decisions:,}", f"`{aim}`", f"{right.mean():.1%}", f"{wrong:.1%}", median(ends)]
+
+
+def guardrail_rows(seeds, wanted):
+    yield ["Noise", "Stopped within 2,000 decisions", "Median decisions"]
+    noises = {
+        "Gaussian": World(lambda rng, n: rng.normal(size=(n, 2)), 2000),
+        "Student-t(3)": World(lambda rng, n: student(rng, n, 2) / 3**0.5, 2000),
+        "Log-normal, σ = 1": World(lambda rng, n: rng.lognormal(size=(n, 2)) / (np.e**2 - np.e) ** 0.5, 2000),
+    }
+    for name, world in wanted(noises):
+        ends = [first_stop(world, seed, 0.5) for seed in seeds]
+        yield [name, f"{np.isfinite(ends).mean():.1%}", median(ends)]
+
+
+def main():
+    sections = {"false": false_rows, "naming": naming_rows, "guardrail": guardrail_rows}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("section", choices=list(sections))
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--only", default="", help="print just the rows that have this in their name")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.runs)
+
+    def wanted(cases):
+        return [(name, case) for name, case in cases.items() if options.only in name]
+
+    rows = []
+    for row in sections[options.section](seeds, wanted):
+        print(" | ".join(row), flush=True)
+        rows.append(row)
+    if not options.only:
+        runs = f"Over {len(seeds)} runs, from seed {seeds[0]}:"
+        pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""How far one arm is ahead of each other, whatever the baseline does.
+
+Within a stretch, each payoff of the pair counts as h · (±1/probability) · (payoff − the pair's mean). The
+baseline cancels in expectation, because the probability was fixed before the draw. h comes from earlier
+stretches and keeps the terms small where one of the two is seldom chosen. A stretch without probabilities
+gets Mantel and Haenszel's weights from the same formula.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hbalgo.offer import Floats
+
+# h is at most this many times what the probabilities in the stretch itself would give.
+_SURPRISE = 3
+
+
+class Reversal(NamedTuple):
+    """From this stretch on, the gap to this group has the other sign."""
+
+    stretch: int
+    group: int
+
+
+def expected_shares(counts: Floats) -> Floats:
+    """For (stretches, groups) counts, each group's share of the traffic shortly before each stretch."""
+    before = counts.cumsum(axis=0) - counts
+    positions = before.sum(axis=1)
+    since = positions.searchsorted(positions - np.maximum(positions / 8, 40), "right") - 1
+    recent = before - before[since.clip(0)] + 0.5
+    recent[:, 0] -= 0.5
+    shares: Floats = recent / recent.sum(axis=1, keepdims=True)
+    return shares
+
+
+def ratio(above: Floats, below: Floats) -> Floats:
+    """0 where there is nothing to divide by."""
+    return above / np.where(below > 0, below, np.inf)
+
+
+class Gaps:
+    """One group's payoffs minus each group's.
+
+    Attributes:
+        values, errors: (groups,) estimates and their standard errors.
+        sizes: (2, groups): how many equally weighted payoffs of the one, and of the other, each rests on.
+            0 where the two were never chosen in one stretch.
+    """
+
+    def __init__(self, table: Floats, shares: Floats, group: int, *, weighted: bool) -> None:
+        """`table` is a timeline's. `weighted` says that choices followed something besides the time."""
+        self.group = group
+        # Each is (3 powers of the weight, stretches, groups).
+        totals, means, squares = np.ascontiguousarray(table.transpose(3, 2, 0, 1))
+        my_totals, my_means, my_squares = (each[:, :, group, None] for each in (totals, means, squares))
+        scale = _scale(totals, shares, group, weighted)
+
+        counts = my_totals[0] + totals[0]
+        my_part = ratio(my_totals[0], counts)
+        centre = means[0] + my_part * (my_means[0] - means[0])
+        self._sums = scale * (my_totals[1] * (my_means[1] - centre) - totals[1] * (means[1] - centre))
+        # What the sums would be if the gap were 1.
+        self._weights = scale * (my_totals[1] * (1 - my_part) + totals[1] * my_part)
+        weights = self._weights.sum(axis=0)
+        self.values = ratio(self._sums.sum(axis=0), weights)
+
+        def squared(by_power: Floats, lean: Floats) -> Floats:
+            """The sum of (h · (weight − lean))² · x, from the sums of x by powers of the weight."""
+            sums: Floats = by_power[2] - 2 * lean * by_power[1] + lean**2 * by_power[0]
+            return scale**2 * sums.clip(0)
+
+        lean = ratio(my_totals[1] - totals[1], counts)
+        my_residuals = my_squares + my_totals * (my_means - centre - self.values * (1 - my_part)) ** 2
+        residuals = squares + totals * (means - centre + self.values * my_part) ** 2
+        leverages = np.array([squared(my_totals, lean), squared(totals, -lean)])
+        noise = ratio((my_residuals[0] + residuals[0]).sum(axis=0), (counts - 1).clip(0).sum(axis=0))
+        # An arm that has not yet shown its large payoffs looks steady, so the pair's noise is a floor.
+        self._variances = np.array(
+            [squared(my_residuals, lean) + squared(residuals, -lean), noise * leverages.sum(axis=0)]
+        )
+        # So is the scatter of the stretches, which keeps one confounded stretch from deciding.
+        scatter = ((self._sums - self.values * self._weights) ** 2).sum(axis=0)
+        self.errors = ratio(np.sqrt(np.maximum(self._variances.sum(axis=1).max(axis=0), scatter)), weights)
+        self.sizes = ratio(weights**2, leverages.sum(axis=1))
+
+    def reversal(self, rivals: list[int], sign: float) -> Reversal | None:
+        """The clearest change of sign against a rival, unless the whole log shows that `group` is ahead."""
+        if len(self._sums) < 2 or not rivals:
+            return None
+        terms = np.array([sign * self._sums, self._weights, *self._variances])[:, :, rivals]
+        earlier, later = terms.cumsum(axis=1)[:, :-1], terms[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        before, after = ratio(earlier[0], earlier[1]), ratio(later[0], later[1])
+        before_error, after_error = (ratio(each[2:].max(axis=0) ** 0.5, each[1]) for each in (earlier, later))
+        clear = math.sqrt(2 * math.log(500 * len(rivals)))
+        change = ratio(np.abs(before - after), np.hypot(before_error, after_error))
+        caught_up = (sign * self.values > clear * self.errors)[rivals] & (after > 0)
+        found = (before * after < 0) & (np.abs(before) > clear * before_error) & (change > clear) & ~caught_up
+        if not found.any():
+            return None
+        cut, rival = divmod(int((change * found).argmax()), len(rivals))
+        return Reversal(cut + 1, rivals[rival])
+
+
+def _scale(totals: Floats, shares: Floats, group: int, weighted: bool) -> Floats:
+    """h, for each stretch and group."""
+    mine = shares[:, group, None]
+    scale = ratio(mine * shares, mine + shares)
+    if not weighted:
+        # A probability may fall faster than the past foretold. Under a context this would hide rare cases.
+        rarities = ratio(totals[2], totals[1])
+        scale = np.minimum(scale, ratio(np.array(_SURPRISE), rarities[:, group, None] + rarities))
+    scale[(totals[1] == totals[0]).all(axis=1)] = 0 if weighted else 0.5
+    # Alone in a stretch, an arm's sum is still unbiased noise that a context needs.
+    if not weighted:
+        scale *= (totals[0] > 0) & (totals[0, :, group, None] > 0)
+    scale[:, group] = 0
+    return scale
