@@ -1,14 +1,12 @@
 """Signs in a timeline's table that means or probabilities are not what they seem."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from hbalgo.offer import Floats
 from hbalgo.statistics.digest import Digest
-from hbalgo.statistics.exposure import Offered
 from hbalgo.statistics.gaps import ratio
 
 # In standard errors. Each check is made at every look, so it takes more than a single test would.
@@ -43,14 +41,13 @@ def baseline_moved(table: Floats) -> bool:
     return bool((sums.cumsum()[:-1] ** 2 > _CLEAR**2 * variances).any())
 
 
-def surplus(digest: Digest, table: Floats, offered: Mapping[str, Offered]) -> Surplus | None:
-    """The weights of an arm's choices should add up to its offers: in the whole log, or at least lately.
+def surplus(digest: Digest, table: Floats, offers: Floats) -> Surplus | None:
+    """The weights of an arm's choices should add up to its `offers`: in the whole log, or at least lately.
 
     Only too much is telling, since an arm that is seldom chosen usually falls short.
     """
     if not len(table):
         return None
-    offers = np.array([offered[arm].weighted if arm in offered else digest.size for arm in digest.arms])
     sizes = table[::-1, :, 0, 0].sum(axis=1).cumsum()
     newest = min(int(sizes.searchsorted(max(sizes[-1] / 4, _FEWEST_RECENT))) + 1, len(sizes))
     recent = table[-newest:, 1:, :, 0].sum(axis=0)

@@ -149,7 +149,7 @@ class Contrast:
             return None
         difference = float(centred[1].sum()) / weight
         control = float(values[1, 0].sum() / units[1, 0].sum())
-        relative = difference / abs(control) if control else None
+        relative = difference / abs(control) if abs(control) > 1e-100 else None
 
         # Returning units are fewer than they count for after a ramp, and no more than their buckets tell.
         occupied = np.count_nonzero(seen[0], axis=1)
@@ -169,7 +169,7 @@ class Contrast:
         control_influence = errors * (values[1, 0] - control * units[1, 0]) / units[1, 0].sum()
         covariance = math.copysign(errors, control) * float(control_influence @ influence)
         ratios = _ratios(
-            difference, margin**2, abs(control), control_influence @ control_influence, covariance
+            difference, margin**2, abs(control), float(control_influence @ control_influence), covariance
         )
         verdict: Literal["better", "worse"] | None = None
         if goal is not None and abs(difference) > margin:
@@ -196,11 +196,11 @@ def _ratios(
 ) -> Interval | None:
     """Fieller's interval for above / below, from their squared margins and the like covariance."""
     curve = below**2 - below_square
-    if curve <= 0:
+    if curve <= 1e-200:
         return None
     middle = (above * below - product) / curve
     squared = middle * middle - (above**2 - above_square) / curve
-    return (float(middle - squared**0.5), float(middle + squared**0.5)) if 0 <= squared < math.inf else None
+    return (middle - squared**0.5, middle + squared**0.5) if 0 <= squared < math.inf else None
 
 
 def _widened(sums: Floats, columns: int) -> Floats:

@@ -16,7 +16,7 @@ from hbalgo.statistics.digest import MAX_ARMS
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Hidden, Interval, Pool, Withheld
 from hbalgo.statistics.metrics import MAX_METRICS
 from hbalgo.statistics.moments import Estimate, plain_mean, weighted_mean
-from hbalgo.statistics.race import comparable, on_offer
+from hbalgo.statistics.race import chosen_lately, comparable, offered_lately
 from hbalgo.statistics.sketch import Sample, pooled
 from hbalgo.statistics.standings import Gap, Standings
 from hbalgo.statistics.suggestions import suggest_parameters
@@ -96,7 +96,7 @@ class Findings:
         self.by_first_slots = self.weighted and 0 < summary.first_slots < digest.size
         self._offered = dict(summary.exposure.arms())
         self._complete = not summary.exposure.overflowed and not digest.counts[0]
-        self._size = digest.size
+        self._size, self._unknown_offers = digest.size, summary.unknown_offers
         self._settled = digest.timeline.spans[:, 1] <= summary.settled_until
         self.contrast = summary.groups.reading()
         self._metric_columns = dict(summary.metrics.columns)
@@ -156,7 +156,10 @@ class Findings:
     @cached_property
     def surplus(self) -> Surplus | None:
         """An arm that has more observations than its logged probabilities allow."""
-        return surplus(self.digest, self._table, self._offered)
+        known = [self._offered[arm].weighted if arm in self._offered else np.inf for arm in self.digest.arms]
+        return surplus(
+            self.digest, self._table, np.minimum(np.array(known) + self._unknown_offers, self._size)
+        )
 
     @cached_property
     def lift(self) -> Lift | None:
@@ -188,7 +191,10 @@ class Findings:
         steady = summary.all_uniform and len({offers.parts for offers in self._offered.values()}) == 1
         self._table = comparable(self.digest.timeline, len(self.digest.moments), steady=steady)
         withdrawn = set(self.problem.arms.ids).difference(listed) if listed and self.problem.arms else set()
-        offered = on_offer(self._offered, self._size).union(self._observed.keys() - self._offered.keys())
+        if self._unknown_offers > self._size / 2:
+            offered = chosen_lately(self.digest.arms, self._table)
+        else:
+            offered = offered_lately(self._offered, self._size) | self._observed.keys() - self._offered.keys()
         means = {
             arm: (found.raw_mean or 0) if found.mean is None else found.mean
             for arm, found in self._observed.items()

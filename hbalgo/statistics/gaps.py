@@ -68,8 +68,8 @@ class Gaps:
 
         def squared(by_power: Floats, lean: Floats) -> Floats:
             """The sum of (h · (weight − lean))² · x, from the sums of x by powers of the weight."""
-            sums: Floats = by_power[2] - 2 * lean * by_power[1] + lean**2 * by_power[0]
-            return scale**2 * sums.clip(0)
+            sums: Floats = scale**2 * (by_power[2] - 2 * lean * by_power[1] + lean**2 * by_power[0]).clip(0)
+            return sums
 
         lean = ratio(my_totals[1] - totals[1], counts)
         my_residuals = my_squares + my_totals * (my_means - centre - self.values * (1 - my_part)) ** 2
@@ -107,13 +107,19 @@ def _scale(totals: Floats, shares: Floats, group: int, weighted: bool) -> Floats
     """h, for each stretch and group."""
     mine = shares[:, group, None]
     scale = ratio(mine * shares, mine + shares)
-    if not weighted:
-        # A probability may fall faster than the past foretold. Under a context this would hide rare cases.
-        rarities = ratio(totals[2], totals[1])
-        scale = np.minimum(scale, ratio(np.array(_SURPRISE), rarities[:, group, None] + rarities))
-    scale[(totals[1] == totals[0]).all(axis=1)] = 0 if weighted else 0.5
-    # Alone in a stretch, an arm's sum is still unbiased noise that a context needs.
-    if not weighted:
-        scale *= (totals[0] > 0) & (totals[0, :, group, None] > 0)
     scale[:, group] = 0
+    counts, blind = totals[0], (totals[1] == totals[0]).all(axis=1)
+    if weighted:
+        scale[blind] = 0
+        return scale
+    # A probability may fall faster than the past foretold. Under a context this would hide the rare cases.
+    rarities = ratio(totals[2], totals[1])
+    scale = np.minimum(scale, ratio(np.array(_SURPRISE), rarities[:, group, None] + rarities))
+    if blind.any():
+        # Without probabilities, nothing corrects a stretch within which the traffic moved.
+        mixes = ratio(counts, counts.sum(axis=1, keepdims=True))
+        mixes = np.concatenate([mixes[:1], mixes, mixes[-1:]])
+        moved = np.abs(mixes[2:] - mixes[:-2])
+        scale[blind] = ((1 - (moved[:, group, None] + moved) / 2) ** 2 / 2 * (scale > 0))[blind]
+    scale *= (counts > 0) & (counts[:, group, None] > 0)
     return scale

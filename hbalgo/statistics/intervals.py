@@ -53,7 +53,9 @@ def student_errors(errors: float, size: float) -> float:
 
 def difference_errors(sizes: Sequence[float], risk: float, most: float = math.inf) -> float:
     """Both, for the difference of two means, whose variance rests on at `most` so many sums."""
-    return student_errors(sequence_errors(0.5 / sum(1 / size for size in sizes), risk), min(*sizes, most))
+    return student_errors(
+        sequence_errors(1 / sum(1 / size for size in sizes), risk), min(2 * min(sizes), most)
+    )
 
 
 class Pool:

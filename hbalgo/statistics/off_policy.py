@@ -9,7 +9,7 @@ from hbalgo.errors import InvalidInput
 from hbalgo.offer import Floats, Observation, Offer
 from hbalgo.policy import LearningWarning, Policy
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool
-from hbalgo.statistics.moments import SMALLEST_PROBABILITY, Estimate, plain_mean, weighted_mean, with_values
+from hbalgo.statistics.moments import SMALLEST_PROBABILITY, Estimate, weighted_mean, with_values
 from hbalgo.statistics.payoff_model import PayoffModel
 from hbalgo.statistics.sketch import Sample, compress
 
@@ -62,15 +62,18 @@ class Evaluator:
         self._target = target
         self._rng = np.random.default_rng(0)
         self._model = PayoffModel()
-        self._rows: list[tuple[float, float, float]] = []
-        # Of the payoffs, the IPS terms, the doubly robust terms and the weights.
-        self._moments = np.zeros((4, 3, 3))
+        self._rows: list[tuple[float, float, float, float]] = []
+        # Of the logged payoffs, the IPS terms, the target's payoffs, the doubly robust terms and the weights.
+        self._moments = np.zeros((5, 3, 3))
         self._sketch = np.zeros((0, 4))
         self._first_slots = self._no_probability = self._not_offered = 0
         self._unsupported = self._largest_weight = 0.0
 
-    def add(self, observation: Observation) -> None:
-        """Raises `InvalidInput` if the target cannot take the offer."""
+    def add(self, observation: Observation, weight: float = 1.0) -> None:
+        """`weight` is how many events the row stands for, in a log that kept only a sample of them.
+
+        Raises `InvalidInput` if the target cannot take the offer.
+        """
         if not isinstance(self._target, str):
             self._target.check_offer(observation.offer)
         if observation.slot == 0:
@@ -79,7 +82,9 @@ class Evaluator:
             if observation.probability is None:
                 self._no_probability += 1
             else:
-                self._score(observation, max(observation.probability, SMALLEST_PROBABILITY), predicted)
+                self._score(
+                    observation, max(observation.probability, SMALLEST_PROBABILITY), predicted, weight
+                )
             self._model.update(observation, float(predicted[observation.index]))
         if not isinstance(self._target, str) and observation.probability is not None:
             self._target.check_observation(observation)
@@ -88,8 +93,7 @@ class Evaluator:
     def result(self) -> Evaluation:
         """Raises `UnusableLog` if the log lacks probabilities or support."""
         self._fold()
-        logged, ips, doubly_robust, weight = map(plain_mean, self._moments)
-        snips = weighted_mean(self._moments[0])
+        logged, ips, snips, doubly_robust, weight = map(weighted_mean, self._moments)
         if logged is None or ips is None or doubly_robust is None or weight is None:
             raise self._nothing_scored()
         if snips is None:
@@ -108,7 +112,11 @@ class Evaluator:
             shown = None if isinstance(interval, str) else interval
             estimates.append(OffPolicyEstimate(estimator, estimate.mean, shown))
         warnings = self._warnings(snips.size, weight, withheld)
-        return Evaluation(estimates, snips.size, int(logged.size), logged.mean, warnings)
+        return Evaluation(estimates, snips.size, int(self._moments[0, 0, 0]), logged.mean, warnings)
+
+    @property
+    def _unsupported_share(self) -> float:
+        return self._unsupported / float(self._moments[0, 1, 0])
 
     @property
     def _field(self) -> str:
@@ -118,7 +126,7 @@ class Evaluator:
     def _choices(self) -> str:
         return repr(self._target) if isinstance(self._target, str) else "what this policy would"
 
-    def _score(self, observation: Observation, probability: float, predicted: Floats) -> None:
+    def _score(self, observation: Observation, probability: float, predicted: Floats, events: float) -> None:
         offer, index = observation.offer, observation.index
         # An imported row that names no offer holds only its own arm, though it had a choice.
         offer_unknown = len(offer.arms) == 1 and probability < 1
@@ -141,21 +149,21 @@ class Evaluator:
             return
         # The other arms had no chance at all.
         if probability == 1:
-            self._unsupported += 1 - chance
+            self._unsupported += events * (1 - chance)
         weight = chance / probability
         correction = weight * (observation.payoff - float(predicted[index]))
-        self._rows.append((observation.payoff, weight, expected + correction))
+        self._rows.append((observation.payoff, weight, expected + correction, events))
         if len(self._rows) == _BLOCK:
             self._fold()
 
     def _fold(self) -> None:
         if not self._rows:
             return
-        payoffs, weights, doubly_robust = np.array(self._rows).T
+        payoffs, weights, doubly_robust, events = np.array(self._rows).T
         ones = np.ones(len(payoffs))
-        series = (payoffs, weights), (weights * payoffs, ones), (doubly_robust, ones), (weights, ones)
+        series = (payoffs, 1), (weights * payoffs, 1), (payoffs, weights), (doubly_robust, 1), (weights, 1)
         for place, (values, by) in enumerate(series):
-            self._moments[place] = with_values(self._moments[place], values, by)
+            self._moments[place] = with_values(self._moments[place], values, by * events)
         self._sketch = compress(np.vstack([self._sketch, np.stack([0 * ones, payoffs, ones, ones], axis=1)]))
         self._largest_weight = max(self._largest_weight, float(weights.max()))
         self._rows = []
@@ -177,7 +185,7 @@ class Evaluator:
         """Weights average 1 if the log could make every choice that the target would."""
         shortfall = 1 - weight.mean
         by_chance = 4 * weight.error + 10 * self._largest_weight / weight.size
-        missing = max(self._unsupported / weight.size, shortfall if shortfall > by_chance else 0)
+        missing = max(self._unsupported_share, shortfall if shortfall > by_chance else 0)
         if missing > _MOST_UNSUPPORTED:
             raise UnusableLog(
                 "no_support",
@@ -192,11 +200,11 @@ class Evaluator:
             and f"{self._no_probability:,} observations have no probability, and were left out.",
             "arm_not_always_offered": self._not_offered
             and f"{self._not_offered:,} observations did not offer this arm, and were left out.",
-            "partial_support": self._unsupported > weight.size / 100
-            and f"In {self._unsupported / weight.size:.0%} of its decisions the log had no chance of "
+            "partial_support": self._unsupported_share > 0.01
+            and f"In {self._unsupported_share:.0%} of its decisions the log had no chance of "
             "choosing what the target would. The estimates say nothing of those.",
             "small_effective_sample": size < max(100, weight.size / 100)
-            and f"The {weight.size:,.0f} observations are worth only {size:,.0f} for this target, "
+            and f"The {self._moments[0, 0, 0]:,.0f} observations are worth only {size:,.0f} for this target, "
             "so the estimates are rough.",
             "weights_off": abs(weight.mean - 1) > max(0.2, 3 * weight.error)
             and f"The importance weights average {weight.mean:.2g}, not 1: probabilities are wrong or very "

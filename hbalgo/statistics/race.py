@@ -1,8 +1,9 @@
 """Which arm leads now, and which others chance alone cannot have put behind it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
 from hbalgo.statistics.exposure import Offered
@@ -32,14 +33,29 @@ class Race:
             self.reversal = Reversal(start, reversal.group)
 
 
-def on_offer(offered: Mapping[str, Offered], size: int) -> set[str]:
-    """An arm is retired once it has been absent for long, given how often it used to be offered."""
+def may_lead(counts: Floats) -> NDArray[np.bool_]:
+    """A few lucky payoffs make no leader."""
+    return counts >= min(FEWEST_OBSERVATIONS, float(counts.max(initial=0)) / 4)
+
+
+def offered_lately(offered: Mapping[str, Offered], size: int) -> set[str]:
+    return {arm for arm, offers in offered.items() if _lately(offers.last, offers.uniform_choices, size)}
+
+
+def chosen_lately(arms: Sequence[str], table: Floats) -> set[str]:
+    """For a log that does not say what was offered."""
+    counts = table[:, :, 0, 0]
+    ends = counts.sum(axis=1).cumsum()
     return {
         arm
-        for arm, offers in offered.items()
-        if offers.last > size / 2
-        and (size - offers.last) * offers.uniform_choices / offers.last < FEWEST_OBSERVATIONS
+        for arm, own in zip(arms, counts.T[1:], strict=True)
+        if own.any() and _lately(ends[own > 0][-1], own.sum(), ends[-1])
     }
+
+
+def _lately(last: float, choices: float, size: float) -> bool:
+    """An arm is retired once it has been absent for long, given how often it used to come up."""
+    return last > size / 2 and (size - last) * choices / last < FEWEST_OBSERVATIONS
 
 
 def comparable(timeline: Timeline, groups: int, *, steady: bool) -> Floats:
@@ -63,8 +79,7 @@ def _meetings(counts: Floats) -> float:
 
 def _leaders_gaps(table: Floats, shares: Floats, entrants: list[int], sign: float, weighted: bool) -> Gaps:
     counts = table[:, entrants, 0, 0].sum(axis=0)
-    # A few lucky payoffs make no leader.
-    known = np.array(entrants)[counts >= min(FEWEST_OBSERVATIONS, counts.max() / 4)]
+    known = np.array(entrants)[may_lead(counts)]
     gaps = Gaps(table, shares, entrants[counts.argmax()], weighted=weighted)
     for _ in range(_MOST_CHALLENGES):
         behind = sign * gaps.values[known]

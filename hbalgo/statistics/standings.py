@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 from hbalgo.offer import Floats
 from hbalgo.statistics.digest import Digest
 from hbalgo.statistics.gaps import Gaps
 from hbalgo.statistics.intervals import LEVEL, Hidden, Interval, Withheld, difference_errors
-from hbalgo.statistics.race import Race
+from hbalgo.statistics.race import Race, may_lead
 
 Unproven = Withheld | Literal["never_compared", "reversed"]
 # What an arm's payoffs may hide, if they are worth so many, except with this probability.
@@ -57,8 +58,9 @@ class Standings:
         entrants = [group for group, arm in enumerate(digest.arms, 1) if arm in on_offer and compared[group]]
         race = Race(table, entrants, sign, weighted=weighted) if entrants else None
         if race is None or not race.gaps.sizes.any():
-            observed = (arm for arm in means if arm in on_offer)
-            race, self.leader = None, max(observed, key=lambda arm: sign * means[arm], default=None)
+            counts = digest.counts[1:] * [arm in on_offer for arm in digest.arms]
+            known = compress(digest.arms, may_lead(counts) & (counts > 0))
+            race, self.leader = None, max(known, key=lambda arm: sign * means[arm], default=None)
         else:
             self.leader = digest.arms[race.gaps.group - 1]
             if race.reversal is not None:

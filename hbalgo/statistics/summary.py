@@ -33,6 +33,7 @@ class Summary:
         imported: how many were chosen by some other policy than the experiment's.
         later_slots: how many came after their decision's first slot, and not by uniform choice.
         first_slots, first_slot_total: the number and the summed payoffs of the first slots.
+        unknown_offers: how many came from a log that did not say what else was offered.
         all_uniform: every choice so far was uniform.
         groups: the policy's group and the control's, over the whole log.
     """
@@ -45,7 +46,7 @@ class Summary:
         self.exposure = Exposure()
         self.metrics = Metrics()
         self.groups = GroupTotals()
-        self.with_context = self.imported = self.later_slots = self.first_slots = 0
+        self.with_context = self.imported = self.later_slots = self.first_slots = self.unknown_offers = 0
         self.first_slot_total = 0.0
         self.all_uniform = True
         # The latest decision that got the default payoff, and `first_slots` when one last did.
@@ -89,6 +90,7 @@ class Summary:
         self.exposure.add(ids, weight > 0)
         self.with_context += bool(offer.context)
         self.imported += imported
+        self.unknown_offers += len(ids) == 1 and probability != 1
         if defaulted:
             self._defaulted = max(self._defaulted[0], decided_at), self.first_slots
         reported = self.metrics.add(metrics, arm) if metrics else ()
@@ -156,6 +158,7 @@ class Summary:
             "waiting_rows": np.array(self._rows).reshape(-1, _WIDTH),
             "counts": np.array([self.with_context, self.imported, self.later_slots, self.first_slots]),
             "first_slot_total": np.array(self.first_slot_total),
+            "unknown_offers": np.array(self.unknown_offers),
             "all_uniform": np.array(self.all_uniform),
             "defaulted": np.array(self._defaulted),
             "armed_at": np.array(self._armed_at, np.float64),
@@ -174,6 +177,7 @@ class Summary:
         self._rows.fromlist(arrays["waiting_rows"].ravel().tolist())
         self.with_context, self.imported, self.later_slots, self.first_slots = arrays["counts"].tolist()
         self.first_slot_total = arrays["first_slot_total"].item()
+        self.unknown_offers = arrays["unknown_offers"].item()
         self.all_uniform, self._armed_at = arrays["all_uniform"].item(), arrays["armed_at"].item()
         self._defaulted = tuple(arrays["defaulted"].tolist())
         self.exposure.restore(arrays)

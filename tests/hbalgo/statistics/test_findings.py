@@ -12,17 +12,7 @@ from benchmarks import intervals
 from hbalgo import Arm, Observation, Offer, Problem, Snapshot, UnknownSnapshotFormat, choose, create_policy
 from hbalgo.statistics import Findings, Summary
 from hbalgo.statistics.digest import MAX_ARMS
-
-
-def summarise(observations, goal="maximize", imported=False):
-    summary = Summary(Problem(goal))
-    for number, observation in enumerate(observations):
-        summary.update(observation, float(number), imported=imported)
-    return summary
-
-
-def read(summary, uses=True):
-    return Findings(summary, uses_context=uses, uses_features=uses)
+from tests.hbalgo.statistics.logs import by_arm, codes, read, same_snapshot, summarise
 
 
 def findings_of(goal="maximize", **payoffs):
@@ -31,24 +21,6 @@ def findings_of(goal="maximize", **payoffs):
         Observation(offer, arm, float(each), 1 / len(payoffs)) for arm in payoffs for each in payoffs[arm]
     ]
     return read(summarise(rows, goal))
-
-
-def by_arm(findings):
-    return {found.arm: found for found in findings.arms}
-
-
-def codes(findings):
-    return {warning.code for warning in findings.warnings()}
-
-
-def same_snapshot(one, other):
-    first, second = one.snapshot().arrays, other.snapshot().arrays
-    return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)
 
 
 def test_an_empty_summary_shows_only_the_listed_arms():
@@ -260,6 +232,7 @@ def test_any_payoffs_give_finite_findings(rows, with_context):
     numbers += [value for each in findings.suggested_parameters().values() for value in each.values()]
     for found in findings.arms:
         numbers += [found.mean, found.robust_mean, *(found.interval or ())]
+        numbers += [found.gap.value, *(found.gap.interval or ())] if found.gap else []
         assert found.interval is None or found.interval[0] <= found.mean <= found.interval[1]
     assert all(math.isfinite(number) for number in numbers if number is not None)
     assert all(warning.message for warning in findings.warnings())

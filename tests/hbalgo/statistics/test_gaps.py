@@ -1,0 +1,173 @@
+"""Leaders, gaps and winners, where the baseline, the traffic, the offer or the arms' order moves."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import winners
+from hbalgo import Observation, Offer, Problem, Snapshot
+from hbalgo.statistics import Summary
+from hbalgo.statistics.exposure import pack_ids
+from tests.hbalgo.statistics.logs import by_arm, codes, read, rounds, stored_bytes, summarise
+
+
+def traffic_moves_as_payoffs_fall(rng, gap, **keywords):
+    return [
+        *rounds(rng, 3010, {"old": 5, "new": 5 + gap}, [0.9, 0.1], **keywords),
+        *rounds(rng, 3000, {"old": 0, "new": gap}, [0.1, 0.9], **keywords),
+    ]
+
+
+@pytest.mark.parametrize(("goal", "leader", "other"), [("maximize", "b", "a"), ("minimize", "a", "b")])
+def test_a_gap_is_how_far_an_arm_is_behind(rng, goal, leader, other):
+    findings = read(summarise(rounds(rng, 2000, {"a": 1e9, "b": 1e9 + 50}), goal))
+    gaps = {found.arm: found.gap for found in findings.arms}
+    assert (findings.leader, findings.winner, gaps[leader].value) == (leader, leader, 0)
+    assert 49.7 < gaps[other].interval[0] < 50 < gaps[other].interval[1] < 50.3
+    assert (codes(findings), findings.surplus) == (set(), None)
+
+
+def test_there_is_a_leader_from_the_first_payoff():
+    offer = Offer(["a", "b"])
+    assert read(summarise([])).leader is None
+    assert read(summarise([Observation(offer, "a", 1, 0.5)])).leader == "a"
+    findings = read(summarise([Observation(offer, "a", 1, 0.5), Observation(offer, "b", 4, 0.5)]))
+    assert (findings.leader, findings.winner) == ("b", None)
+    assert (by_arm(findings)["a"].gap.value, by_arm(findings)["a"].gap.interval) == (pytest.approx(3), None)
+
+
+@pytest.mark.parametrize("logged", [True, False])
+@pytest.mark.parametrize(("gap", "winner"), [(0, None), (0.5, "new")])
+def test_a_baseline_that_falls_as_traffic_moves_misleads_only_the_means(rng, logged, gap, winner):
+    findings = read(summarise(traffic_moves_as_payoffs_fall(rng, gap, logged=logged), imported=True))
+    assert by_arm(findings)["old"].raw_mean > by_arm(findings)["new"].raw_mean + 3
+    assert (findings.winner, findings.surplus) == (winner, None)
+    assert "baseline_moved" in codes(findings)
+    low, high = next(found.gap.interval for found in findings.arms if found.arm != findings.leader)
+    assert low < gap < high
+
+
+@pytest.mark.parametrize("order", ["newest first", "by arm", "shuffled", "after a far later row"])
+def test_the_order_of_a_log_does_not_matter_beside_its_times(rng, order):
+    rows = list(enumerate(traffic_moves_as_payoffs_fall(rng, 0.5, logged=False)))
+    rows = {
+        "newest first": rows[::-1],
+        "by arm": sorted(rows, key=lambda row: row[1].arm),
+        "shuffled": [rows[index] for index in rng.permutation(len(rows))],
+        "after a far later row": [(1e9, rows[0][1]), *rows],
+    }[order]
+    summary = Summary(Problem())
+    for decided_at, observation in rows:
+        summary.update(observation, decided_at, imported=True)
+    findings = read(summary)
+    assert (findings.winner, by_arm(findings)["old"].gap.value) == ("new", pytest.approx(0.5, abs=0.15))
+
+
+def test_a_log_without_offers_or_times_may_be_sorted_by_arm(rng):
+    summary = Summary(Problem())
+    for row in sorted(rounds(rng, 1000, {"a": 1, "b": 0}), key=lambda row: row.arm):
+        summary.update(replace(row, offer=Offer([row.arm])), 0.0, imported=True)
+    assert (read(summary).winner, read(summary).surplus) == ("a", None)
+
+
+def test_arms_that_never_ran_together_have_no_winner(rng):
+    rows = [
+        row for arms in ([1, 0], [0, 1]) for row in rounds(rng, 1000, {"a": 0, "b": 3}, arms, logged=False)
+    ]
+    assert read(summarise(rows)).winner is None
+
+
+def test_purchases_that_arrive_before_the_default_payoffs_change_nothing(rng):
+    offer, summary = Offer(["a", "b"]), Summary(Problem())
+    arms = rng.integers(2, size=12_000)
+    bought = rng.random(12_000) < 0.1 + 0.1 * arms
+    for number in np.argsort(np.arange(12_000) + 3000 * ~bought)[:9000].tolist():
+        observation = Observation(offer, "ab"[arms[number]], float(bought[number]), 0.5)
+        summary.update(observation, number, defaulted=not bought[number])
+    findings = read(summary)
+    assert (findings.winner, codes(findings)) == ("b", set())
+    assert by_arm(findings)["a"].gap.value == pytest.approx(0.1, abs=0.02)
+
+
+def test_an_arm_that_is_no_longer_offered_neither_leads_nor_wins(rng):
+    rows = rounds(rng, 1500, {"a": 0, "b": 1, "best": 3})
+    assert read(summarise(rows)).winner == "best"
+    findings = read(summarise(rows + rounds(rng, 100, {"a": 0, "b": 1})))
+    assert (findings.leader, findings.winner) == ("b", "b")
+    assert by_arm(findings)["best"].gap.interval[1] < 0
+    assert read(summarise(rows + rounds(rng, 100, {"best": 3}))).winner == "best"
+    assert read(summarise(rows + rounds(rng, 100, {"b": 1}))).winner is None
+
+
+def test_an_arm_that_the_experiment_withdrew_stops_winning_at_once(rng):
+    summary = summarise(rounds(rng, 1500, {"a": 0, "b": 1, "best": 3}))
+    summary.problem = Problem(arms=["a", "b", "best"])
+    assert read(summary, listed=["a", "b"]).winner == "b"
+
+
+def test_after_a_reversal_the_leader_follows_and_the_winner_waits(rng):
+    rows = rounds(rng, 3000, {"a": 1, "b": 0}) + rounds(rng, 10_000, {"a": 0, "b": 1})
+    early, late = read(summarise(rows[:3200])), read(summarise(rows))
+    assert (early.leader, early.winner, codes(early)) == ("b", None, {"gaps_reversed"})
+    assert by_arm(early)["a"].gap.value == pytest.approx(1, abs=0.4)
+    assert (late.winner, codes(late)) == ("b", set())
+
+
+def test_traffic_that_belies_its_probabilities_is_found_until_it_is_mended(rng):
+    means = {"a": 0, "b": 0}
+    wrong = [replace(row, probability=0.5) for row in rounds(rng, 1000, means, [0.7, 0.3])]
+    assert read(summarise(wrong)).surplus == ("a", pytest.approx(1.4, abs=0.1))
+    assert read(summarise(wrong + rounds(rng, 1000, means))).surplus is None
+    assert read(summarise(rounds(rng, 3000, means, [0.9999, 0.0001]))).surplus is None
+
+
+def test_a_units_decisions_do_not_count_as_independent(rng):
+    offer, alone, clustered = Offer(["a", "b"]), Summary(Problem()), Summary(Problem())
+    levels = rng.normal(size=200)
+    for number in range(6000):
+        observation = Observation(offer, "ab"[number % 2], levels[number % 200] + rng.normal(0, 0.1), 0.5)
+        alone.update(observation, number)
+        clustered.update(observation, number, unit=str(number % 200))
+
+    def widths(summary):
+        findings = read(summary)
+        (behind,) = (found for found in findings.arms if found.arm != findings.leader)
+        return np.ptp([behind.interval, behind.gap.interval], axis=1)
+
+    assert (widths(clustered) / widths(alone) > 4).all()
+    assert read(clustered).winner is None
+
+
+def test_the_timeline_stays_small_and_its_sums_whole(rng):
+    summary = summarise(rounds(rng, 50_000, {"a": 0, "b": 0}))
+    timeline = summary.digest().timeline
+    assert len(timeline.spans) <= 128 + 16 and timeline.moments[:, 0, 0].sum() == 50_000
+    assert stored_bytes(summary) < 60_000
+
+
+def test_a_snapshot_of_format_1_keeps_its_arms_and_gaps_start_from_there(rng):
+    old = summarise(rounds(rng, 2500, {"a": 0, "b": 1}))
+    names = "arms moments uniform sketch features traffic periods offered_arms offered offers counts"
+    arrays = {name: old.snapshot().arrays[name] for name in [*names.split(), "first_slot_total"]}
+    arrays |= {"waiting_arms": pack_ids(["b", "c"]), "waiting_rows": np.array([[1.0, 2, 2, 0, 2500]] * 2)}
+    summary = Summary(Problem())
+    summary.restore(Snapshot(1, arrays))
+    before, after = by_arm(read(old)), by_arm(read(summary))
+    assert (after["a"].mean, after["b"].observations) == (before["a"].mean, before["b"].observations + 1)
+    assert (after["c"].mean, read(summary).leader, read(summary).winner) == (1, "b", None)
+    for number, observation in enumerate(rounds(rng, 500, {"a": 0, "b": 1, "c": -1}), 2502):
+        summary.update(observation, number)
+    assert read(summary).winner == "b"
+
+
+@pytest.mark.slow
+def test_adaptive_traffic_under_a_moving_baseline_names_no_winner_of_equal_arms():
+    world = winners.WITHOUT_A_WINNER["Clicks that go from 10% to 30%, two arms"]
+    assert sum(winners.false_alarms(world, seed, "earn")[0] for seed in range(6)) <= 1
+
+
+@pytest.mark.slow
+def test_proving_names_the_right_winner():
+    world = winners.WITH_A_WINNER["Gaussian, means 1, 1.2, 1.5"]._replace(decisions=4000)
+    assert all(winners.first_winner(world, seed, aim="prove")[1] for seed in range(3))
