@@ -1,11 +1,13 @@
 """The service's settings, read from HBANDIT_* environment variables."""
 
-import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from hbandit.database_url import PostgresUrl, read
 
 
 def _split(value: Any) -> Any:
@@ -13,8 +15,7 @@ def _split(value: Any) -> Any:
 
 
 def _check_url(url: str) -> str:
-    if not re.fullmatch(r"postgres(ql)?(\+\w+)?://.*|sqlite(\+\w+)?:///(?!:memory:).+", url):
-        raise ValueError("must be postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE")
+    read(url)
     return url
 
 
@@ -24,7 +25,9 @@ CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 class ServiceSettings(BaseSettings):
     """docs/operations.md describes each one."""
 
-    model_config = SettingsConfigDict(env_prefix="HBANDIT_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="HBANDIT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     database_url: Annotated[str, AfterValidator(_check_url)] = Field(
         default="sqlite:///hbandit.db", repr=False
@@ -42,11 +45,14 @@ class ServiceSettings(BaseSettings):
     shutdown_delay_seconds: float = Field(default=0, ge=0, le=600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    @cached_property
+    def database(self) -> Path | PostgresUrl:
+        return read(self.database_url)
+
     @property
     def sqlite_path(self) -> Path | None:
         """The database's file, or None on Postgres."""
-        scheme, _, path = self.database_url.partition(":///")
-        return Path(path).expanduser().absolute() if scheme.startswith("sqlite") else None
+        return self.database if isinstance(self.database, Path) else None
 
     @property
     def has_keys(self) -> bool:

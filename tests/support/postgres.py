@@ -58,13 +58,16 @@ class Cluster:
         self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "''", **settings}
 
     def __enter__(self):
-        self.run("initdb", "-D", self.data, "-U", "hbandit", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        self.create()
         self.start()
         return self
 
     def __exit__(self, *_):
         self.run("pg_ctl", "stop", "-D", self.data, "-m", "immediate", check=False)
         shutil.rmtree(self.folder)
+
+    def create(self):
+        self.run("initdb", "-D", self.data, "-U", "hbandit", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
 
     def run(self, program, *arguments, check=True):
         command = [self.binaries / program, *arguments]
@@ -84,8 +87,22 @@ class Cluster:
     def url(self, database="postgres"):
         return f"postgresql://hbandit@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         """The URL of an empty database."""
         name = f"test_{uuid.uuid4().hex}"
-        run_on_postgres(self.url(), f"CREATE DATABASE {name}")
+        run_on_postgres(self.url(), f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+
+class Standby(Cluster):
+    """Streams from `primary` until it is promoted."""
+
+    def __init__(self, primary):
+        super().__init__()
+        self.primary = primary
+
+    def create(self):
+        self.run("pg_basebackup", "-d", self.primary.url(), "-D", self.data, "-R", "-N", "-c", "fast")
+
+    def promote(self):
+        self.run("pg_ctl", "promote", "-D", self.data, "-w")

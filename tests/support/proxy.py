@@ -14,6 +14,7 @@ class Proxy:
     """Forwards for the length of a `with` block.
 
     Attributes:
+        upstream: the port that new connections are forwarded to.
         stalled: while true, connections stay open and no byte passes.
         stall_on: bytes that start a stall when they are sent.
         refusing: while true, each connection is closed as soon as it is used.
@@ -22,12 +23,12 @@ class Proxy:
     """
 
     def __init__(self, cluster):
-        self._upstream = cluster.port
+        self.upstream = cluster.port
         self.port = free_port()
         self.heal()
 
     def url(self, database_url):
-        return database_url.replace(f":{self._upstream}/", f":{self.port}/") + "?sslmode=disable"
+        return database_url.replace(f":{self.upstream}/", f":{self.port}/") + "?sslmode=disable"
 
     def __enter__(self):
         listening = threading.Event()
@@ -76,7 +77,7 @@ class Proxy:
                 client_writer.write(data)
 
         with suppress(OSError, asyncio.CancelledError):
-            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self._upstream)
+            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self.upstream)
             writers.append(server_writer)
             pumps = [asyncio.create_task(forward_requests()), asyncio.create_task(forward_answers())]
             await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from sqlalchemy import URL, event
@@ -9,15 +10,12 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from hbandit.settings import ServiceSettings
+from hbandit.store.primary import Primary
 
 
-def postgres_engine(settings: ServiceSettings) -> AsyncEngine:
-    # asyncpg reads a libpq URL itself, with sslmode, several hosts and the rest.
-    arguments: dict[str, Any] = {
-        "dsn": "postgresql://" + settings.database_url.partition("://")[2],
-        "timeout": settings.database_timeout_seconds,
-    }
-    if settings.pgbouncer:
+def postgres_engine(primary: Primary, settings: ServiceSettings, *, pgbouncer: bool) -> AsyncEngine:
+    arguments: dict[str, Any] = {"async_creator_fn": primary.connect}
+    if pgbouncer:
         # Only the unnamed statement is safe when each transaction may meet another server connection.
         arguments |= {
             "statement_cache_size": 0,
@@ -26,9 +24,13 @@ def postgres_engine(settings: ServiceSettings) -> AsyncEngine:
         }
     engine = _engine("postgresql+asyncpg://", settings.database_connections, settings, connect_args=arguments)
 
+    @event.listens_for(engine.sync_engine, "connect")
+    def note_time(_: Any, entry: Any) -> None:
+        entry.info["opened_at"] = monotonic()
+
     @event.listens_for(engine.sync_engine, "checkout")
-    def prepare(connection: Any, *_: Any) -> None:
-        if connection.driver_connection.is_closed():
+    def prepare(connection: Any, entry: Any, _: Any) -> None:
+        if connection.driver_connection.is_closed() or entry.info["opened_at"] < primary.doubted_at:
             raise DisconnectionError
         # Not set on the engine: behind PgBouncer, SQLAlchemy's first queries need their own transaction.
         connection.autocommit = True
@@ -61,6 +63,8 @@ def sqlite_engine(path: Path, connections: int, settings: ServiceSettings) -> As
         cursor = connection.cursor()
         cursor.execute("PRAGMA journal_mode=WAL")
         cursor.execute("PRAGMA synchronous=FULL")
+        # On macOS a plain fsync leaves the data in the drive's cache.
+        cursor.execute("PRAGMA fullfsync=ON")
         cursor.close()
 
     return engine

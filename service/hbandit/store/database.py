@@ -13,10 +13,12 @@ import asyncpg
 from sqlalchemy import CursorResult, Executable, exc
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from hbandit.database_url import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store.connections import postgres_engine, sqlite_engine
 from hbandit.store.dialects import Dialect, Postgres, Rows, Sqlite
+from hbandit.store.primary import Primary
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _FAILURES = (
     OSError,
 )
 _LOCK_NOT_AVAILABLE = "55P03"
+_READ_ONLY = "25006"
 _TIMER_SECONDS = 0.005
 _DISK_FULL = ("53100", "SQLITE_FULL")
 
@@ -72,13 +75,16 @@ class Database:
         self._healthy_since: float | None = None
         self._failing = False
         self.dialect: Dialect
-        if self.path is None:
+        self._primary: Primary | None = None
+        if isinstance(place := settings.database, PostgresUrl):
             self.dialect = Postgres()
-            self._writer = self._reader = postgres_engine(settings)
+            self._primary = Primary(place, self._timeout)
+            pgbouncer = settings.pgbouncer or place.pgbouncer
+            self._writer = self._reader = postgres_engine(self._primary, settings, pgbouncer=pgbouncer)
         else:
             self.dialect = Sqlite()
-            self._writer = sqlite_engine(self.path, 1, settings)
-            self._reader = sqlite_engine(self.path, settings.database_connections, settings)
+            self._writer = sqlite_engine(place, 1, settings)
+            self._reader = sqlite_engine(place, settings.database_connections, settings)
 
     @property
     def healthy_seconds(self) -> float:
@@ -133,7 +139,7 @@ class Database:
             overran = self.path is None and monotonic() > deadline - _TIMER_SECONDS
             if background and overran and await self._answers():
                 raise DatabaseUnavailable(f"the transaction took over {timeout:g} s") from error
-            raise self._unavailable(getattr(error, "orig", None) or error, writes) from error
+            raise self._unavailable(getattr(error, "orig", None) or error, writes, overran) from error
         # A database that is read-only or full still answers reads.
         if writes or not self.refuses_writes:
             self._note_success()
@@ -198,10 +204,12 @@ class Database:
                 await driver.rollback()
             raise
 
-    def _unavailable(self, cause: BaseException, writes: bool) -> Unavailable:
+    def _unavailable(self, cause: BaseException, writes: bool, overran: bool) -> Unavailable:
         code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
         if code == _LOCK_NOT_AVAILABLE:
             return Unavailable("experiment_busy", "another replica holds this experiment; retry shortly")
+        if self._primary and (overran or code == _READ_ONLY):
+            self._primary.doubt()
         self._healthy_since = None
         self.refuses_writes |= writes
         if code in _DISK_FULL:

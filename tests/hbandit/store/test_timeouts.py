@@ -1,0 +1,32 @@
+import asyncio
+
+import pytest
+from sqlalchemy import text
+
+from hbandit.refusals import DatabaseUnavailable
+from hbandit.settings import ServiceSettings
+from hbandit.store.database import Database
+from tests.support.proxy import Proxy
+
+
+@pytest.mark.parametrize(
+    ("background", "stalled", "is_healthy"), [(True, False, True), (False, False, False), (True, True, False)]
+)
+def test_only_background_work_on_a_database_that_answers_times_out_alone(
+    postgres, background, stalled, is_healthy
+):
+    async def overrun(proxy):
+        database = Database(
+            ServiceSettings(database_url=proxy.url(postgres.url()), database_timeout_seconds=2)
+        )
+        async with database.write():
+            pass
+        proxy.stalled = stalled
+        with pytest.raises(DatabaseUnavailable):
+            async with database.write(0.2, background=background) as transaction:
+                await transaction.execute(text("SELECT pg_sleep(30)"))
+        assert (database.healthy_seconds > 0, database.refuses_writes) == (is_healthy, not is_healthy)
+        await database.close()
+
+    with Proxy(postgres) as proxy:
+        asyncio.run(overrun(proxy))
