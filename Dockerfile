@@ -12,7 +12,8 @@ USER 10001
 WORKDIR /home/hbandit
 
 EXPOSE 8000
+# Docker passes its own proxy settings into containers, and a proxy cannot reach this loopback.
 HEALTHCHECK --interval=5s --timeout=10s --start-period=30s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+    CMD ["python", "-c", "import httpx; httpx.get('http://127.0.0.1:8000/readyz', trust_env=False, timeout=9).raise_for_status()"]
 ENTRYPOINT ["hbandit"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+IS_RECENT := import sys; assert sys.version_info >= (3, 11)
 
-.PHONY: run test test-quick lint answers
+.PHONY: run test test-quick lint answers environment
 
 run: $(VENV)/installed
 	$(BIN)/hbandit demo
@@ -25,15 +26,19 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+# Keeps an environment that works, and replaces one that an old Python or a failed start left behind.
+environment:
+	@$(BIN)/python -c '$(IS_RECENT); import pip' 2>/dev/null || { \
+	    $(PYTHON) -c '$(IS_RECENT)' 2>/dev/null || { \
+	        echo "hbandit needs Python 3.11 or later; name one, as in: make run PYTHON=python3.12" >&2; exit 1; }; \
+	    $(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV); }
 
-$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/installed: pyproject.toml constraints.txt | environment
 	@echo "Installing hbandit into $(VENV)"
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/installed-dev: pyproject.toml constraints.txt | environment
 	@echo "Installing hbandit and its development tools into $(VENV)"
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/installed

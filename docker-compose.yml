@@ -22,7 +22,7 @@ services:
       HBANDIT_CLIENT_KEYS: ${HBANDIT_CLIENT_KEYS:-}
       # Safe while the port is published on loopback only. Set keys before you publish it further.
       HBANDIT_ALLOW_NO_KEYS: "true"
-      HBANDIT_ALLOWED_HOSTS: hbandit
+      HBANDIT_ALLOWED_HOSTS: hbandit,host.docker.internal,host.containers.internal,${HBANDIT_ALLOWED_HOSTS:-}
     ports:
       - "127.0.0.1:8000:8000"
     depends_on:

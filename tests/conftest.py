@@ -12,6 +12,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 DATABASES = ["sqlite", "postgres"]
+# `make test-quick` leaves out these, and each test that starts Postgres, a browser or a server of its own.
+SLOW_PATHS = ("benchmarks", "compatibility", "examples", "faults", "hbandit/cli", "packaging", "test_docs.py")
+SLOW_FIXTURES = {"browser", "database_url", "postgres_installed"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if (
+            item.nodeid.removeprefix("tests/").startswith(SLOW_PATHS)
+            or SLOW_FIXTURES & set(item.fixturenames)
+            or parameters.get("server") == "postgres"
+        ):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

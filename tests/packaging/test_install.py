@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.postgres import free_port
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +80,11 @@ def test_the_image_starts_and_runs_the_simulator_as_compose_configures_it(progra
     program = programs / entrypoint[0]
     with Server(postgres.new_database(), *command[1:], command=[program], **settings) as server:
         assert_serves(server)
-        assert server.http.get("/experiments", headers={"Host": "hbandit:8000"}).status_code == 200
+        for host in ("hbandit:8000", "host.docker.internal:8000"):
+            assert server.http.get("/experiments", headers={"Host": host}).status_code == 200
+        assert server.http.get("/docs/swagger-ui-bundle.js").status_code == 200
+        _, *check = json.loads(instructions("    CMD")[0].replace("http://127.0.0.1:8000", server.url))
+        run(programs / "python", *check, env={"http_proxy": f"http://127.0.0.1:{free_port()}"})
         simulate = [
             part.replace("http://hbandit:8000", server.url) for part in services["simulator"]["command"]
         ]

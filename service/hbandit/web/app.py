@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
-from hbandit.web import dashboard, personalizer
+from hbandit.web import dashboard, personalizer, reference
 from hbandit.web.api import decisions, experiments, health, results, transfer
 from hbandit.web.guard import Guard
 from hbandit.web.ignored import IgnoredParameters
@@ -29,6 +29,7 @@ _ROUTERS = (
     transfer.router,
     results.router,
     dashboard.router,
+    reference.router,
 )
 _DESCRIPTION = (
     "A decision service for heavy-tailed payoffs. To try it here, run the examples of "
@@ -61,6 +62,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         version=version("hbandit"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

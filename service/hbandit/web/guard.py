@@ -14,7 +14,7 @@ from hbandit.settings import ServiceSettings
 from hbandit.web.problems import is_personalizer_path, problem_of, respond
 
 _PROBES = frozenset({"/healthz", "/readyz"})
-_PUBLIC = frozenset({"/docs", "/openapi.json"})
+_PUBLIC = frozenset({"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js", "/openapi.json"})
 _FOR_CLIENTS = frozenset(
     {"/select", "/select/batch", "/feedback", "/feedback/batch", "/activate", "/allocate"}
 )
@@ -114,7 +114,8 @@ def _presented_key(headers: Headers) -> tuple[bytes, bool]:
 
 
 def _is_cross_site(headers: Headers) -> bool:
-    if headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin"):
-        return True
+    # The browser's own word holds even where a proxy has changed `Host`.
+    if (site := headers.get(b"sec-fetch-site", b"none")) != b"none":
+        return site != b"same-origin"
     origin = headers.get(b"origin")
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")

@@ -29,6 +29,10 @@ def test_every_route_but_the_probes_and_the_reference_needs_a_key(keyed):
         assert answered == {"/healthz", "/readyz", "/docs", "/openapi.json"}
 
 
+def test_the_probes_answer_head(keyed):
+    assert [status(keyed, "HEAD", path) for path in ("/healthz", "/readyz")] == [200, 200]
+
+
 def test_a_client_key_may_only_select_and_give_feedback(keyed):
     decision = {"experiment": "x", "decision_id": "d"}
     assert status(keyed, "POST", "/select", "client", json=decision) == 200
@@ -63,6 +67,7 @@ def test_a_browser_gives_the_key_as_a_password_which_other_sites_cannot_use(keye
         ({"Origin": "http://shop.example"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ({"Sec-Fetch-Site": "same-origin", "Origin": "https://proxy.example"}, 200),
     ],
 )
 def test_with_no_keys_foreign_hosts_and_cross_site_writes_are_refused(sqlite_server, headers, expected):

@@ -11,12 +11,14 @@ from hbandit.web.routing import engine_of
 router = APIRouter(tags=["operation"], responses=documented())
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> dict[str, str]:
     """The process is alive. Needs no key."""
     return {"status": "ok"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readiness(request: Request) -> dict[str, str]:
     """The database takes writes and has this version's schema. Needs no key."""

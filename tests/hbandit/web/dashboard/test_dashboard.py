@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -46,6 +48,53 @@ def run_snippet(page):
     command = page.locator(".snippet code").text_content()
     environment = os.environ | {"HBANDIT_KEY": "secret", "no_proxy": "127.0.0.1"}
     subprocess.run(["sh", "-ec", command], env=environment, check=True, capture_output=True)
+
+
+class PrefixProxy(BaseHTTPRequestHandler):
+    """Serves the service under /tools/bandit, and tells it nothing of that."""
+
+    def do_GET(self):
+        if not self.path.startswith("/tools/bandit"):
+            return self.send_error(404)
+        path = "/" + self.path.removeprefix("/tools/bandit").lstrip("/")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name: value for name, value in self.headers.items() if name != "Host"}
+        answer = self.server.behind.http.request(self.command, path, content=body, headers=headers)
+        self.send_response(answer.status_code)
+        for header in answer.headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        return self.wfile.write(answer.content)
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def prefixed(tmp_path):
+    with (
+        Server(f"sqlite:///{tmp_path}/hbandit.db") as server,
+        ThreadingHTTPServer(("127.0.0.1", 0), PrefixProxy) as proxy,
+    ):
+        proxy.behind = server
+        threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{proxy.server_port}/tools/bandit"
+        proxy.shutdown()
+
+
+def test_links_snippets_and_the_reference_work_behind_a_prefix(page, prefixed):
+    page.goto(prefixed)
+    expect(page.locator(".snippet code")).to_contain_text(f"curl {prefixed}/experiments ")
+    run_snippet(page)
+    page.locator("a.card", has_text="checkout-offer").click()
+    expect(page.locator(".snippet code")).to_contain_text(f"curl {prefixed}/feedback ")
+    page.get_by_role("link", name="API", exact=True).click()
+    page.locator('.opblock-summary-path[data-path="/select"]').click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"probability"')
 
 
 def test_its_own_snippets_lead_from_nothing_to_results_with_no_reload(page, tmp_path):

@@ -1,5 +1,18 @@
+// Only the browser knows the address that a proxy gives the service. Relative links need its last slash.
+const address = location.origin + location.pathname.replace(/\/?$/, "/");
+if (!location.pathname.endsWith("/")) history.replaceState(null, "", address + location.search);
+
+function addressSnippets(main) {
+  const quoted = (url) => (/^[\w%:./-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`);
+  for (const code of main.querySelectorAll(".snippet code")) {
+    const call = (_, route) => `curl ${quoted(address + route)}`;
+    code.textContent = code.textContent.replace(/^curl \S+\/(\w+)'?/gm, call);
+  }
+  return main;
+}
+
 const connection = document.getElementById("connection");
-let shown = document.querySelector("main").innerHTML;
+let shown = addressSnippets(document.querySelector("main")).innerHTML;
 
 async function refresh() {
   const started = performance.now();
@@ -15,11 +28,10 @@ async function refresh() {
 
 async function replaceMain() {
   // Not location.href: fetch refuses an address that holds a password.
-  const answer = await fetch(location.origin + location.pathname + location.search, {
-    signal: AbortSignal.timeout(60000),
-  });
+  const answer = await fetch(address + location.search, { signal: AbortSignal.timeout(60000) });
   if (!answer.ok && answer.status !== 404) throw new Error(answer.statusText);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("main");
+  addressSnippets(fresh);
   connection.textContent = "Live";
   connection.className = "";
   if (fresh.innerHTML === shown || !getSelection().isCollapsed) return;
