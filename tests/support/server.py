@@ -43,6 +43,11 @@ def environment(database_url, **settings):
     return inherited | {f"HBANDIT_{name.upper()}": str(value) for name, value in given.items()}
 
 
+def serving_with(code):
+    """A `command` that runs some Python first."""
+    return sys.executable, "-c", f"{code}\nfrom hbandit.cli import main\nmain()"
+
+
 class Server:
     """Serves for the length of a `with` block. Keyword arguments are settings, such as `admin_keys="k"`.
 

@@ -14,6 +14,7 @@ import httpx
 from threadpoolctl import threadpool_limits
 
 from hbalgo import Arm, Observation, Offer, Problem, create_policy
+from hbandit.contract.fields import moment
 from tests.support.server import eventually
 
 VECTORS = {"a": [1.0, 0.0, 0.2], "b": [0.0, 1.0, 0.4], "c": [0.5, 0.5, 1.0], "d": [0.9, 0.3, 0.0]}
@@ -36,6 +37,7 @@ class Ledger:
     def __init__(self, servers, name):
         self.servers, self.name = list(servers), name
         self.requests, self.decisions, self.payoffs, self.statuses = {}, {}, {}, {}
+        self.corrected = {}
         self.refusals = Counter()
 
     def send(self, http, path, body):
@@ -118,7 +120,7 @@ class Ledger:
         return f"experiment_id = (SELECT id FROM experiments WHERE name = '{self.name}')"
 
     def log(self):
-        return self.rows("observations", "position, decision_id, arm, probability, payoff")
+        return self.rows("observations", "position, decision_id, arm, probability, payoff, decided_at")
 
     def audit(self, default_payoff=None, log=None):
         """Each acknowledged decision is stored, each timely payoff is in the log once, and each server has
@@ -132,13 +134,15 @@ class Ledger:
         if default_payoff is not None:
             payoffs = dict.fromkeys(self.decisions, default_payoff) | payoffs
         assert [row[0] for row in log] == list(range(1, len(payoffs) + 1))
-        assert {row[1]: row[2:] for row in log} == {
+        assert {row[1]: row[2:5] for row in log} == {
             key: (self.decisions[key]["arm"], self.decisions[key]["probability"], payoff)
             for key, payoff in payoffs.items()
         }
+        log = [(*row[:4], self.corrected.get(row[1], row[4]), *row[5:]) for row in log]
+        log = [row for row in log if row[4] is not None]
         replayed = self.replay(log)
         for server in self.servers:
-            counts = read(server, f"/experiments/{self.name}")["counts"]
+            counts = rebuilt(server, self.name)["counts"]
             assert counts == {"decisions": len(self.decisions), "observations": len(log)}
             state = self.state(server)
             assert (state["observations"], state["state"]) == (len(log), replayed)
@@ -153,10 +157,11 @@ class Ledger:
         problem = Problem(experiment["goal"], experiment["dimension"])
         policy = create_policy(parameters.pop("name"), problem, **parameters)
         with threadpool_limits(1):
-            for _, decision_id, arm, probability, payoff in log:
+            for _, decision_id, arm, probability, payoff, decided_at in log:
                 request = self.requests[decision_id]
                 arms = [Arm(each["id"], each["features"]) for each in request["arms"]]
-                policy.update(Observation(Offer(arms, request["context"]), arm, payoff, probability))
+                offer, decided_at = Offer(arms, request["context"]), moment(decided_at).timestamp()
+                policy.update(Observation(offer, arm, payoff, probability, decided_at=decided_at))
             return json.loads(json.dumps(policy.describe().state))
 
 
@@ -165,6 +170,13 @@ def read(server, path):
     answer = eventually(lambda: (answer := server.http.get(path)).status_code != 503 and answer)
     assert answer.status_code == 200, answer.text
     return answer.json()
+
+
+def rebuilt(server, name):
+    """The experiment, once this replica serves all corrections."""
+    return eventually(
+        lambda: not (found := read(server, f"/experiments/{name}"))["rebuilding"] and found, 120
+    )
 
 
 class Traffic:

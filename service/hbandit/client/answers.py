@@ -21,9 +21,19 @@ class ArmResult(TypedDict):
     )
 
 
+class ChangeView(TypedDict):
+    at: str
+    kind: Literal["patch", "correction", "import", "guardrail"]
+    detail: dict[str, Any]
+
+
 class ChoiceView(TypedDict):
     arm: str
     probability: float
+
+
+class Corrected(TypedDict):
+    corrected: int
 
 
 class Counts(TypedDict):
@@ -50,6 +60,7 @@ class FeedbackRules(TypedDict):
     window_seconds: NotRequired[float]
     default_payoff: NotRequired[float | None]
     aggregate: NotRequired[Literal["first", "sum"]]
+    revise_seconds: NotRequired[float]
 
 
 class ImportReport(TypedDict):
@@ -84,7 +95,7 @@ class Ranking(TypedDict):
 
 
 class Receipt(TypedDict):
-    status: Literal["recorded", "duplicate", "late"]
+    status: Literal["recorded", "duplicate", "late", "revised"]
 
 
 class Selection(TypedDict):
@@ -105,7 +116,7 @@ class StoredChoice(TypedDict):
     slot: int
     arm: str
     probability: float
-    status: Literal["pending", "observed", "defaulted", "expired", "inactive"]
+    status: Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
     payoff: float | None
     observation_number: int | None
 
@@ -121,6 +132,11 @@ class StoredFeedback(TypedDict):
 class WarningView(TypedDict):
     code: str
     message: str
+
+
+class ChangePage(TypedDict):
+    changes: list[ChangeView]
+    next: str | None
 
 
 class DecisionView(TypedDict):
@@ -158,6 +174,8 @@ class ExperimentView(TypedDict):
     status: Literal["running", "frozen"]
     created_at: str
     counts: Counts
+    rebuilding: bool
+    corrected_through: str | None
 
 
 class FailedItem(TypedDict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from io import TextIOBase
 from time import monotonic
 from typing import IO, Any, Literal, cast
@@ -24,6 +25,7 @@ from hbandit.client.shapes import (
     Choice,
     Decision,
     FeedbackRequest,
+    FinalPayoff,
     Id,
     LogFormat,
     NamedFeatures,
@@ -36,7 +38,12 @@ from hbandit.contract import limits
 
 _FALLBACK_SECONDS = 1.0
 _LOG_SECONDS = 3600.0
-_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "jsonl": "application/x-ndjson",
+    "parquet": "application/vnd.apache.parquet",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 
 
 class Routes:
@@ -145,13 +152,7 @@ class Routes:
     @method
     def list_experiments(self) -> Steps[list[answers.ExperimentView]]:
         """All experiments, in order of name."""
-        found: list[answers.ExperimentView] = []
-        after = ""
-        while after is not None:
-            page = yield Request("GET", "/experiments", query={"after": after})
-            found += page["experiments"]
-            after = page["next"]
-        return found
+        return (yield from _all_pages("/experiments", "experiments"))
 
     @method
     def get_experiment(self, name: str) -> Steps[answers.ExperimentView]:
@@ -166,11 +167,36 @@ class Routes:
         arms: "Arms | None" = None,
         window_seconds: float | None = None,
         status: Literal["running", "frozen"] | None = None,
+        policy: PolicySpec | None = None,
+        revise_seconds: float | None = None,
     ) -> Steps[answers.ExperimentView]:
-        """Change what is given, and leave the rest."""
-        feedback = given(window_seconds=window_seconds) or None
-        body = given(arms=arms_body(arms), feedback=feedback, status=status)
-        return cast(answers.ExperimentView, (yield Request("PATCH", path_of(name), body)))
+        """Change what is given, and leave the rest. A new policy learns the log from its start."""
+        feedback = given(window_seconds=window_seconds, revise_seconds=revise_seconds) or None
+        body = given(arms=arms_body(arms), feedback=feedback, status=status, policy=policy_body(policy))
+        # The service first checks the whole log against a new policy.
+        request = Request("PATCH", path_of(name), body, timeout=None if policy is None else _LOG_SECONDS)
+        return cast(answers.ExperimentView, (yield request))
+
+    @method
+    def correct(self, experiment: str, payoffs: Iterable[FinalPayoff]) -> Steps[answers.Corrected]:
+        """Set up to 10,000 final payoffs, all or none. A payoff of None voids its choice."""
+        return (yield from _correct(experiment, {"payoffs": list(payoffs)}))
+
+    @method
+    def void(
+        self, experiment: str, start: datetime | str, end: datetime | str, *, arm: Id | None = None
+    ) -> Steps[answers.Corrected]:
+        """Void what was decided from `start` until just before `end`. A time with no zone is UTC."""
+        times = {
+            name: time.isoformat() if isinstance(time, datetime) else time
+            for name, time in (("from", start), ("to", end))
+        }
+        return (yield from _correct(experiment, {"void": given(**times, arm=arm)}))
+
+    @method
+    def changes(self, experiment: str) -> Steps[list[answers.ChangeView]]:
+        """Each change of settings, correction request, import and guardrail stop, newest first."""
+        return (yield from _all_pages(path_of(experiment, "changes"), "changes"))
 
     @method
     def delete_experiment(self, name: str) -> Steps[None]:
@@ -223,7 +249,7 @@ class Routes:
     ) -> Steps[answers.ImportReport]:
         """Stream a past log from a binary file or from chunks. `options` is the route's query."""
         if format not in _MEDIA_TYPES:
-            raise InvalidRequest(f"format: must be csv or jsonl, not {format!r}")
+            raise InvalidRequest(f"format: must be csv, jsonl, parquet or xlsx, not {format!r}")
         request = Request(
             "POST",
             path_of(experiment, "import"),
@@ -242,12 +268,13 @@ class Routes:
         target: IO[bytes],
         format: LogFormat = "jsonl",
         *,
+        options: Mapping[str, str | int] | None = None,
         timeout: float = _LOG_SECONDS,
     ) -> Steps[None]:
-        """Stream the log into a binary file, one row for each choice."""
+        """Stream the log into a binary file, one row for each choice. `options` is the route's query."""
         if not hasattr(target, "write") or isinstance(target, TextIOBase):
             raise InvalidRequest('target: must be a file opened with "wb"')
-        path, query = path_of(experiment, "decisions"), {"format": format}
+        path, query = path_of(experiment, "decisions"), {**(options or {}), "format": format}
         yield Request("GET", path, query=query, download=target, repeatable=False, timeout=timeout)
 
     @method
@@ -278,6 +305,21 @@ def _select_or_fall_back(
         with suppress(Unavailable):
             yield Request("POST", "/activate", activation, timeout=deadline - monotonic(), retries=1)
     return _decision(answer)
+
+
+def _correct(experiment: str, body: dict[str, Any]) -> Steps[answers.Corrected]:
+    request = Request("POST", path_of(experiment, "corrections"), body, timeout=_LOG_SECONDS)
+    return cast(answers.Corrected, (yield request))
+
+
+def _all_pages(path: str, field: str) -> Steps[list[Any]]:
+    found: list[Any] = []
+    after = ""
+    while after is not None:
+        page = yield Request("GET", path, query={"after": after})
+        found += page[field]
+        after = page["next"]
+    return found
 
 
 def _in_batches(

@@ -14,8 +14,8 @@ NamedFeatures: TypeAlias = Mapping[str, float | str | bool | Collection[float] |
 Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures"
 Arms: TypeAlias = "Iterable[Id | Arm | Mapping[str, Any]] | Mapping[Any, Features | None] | NDArray[Any]"
 PolicySpec: TypeAlias = str | Mapping[str, Any]
-LogFormat: TypeAlias = Literal["jsonl", "csv"]
-Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "skipped"]
+LogFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "xlsx"]
+Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "revised", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +72,9 @@ class FeedbackRequest(TypedDict):
     payoff: float
     arm: NotRequired[Id | None]
     feedback_id: NotRequired[Id | None]
+
+
+class FinalPayoff(TypedDict):
+    decision_id: Id
+    payoff: float | None
+    arm: NotRequired[Id | None]

@@ -9,8 +9,8 @@ from typing_extensions import TypedDict
 from hbandit.contract import limits
 from hbandit.contract.fields import FIRST_MATCH, Arms, Batch, Body, Id, Name, NamedFeatures, Payoff
 
-Outcome = Literal["recorded", "duplicate", "late"]
-ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive"]
+Outcome = Literal["recorded", "duplicate", "late", "revised"]
+ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
 
 _EXAMPLE = {"experiment": "checkout-offer", "decision_id": "order-1842"}
 _SELECT_EXAMPLE: dict[str, Any] = {**_EXAMPLE, "context": {"country": "DE", "basket": 54.9}}
@@ -95,7 +95,10 @@ class Selection(TypedDict):
 
 
 class Receipt(TypedDict):
-    """`recorded`: committed. `duplicate`: a retry; nothing changed. `late`: the window had closed."""
+    """`recorded`: committed. `duplicate`: a retry; nothing changed. `late`: the window had closed.
+
+    `revised`: the window had closed, but it is learned as a correction.
+    """
 
     status: Outcome
 

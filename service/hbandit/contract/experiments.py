@@ -15,6 +15,14 @@ Status = Literal["running", "frozen"]
 _Window = Annotated[
     float, Field(ge=1, le=limits.WINDOW_SECONDS, description="How long a decision waits for feedback.")
 ]
+_Revision = Annotated[
+    float,
+    Field(
+        ge=0,
+        le=limits.REVISE_SECONDS,
+        description="How long after its window feedback is still learned, as a correction.",
+    ),
+]
 
 
 class FeedbackRules(Body):
@@ -29,6 +37,7 @@ class FeedbackRules(Body):
         default="first",
         description="Take a choice's first feedback, or the sum of its feedback in the window.",
     )
+    revise_seconds: _Revision = 0
 
 
 class CreateExperiment(Body):
@@ -59,9 +68,10 @@ class CreateExperiment(Body):
 
 
 class ChangeWindow(Body):
-    """Applies to new decisions."""
+    """`window_seconds` applies to new decisions, and `revise_seconds` to all."""
 
-    window_seconds: _Window
+    window_seconds: _Window | None = None
+    revise_seconds: _Revision | None = None
 
 
 class ChangeExperiment(Body):
@@ -69,6 +79,7 @@ class ChangeExperiment(Body):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"feedback": {"window_seconds": 3600}}]})
 
+    policy: PolicyBody | None = Field(None, description="It learns the log from its start.")
     arms: Arms | None = None
     feedback: ChangeWindow | None = None
     status: Status | None = Field(
@@ -77,7 +88,7 @@ class ChangeExperiment(Body):
 
 
 class Counts(BaseModel):
-    """Totals since creation; retention does not lower them."""
+    """Totals since creation; retention does not lower them. A void observation is not counted."""
 
     decisions: int
     observations: int
@@ -96,6 +107,8 @@ class ExperimentView(BaseModel):
     status: Status
     created_at: datetime
     counts: Counts
+    rebuilding: bool = Field(description="The previous model serves until the corrected one has caught up.")
+    corrected_through: datetime | None = Field(description="The time of the last correction in force.")
 
 
 class ExperimentPage(BaseModel):
@@ -106,7 +119,7 @@ class ExperimentPage(BaseModel):
 
 
 class StateView(BaseModel):
-    """What the policy has learned from the first `observations` observations."""
+    """What the policy has learned from `observations` observations."""
 
     policy: dict[str, Any]
     observations: int

@@ -10,11 +10,13 @@ from hbandit.engine.deciding.select import Selector
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.live import Models
+from hbandit.engine.learning.overseer import Overseer
 from hbandit.engine.reports.evaluation import Evaluations
 from hbandit.engine.reports.results import Results
 from hbandit.engine.runtime.pacer import Budget
 from hbandit.engine.runtime.readiness import Readiness
 from hbandit.engine.runtime.tasks import Tasks, repeat
+from hbandit.engine.settling.correcting import Corrector
 from hbandit.engine.settling.feedback import FeedbackDesk
 from hbandit.engine.settling.windows import WindowCloser
 from hbandit.engine.transfer.importer import Importer
@@ -35,10 +37,11 @@ class Engine:
         arm_sets = ArmSetCache()
         surroundings = Surroundings(database, self.tasks, Budget())
         self.models = Models(surroundings, arm_sets.get, settings.live_models)
-        self.experiments = Experiments(database, self.models)
+        self.experiments = Experiments(database, Overseer(database, self.models))
         writer = DecisionWriter(database, self.tasks, settings.queue_depth)
         self.selector = Selector(database, self.models, arm_sets, writer)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
+        self.corrector = Corrector(database, self.models)
         self.importer = Importer(database, self.models, self.tasks)
         self.results = Results(self.experiments, self.models)
         self.evaluations = Evaluations(database, self.experiments)

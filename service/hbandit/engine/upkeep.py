@@ -66,7 +66,9 @@ class Upkeep:
             if (row := await experiments.by_id(transaction, experiment_id)) is None:
                 return
             experiment = Experiment(row)
-            before = await experiments.now(transaction) - max(retention_seconds, experiment.revise_seconds)
+            before = await experiments.now(transaction) - max(
+                retention_seconds, experiment.feedback.revise_seconds
+            )
         removed = await self._in_chunks(pruning.prune_decisions, experiment_id, before)
         await self._in_chunks(
             pruning.prune_attributions, experiment_id, before - experiment.feedback.window_seconds
@@ -85,7 +87,7 @@ class Upkeep:
         total = 0
         while True:
             with self._portion.next() as most:
-                async with self._database.write() as transaction:
+                async with self._database.write(background=True) as transaction:
                     removed = await remove(transaction, most, *arguments)
             if not removed:
                 return total

@@ -8,7 +8,7 @@ from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
-from hbandit.store.experiments import Head
+from hbandit.store.experiments import Head, now
 from hbandit.store.observations import Correction, ObservationRow
 from hbandit.store.tables import corrections, snapshots, voids
 
@@ -48,9 +48,9 @@ _OUTDATE = (
 )
 
 
-def next_number(last: int, now: float) -> int:
+def next_number(last: int, seconds: float) -> int:
     """The time in microseconds, so that a restore from backup never gives out a number twice."""
-    return max(last + 1, round(now * 1e6))
+    return max(last + 1, round(seconds * 1e6))
 
 
 @cache
@@ -61,18 +61,20 @@ def _insert(dialect: Dialect) -> Executable:
 async def add(
     transaction: Transaction, experiment_id: int, head: Head, by_position: Mapping[int, Correction]
 ) -> None:
-    """Under the experiment's lock, with one new number. Advances `head`, which the caller then stores."""
+    """Give them one new number, under the experiment's lock. The caller then stores `head`."""
     if by_position:
+        number = next_number(head.corrected, await now(transaction))
         rows = [
-            {"experiment_id": experiment_id, "position": position, **each._asdict()}
+            {"experiment_id": experiment_id, "position": position, **each._asdict(), "number": number}
             for position, each in by_position.items()
         ]
         await transaction.execute_many(_insert(transaction.dialect), rows)
-        await _advance(transaction, experiment_id, head, rows[0]["number"], min(by_position))
+        await _advance(transaction, experiment_id, head, number, min(by_position))
 
 
 async def add_void(transaction: Transaction, experiment_id: int, head: Head, void: Void) -> None:
     """As `add`."""
+    void = void._replace(number=next_number(head.corrected, await now(transaction)))
     await transaction.execute(insert(voids).values(experiment_id=experiment_id, **void._asdict()))
     await _advance(transaction, experiment_id, head, void.number, void.first_position)
 

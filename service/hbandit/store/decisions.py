@@ -193,6 +193,17 @@ async def made_between(
     return [key for key, decided_at in rows if start <= decided_at < end], rows[-1][0] if rows else None
 
 
+async def awaited_arm_sets(
+    transaction: Transaction, experiment_id: int, revise_seconds: float
+) -> list[bytes]:
+    """The digests of the offers that may still get feedback."""
+    awaited = ~decisions.c.closed | (
+        decisions.c.closes_at > select(transaction.dialect.now).scalar_subquery() - revise_seconds
+    )
+    query = select(decisions.c.arm_set).where(_OF_EXPERIMENT, awaited).distinct()
+    return list((await transaction.execute(query, {"experiment": experiment_id})).scalars())
+
+
 _CLOSE = update(decisions).where(*_ONE).values(closed=True)
 _ACTIVATE = update(decisions).where(*_ONE).values(active=True)
 

@@ -57,7 +57,6 @@ class Experiment:
         self.policy = self.policy_under(self.policy_key)
         rules = self.definition["feedback"] | self.changed.get("feedback", {})
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
-        self.revise_seconds: float = rules.get("revise_seconds", 0)
         # Learning purchases early and zeros late would favour whichever arm was played last.
         self.learns_at_once = self.feedback.aggregate == "first" and self.feedback.default_payoff is None
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
-from hbalgo import Offer
+from hbalgo import Policy
 from hbandit.contract.experiments import (
     ChangeExperiment,
     Counts,
@@ -13,31 +14,42 @@ from hbandit.contract.experiments import (
     ExperimentView,
 )
 from hbandit.contract.fields import moment
-from hbandit.engine.experiments.arms import canonical, to_arm_set
-from hbandit.engine.experiments.experiment import Experiment, policy_of, problem_of
-from hbandit.refusals import Conflict, unknown_experiment
-from hbandit.store import experiments
+from hbandit.engine.experiments.arms import canonical
+from hbandit.engine.experiments.definitions import Amendment, checked_definition, differing_field
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.refusals import Conflict, Invalid, unknown_experiment
+from hbandit.store import changes, experiments
 from hbandit.store.database import Database, Transaction
-from hbandit.store.experiments import ExperimentRow
+from hbandit.store.experiments import ExperimentRow, Head
 
 logger = logging.getLogger(__name__)
 
 
-class Cache(Protocol):
-    """What this replica remembers of experiments, by name."""
+class Progress(NamedTuple):
+    """`corrected` is the number of the last correction in force."""
+
+    rebuilding: bool
+    corrected: int
+
+
+class Learning(Protocol):
+    """This replica's live models."""
 
     def expire(self, name: str) -> None: ...
     def forget(self, name: str) -> None: ...
+    async def progress(self, found: Sequence[tuple[Experiment, Head]]) -> list[Progress]: ...
+    async def start_rebuilding(self, name: str) -> None: ...
+    async def check_policy(self, experiment: Experiment, head: Head, policy: Policy[Any]) -> None: ...
 
 
 class Experiments:
-    def __init__(self, database: Database, cache: Cache) -> None:
+    def __init__(self, database: Database, learning: Learning) -> None:
         self._database = database
-        self._cache = cache
+        self._learning = learning
 
     async def create(self, request: CreateExperiment) -> tuple[ExperimentView, bool]:
         """The experiment, and whether this request made it."""
-        definition, revision = await asyncio.to_thread(_checked_definition, request)
+        definition, revision = await asyncio.to_thread(checked_definition, request)
         row = None
         # Whoever loses the insert reads the winner, unless that was deleted or only had the same id.
         while row is None:
@@ -51,68 +63,85 @@ class Experiments:
                     window_seconds=request.feedback.window_seconds,
                 )
                 row = await experiments.by_name(transaction, request.name)
-        stored = Experiment(row).definition
-        if differing := [field for field in definition if stored.get(field) != definition[field]]:
-            raise Conflict(
-                "experiment_exists",
-                f"name: {request.name!r} exists with another {differing[0]}; use another name, or delete it",
-            )
         if created:
             logger.info("experiment created", extra={"experiment": request.name})
-        return _view(row), created
+        elif field := await asyncio.to_thread(differing_field, row, definition):
+            raise Conflict(
+                "experiment_exists",
+                f"name: {request.name!r} exists with another {field}; use another name, or delete it",
+            )
+        return await self._view(row), created
 
     async def row(self, name: str) -> ExperimentRow:
         async with self._database.read() as transaction:
             return await _existing(transaction, name)
 
     async def get(self, name: str) -> ExperimentView:
-        return _view(await self.row(name))
+        return await self._view(await self.row(name))
 
     async def page(self, after: str, limit: int) -> ExperimentPage:
         async with self._database.read() as transaction:
             rows = await experiments.page(transaction, after, limit + 1)
-        views = await asyncio.to_thread(lambda: [_view(row) for row in rows[:limit]])
+        views = await self._views(rows[:limit])
         return ExperimentPage(experiments=views, next=views[-1].name if len(rows) > limit else None)
 
     async def change(self, name: str, request: ChangeExperiment) -> ExperimentView:
-        experiment = Experiment(await self.row(name))
-        values: dict[str, Any] = {}
-        if (arms := request.arms) is not None:
-            await asyncio.to_thread(lambda: experiment.new_policy().check_offer(Offer(to_arm_set(arms))))
-        if "arms" in request.model_fields_set:
-            values["arms"] = arms and canonical(arms).decode()
-        if request.feedback is not None:
-            values["window_seconds"] = request.feedback.window_seconds
-        async with self._database.write() as transaction:
-            if (head := await experiments.lock(transaction, experiment.id)) is None:
-                raise unknown_experiment(name)
-            if request.status is not None:
-                head.frozen_position = head.learned_position if request.status == "frozen" else None
-                await experiments.move_head(transaction, experiment.id, head)
-            await experiments.change(transaction, experiment.id, **values)
-            row = await _existing(transaction, name)
+        changed = None
+        while changed is None:
+            row = await self.row(name)
+            amendment = await asyncio.to_thread(Amendment, row, request)
+            if amendment.new_policy is not None:
+                _check_whole(row.head)
+                await self._learning.check_policy(amendment.experiment, row.head, amendment.new_policy)
+            changed = await self._amend(amendment, request)
         logger.info(
             "experiment changed", extra={"experiment": name, "fields": sorted(request.model_fields_set)}
         )
-        self._cache.expire(name)
-        return _view(row)
+        self._learning.expire(name)
+        return await self._view(changed)
+
+    async def _amend(self, amendment: Amendment, request: ChangeExperiment) -> ExperimentRow | None:
+        """None, with nothing changed, if the experiment is no longer as the amendment found it."""
+        experiment = amendment.experiment
+        async with self._database.write() as transaction:
+            head = await experiments.lock(transaction, experiment.id)
+            progress = await experiments.progress(transaction, experiment.id)
+            if head is None or progress is None or progress[0] != experiment.stamp:
+                return None
+            if amendment.new_policy is not None:
+                _check_whole(head)
+            if request.status is not None:
+                head.frozen_position = head.learned_position if request.status == "frozen" else None
+            await changes.add(transaction, experiment.id, head, "patch", amendment.detail)
+            await experiments.move_head(transaction, experiment.id, head)
+            await experiments.change(transaction, experiment.id, **amendment.columns)
+            return await _existing(transaction, experiment.name)
 
     async def delete(self, name: str) -> None:
         async with self._database.write() as transaction:
             row = await _existing(transaction, name)
             await experiments.bury(transaction, row.id)
-        self._cache.forget(name)
+        self._learning.forget(name)
         logger.info("experiment deleted", extra={"experiment": name})
 
+    async def _view(self, row: ExperimentRow) -> ExperimentView:
+        (view,) = await self._views([row])
+        if view.rebuilding:
+            await self._learning.start_rebuilding(row.name)
+        return view
 
-def _checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
-    """The request with its defaults filled in, and the revision of its policy."""
-    definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
-    problem = problem_of(definition)
-    policy = policy_of(definition["policy"], problem)
-    if problem.arms is not None:
-        policy.check_offer(Offer(problem.arms))
-    return {**definition, "dimension": problem.dimension}, policy.revision
+    async def _views(self, rows: Sequence[ExperimentRow]) -> list[ExperimentView]:
+        found = await asyncio.to_thread(lambda: [(Experiment(row), row.head) for row in rows])
+        progress = await self._learning.progress(found)
+        return await asyncio.to_thread(lambda: list(map(_view, rows, (each for each, _ in found), progress)))
+
+
+def _check_whole(head: Head) -> None:
+    if head.base:
+        raise Invalid(
+            "policy: a new one must learn the log from its start, which retention has pruned; "
+            "import an export into a new experiment instead"
+        )
 
 
 async def _existing(transaction: Transaction, name: str) -> ExperimentRow:
@@ -121,12 +150,18 @@ async def _existing(transaction: Transaction, name: str) -> ExperimentRow:
     return row
 
 
-def _view(row: ExperimentRow) -> ExperimentView:
-    experiment = Experiment(row)
+def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> ExperimentView:
     return ExperimentView(
-        **{**experiment.definition, "arms": experiment.arms, "feedback": experiment.feedback},
         name=experiment.name,
+        policy=experiment.policy,
+        goal=experiment.definition["goal"],
+        arms=experiment.arms,
+        dimension=experiment.definition["dimension"],
+        feedback=experiment.feedback,
+        seed=experiment.seed,
         status="running" if row.head.frozen_position is None else "frozen",
         created_at=moment(experiment.created_at),
-        counts=Counts(decisions=row.decisions, observations=row.head.position),
+        counts=Counts(decisions=row.decisions, observations=row.head.position - row.head.voided),
+        rebuilding=progress.rebuilding,
+        corrected_through=moment(progress.corrected / 1e6) if progress.corrected else None,
     )

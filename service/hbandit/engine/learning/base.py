@@ -7,7 +7,7 @@ from typing import Any
 
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower, Surroundings
-from hbandit.engine.learning.live import LiveModel, LiveSummary, Models
+from hbandit.engine.learning.live import FOLLOWERS, Models
 from hbandit.engine.learning.log import PAGE_ROWS, Gone
 from hbandit.engine.learning.model import Taken
 from hbandit.engine.learning.saving import add_snapshot, tidy_snapshots
@@ -15,8 +15,6 @@ from hbandit.engine.learning.shelf import Shelf
 from hbandit.store import corrections, decisions, experiments, observations, snapshots
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
-
-_FOLLOWERS: tuple[type[Follower[Any]], ...] = (LiveModel, LiveSummary)
 
 
 async def advance_base(
@@ -46,7 +44,7 @@ async def _shelves(database: Database, experiment: Experiment) -> tuple[Head, li
             raise Gone
         entries = (await snapshots.entries(transaction, experiment.id))[experiment.id]
     head = progress[1]
-    return head, [Shelf(entries, each.kind, each.wanted(experiment, head), head) for each in _FOLLOWERS]
+    return head, [Shelf(entries, each.kind, each.wanted(experiment, head), head) for each in FOLLOWERS]
 
 
 async def _edge(
@@ -73,8 +71,7 @@ async def _edge(
 async def _move(surroundings: Surroundings, experiment: Experiment, position: int, decided_at: float) -> None:
     """Does nothing if the experiment, or the log up to `position`, is changed meanwhile."""
     taken = [
-        await _snapshot_at(each(experiment, surroundings, serves=False, until=position))
-        for each in _FOLLOWERS
+        await _snapshot_at(each(experiment, surroundings, serves=False, until=position)) for each in FOLLOWERS
     ]
     rows = [await asyncio.to_thread(each.packed) for each in taken]
     if any(each.entry.position != position for each in taken):
@@ -94,7 +91,7 @@ async def _move(surroundings: Surroundings, experiment: Experiment, position: in
                 return
         head.base, head.base_decided_at = position, max(decided_at, head.base_decided_at or -math.inf)
         await experiments.move_head(transaction, experiment.id, head)
-        for follower, each in zip(_FOLLOWERS, taken, strict=True):
+        for follower, each in zip(FOLLOWERS, taken, strict=True):
             await tidy_snapshots(
                 transaction, experiment.id, head, each.entry, follower.wanted(experiment, head)
             )

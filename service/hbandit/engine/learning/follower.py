@@ -182,11 +182,11 @@ class Follower(ABC, Generic[L]):
         # Mostly at fixed positions, so that replicas write the same snapshot and all but one are dropped.
         if row.position % self.snapshot_interval == 0 or model.cost.is_high:
             self.was_costly |= model.cost.is_high
-            self._take_snapshot()
+            self._take_snapshot(self._serves)
 
-    def _take_snapshot(self) -> None:
+    def _take_snapshot(self, served: bool) -> None:
         try:
-            self._unsaved = self.model.take_snapshot(self.kind, self._serves)
+            self._unsaved = self.model.take_snapshot(self.kind, served)
         except Exception:
             self.model.cost.seconds = 0
             self.report_fault("snapshot")
@@ -361,7 +361,7 @@ class Follower(ABC, Generic[L]):
         while self._unsaved is not None:
             taken, self._unsaved = self._unsaved, None
             row = await asyncio.to_thread(taken.packed)
-            async with self._surroundings.database.write() as transaction:
+            async with self._surroundings.database.write(background=True) as transaction:
                 # The arrays go first, so that feedback does not wait for them.
                 added = await add_snapshot(transaction, self.experiment.id, taken.entry, row)
                 if (

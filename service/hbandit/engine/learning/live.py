@@ -109,18 +109,24 @@ class LiveSummary(Rebuilding[Summary]):
 
     @classmethod
     def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
-        return ModelName("", 1, head.corrected)
+        return ModelName("", Summary.revision, head.corrected)
 
     def _new_learner(self, name: ModelName) -> Summary:
         return Summary(self.experiment.problem)
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
         if (observation := page.observation(row)) is not None:
-            self.learner.update(observation, decided_at(row), imported=row.source == Source.IMPORT)
+            defaulted = row.source == Source.DEFAULT and row.correction is None
+            self.learner.update(
+                observation, decided_at(row), imported=row.source == Source.IMPORT, defaulted=defaulted
+            )
         return observation is not None
 
     def _target(self, head: Head) -> int:
         return head.position
+
+
+FOLLOWERS: tuple[type[Rebuilding[Any]], ...] = (LiveModel, LiveSummary)
 
 
 class Models:
@@ -166,6 +172,12 @@ class Models:
             self._summaries[key] = LiveSummary(experiment, self._surroundings)
         return self._summaries[key]
 
+    def cached(self, experiment: Experiment) -> tuple[LiveModel | None, LiveSummary | None]:
+        model = self._models.get(experiment.name)
+        return model if model and model.experiment.id == experiment.id else None, self._summaries.get(
+            experiment.id
+        )
+
     def expire(self, name: str) -> None:
         if (model := self._models.get(name)) is not None:
             model.expire()
@@ -176,9 +188,7 @@ class Models:
     async def committed(self, model: LiveModel, head: Head, rows: Sequence[ObservationRow]) -> None:
         """Call after each commit under an experiment's lock, before answering, with the rows it appended."""
         # The cache may have replaced the model while the transaction ran.
-        cached = self._models.get(model.experiment.name)
-        if cached is not None and cached.experiment.id == model.experiment.id:
-            model = cached
+        model = self.cached(model.experiment)[0] or model
         model.acknowledge(head)
         if model.loaded:
             model.notice(head)

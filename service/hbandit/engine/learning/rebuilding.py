@@ -11,6 +11,7 @@ from hbandit import metrics
 from hbandit.engine.learning.follower import PATIENCE_SECONDS, Follower
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.learning.model import L
+from hbandit.refusals import Unavailable
 from hbandit.store.experiments import Head
 
 logger = logging.getLogger(__name__)
@@ -73,17 +74,18 @@ class Rebuilding(Follower[L], ABC):
         self._rested_at = started + _SHORTEST_REST_SECONDS
         successor = type(self)(self.experiment, self._surroundings, serves=False)
         await successor.finish()
-        # The log has grown during the last page, and the next select must not wait for that much.
+        # So that a restart, and the other replicas, need not repeat the rebuild.
+        await successor.pacer.in_thread(lambda: successor._take_snapshot(served=True))
+        with suppress(Unavailable):
+            await successor._save()
+        # The log has grown meanwhile, and the next select must not wait for that much.
         await successor.finish()
 
         def take_over() -> None:
             self.fault = successor.fault
             self._install(successor.model)
-            # So that a restart, and the other replicas, need not repeat the rebuild.
-            self._take_snapshot()
 
         await self.pacer.in_thread(take_over)
-        self._start_saving()
         seconds = monotonic() - started
         # Adopting another replica's rebuild is quick, which says little about the next.
         self._rest_seconds = max(_REST * seconds, self._rest_seconds / 2, _SHORTEST_REST_SECONDS)

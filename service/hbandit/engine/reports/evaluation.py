@@ -75,7 +75,7 @@ async def _score(evaluator: Evaluator, page: Page, pacer: Pacer) -> None:
     def score(row: ObservationRow) -> None:
         try:
             if (observation := page.observation(row)) is not None:
-                evaluator.add(observation)
+                evaluator.add(observation, weight=row.weight or 1.0)
         except UnusableLog:
             raise
         except InvalidInput as error:

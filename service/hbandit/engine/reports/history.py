@@ -1,21 +1,20 @@
-"""Looking up one decision, with its feedback."""
+"""What has happened: one decision with its feedback, and the record of changes."""
 
 import orjson
 
+from hbandit.contract.corrections import ChangePage, ChangeView
 from hbandit.contract.decisions import ChoiceStatus, DecisionView, StoredChoice, StoredFeedback
 from hbandit.contract.fields import moment
 from hbandit.engine.experiments.arms import from_stored
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.settling.ledger import Ledger, choices_of
+from hbandit.engine.settling.accounts import Accounts, observed_status
 from hbandit.refusals import unknown_decision
-from hbandit.store import arm_sets, decisions
+from hbandit.store import arm_sets, changes, decisions
 from hbandit.store.database import Database
 from hbandit.store.decisions import Decision
-from hbandit.store.observations import ObservationRow, Source
+from hbandit.store.experiments import ExperimentRow
 
-
-def observed_status(row: ObservationRow) -> ChoiceStatus:
-    return "defaulted" if row.source == Source.DEFAULT else "observed"
+__all__ = ["change_page", "decision_view", "observed_status", "unobserved_status"]
 
 
 def unobserved_status(decision: Decision) -> ChoiceStatus:
@@ -24,35 +23,36 @@ def unobserved_status(decision: Decision) -> ChoiceStatus:
     return "expired" if decision.active else "inactive"
 
 
-async def decision_view(database: Database, experiment: Experiment, decision_id: str) -> DecisionView:
+async def decision_view(database: Database, row: ExperimentRow, decision_id: str) -> DecisionView:
+    experiment = Experiment(row)
     async with database.read() as transaction:
         decided = await decisions.by_ids(transaction, experiment.id, [decision_id])
         if (decision := decided.get(decision_id)) is None:
             raise unknown_decision(decision_id)
-        ledger = await Ledger.read(transaction, experiment, decided)
+        accounts = await Accounts.read(transaction, experiment, decided, row.head.corrected)
         sets = await arm_sets.by_digests(transaction, experiment.id, [decision.arm_set])
     choices, feedback = [], []
-    for slot, (arm, probability) in enumerate(choices_of(decision)):
-        observed = ledger.observed.get((decision_id, slot))
+    for slot, (arm, probability) in enumerate(decision.chosen):
+        observed = accounts.observed.get((decision_id, slot))
         choices.append(
             StoredChoice(
                 slot=slot,
                 arm=arm,
                 probability=probability,
-                status=observed_status(observed) if observed else unobserved_status(decision),
-                payoff=observed.payoff if observed else None,
+                status=accounts.status(decision, slot),
+                payoff=observed.standing_payoff if observed else None,
                 observation_number=observed.position if observed else None,
             )
         )
         feedback += [
             StoredFeedback(
                 arm=arm,
-                payoff=row.payoff,
-                feedback_id=row.feedback_id or None,
-                status="late" if row.late else "recorded",
-                received_at=moment(row.received_at),
+                payoff=part.payoff,
+                feedback_id=part.feedback_id or None,
+                status="late" if part.late else "recorded",
+                received_at=moment(part.received_at),
             )
-            for row in ledger.feedback_of(decision_id, slot).values()
+            for part in accounts.feedback_of(decision_id, slot).values()
         ]
     return DecisionView(
         decision_id=decision_id,
@@ -62,8 +62,20 @@ async def decision_view(database: Database, experiment: Experiment, decision_id:
         offered=from_stored(sets[decision.arm_set]),
         context=orjson.loads(decision.context or "{}"),
         active=decision.active,
-        closed=decision.closed,
+        closed=decision.closed or all(accounts.is_final(decision, each.slot) for each in choices),
         decided_at=moment(decision.decided_at),
         closes_at=moment(decision.closes_at),
         feedback=sorted(feedback, key=lambda each: each.received_at),
     )
+
+
+async def change_page(database: Database, experiment_id: int, after: int, limit: int) -> ChangePage:
+    async with database.read() as transaction:
+        found = await changes.before(transaction, experiment_id, after, limit + 1)
+    views = [
+        ChangeView.model_validate(
+            {"at": moment(each.number / 1e6), "kind": each.kind, "detail": orjson.loads(each.detail)}
+        )
+        for each in found[:limit]
+    ]
+    return ChangePage(changes=views, next=str(found[limit - 1].number) if len(found) > limit else None)

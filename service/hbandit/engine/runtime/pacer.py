@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from time import perf_counter
 from typing import TypeVar
 
@@ -49,7 +50,7 @@ class Pacer:
         results: list[R] = []
         while True:
             async with self._lock:
-                if heavy or function.__name__ in self._slow:
+                if heavy or _kind_of(function) in self._slow:
                     await asyncio.to_thread(self._slice, function, items, results, _SLOW_SECONDS)
                 elif self._budget is None:
                     self._slice(function, items, results, _SLICE_SECONDS)
@@ -72,6 +73,10 @@ class Pacer:
             results.append(function(items[len(results)]))
             spent = perf_counter() - started
         if spent > seconds + _SLOW_SECONDS:
-            self._slow.add(function.__name__)
+            self._slow.add(_kind_of(function))
         else:
-            self._slow.discard(function.__name__)
+            self._slow.discard(_kind_of(function))
+
+
+def _kind_of(function: Callable[..., object]) -> str:
+    return (function.func if isinstance(function, partial) else function).__name__

@@ -21,6 +21,7 @@ from hbandit.engine.settling.sizing import ROW_BYTES, TRANSACTION_BYTES, how_man
 from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
 from hbandit.store import decisions, experiments
 from hbandit.store.database import Database
+from hbandit.store.experiments import Head
 
 Report = Feedback | Activate
 
@@ -108,9 +109,12 @@ class FeedbackDesk:
             taken = how_many_fit((briefs[key].size if key in briefs else 0 for key in ids), TRANSACTION_BYTES)
             known = [briefs[key] for key in ids[:taken] if key in briefs]
             ledger = await Ledger.read(
-                transaction, experiment, await whole(transaction, experiment.id, known, calm_seconds)
+                transaction,
+                experiment,
+                await whole(transaction, experiment.id, known, calm_seconds),
+                head.corrected,
             )
-            results = [_enter(ledger, request) for request in requests[:taken]]
+            results = [_enter(ledger, request, head) for request in requests[:taken]]
             appended = await ledger.store(transaction, head)
         pairs = zip(requests, results, strict=False)
         outcomes = Counter(result for request, result in pairs if isinstance(request, Feedback))
@@ -122,7 +126,7 @@ class FeedbackDesk:
 
     async def _close_some(self, most_bytes: int, model: LiveModel) -> bool:
         experiment = model.experiment
-        async with self._database.write() as transaction:
+        async with self._database.write(background=True) as transaction:
             if (head := await experiments.lock(transaction, experiment.id)) is None:
                 raise Gone
             calm_seconds = self._calm_seconds(experiment.name)
@@ -130,7 +134,7 @@ class FeedbackDesk:
             due = await decisions.due(transaction, experiment.id, calm_seconds, most)
             taken = how_many_fit((len(each.chosen) * (ROW_BYTES + each.size) for each in due), most_bytes)
             decided = await whole(transaction, experiment.id, due[:taken], calm_seconds)
-            ledger = await Ledger.read(transaction, experiment, decided)
+            ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
             closed = sum(
                 ledger.close(each, max(1, most_bytes // (ROW_BYTES + each.size))) for each in decided.values()
             )
@@ -140,10 +144,12 @@ class FeedbackDesk:
         return closed < len(due) or closed == most
 
 
-def _enter(ledger: Ledger, request: Report) -> Outcome | Refusal:
+def _enter(ledger: Ledger, request: Report, head: Head) -> Outcome | Refusal:
     try:
         return (
-            ledger.record(request) if isinstance(request, Feedback) else ledger.activate(request.decision_id)
+            ledger.record(request, head.base)
+            if isinstance(request, Feedback)
+            else ledger.activate(request.decision_id)
         )
     except Refusal as refusal:
         return refusal

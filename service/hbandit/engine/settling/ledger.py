@@ -1,107 +1,89 @@
-"""The rules that turn feedback, activations and ended windows into observations."""
+"""The rules that turn feedback, activations, ended windows and corrections into changes of the log."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Self
-
-import orjson
+from collections.abc import Iterable
+from typing import Any
 
 from hbalgo.offer import MAX_PAYOFF
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
-from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.settling.accounts import Accounts, ChoiceKey
 from hbandit.refusals import Conflict, Invalid, unknown_decision
-from hbandit.store import decisions, experiments, feedback, observations
+from hbandit.store import corrections, decisions, experiments, feedback, observations
 from hbandit.store.database import Transaction
 from hbandit.store.decisions import Decision
 from hbandit.store.experiments import Head
 from hbandit.store.feedback import FeedbackRow
-from hbandit.store.observations import ObservationRow, Source
-
-# A decision id and a slot.
-ChoiceKey = tuple[str, int]
+from hbandit.store.observations import Correction, ObservationRow, Source
 
 
-class Ledger:
-    """Some decisions of one experiment, with all that is known of their payoffs.
+class Ledger(Accounts):
+    """Read it under the experiment's lock, change it, and `store` it in the same transaction.
 
-    To change it, read it under the experiment's lock and `store` it in the same transaction. A method that
-    refuses changes nothing. Its observations need no check by the policy: the offer was checked when it was
-    made, and the payoff is bounded.
+    A method that refuses changes nothing. Its observations need no check by the policy: the offer was
+    checked when it was made, and the payoff is bounded.
     """
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        decided: Mapping[str, Decision],
-        observed: Iterable[ObservationRow],
-        given: Iterable[FeedbackRow],
-    ) -> None:
-        self._experiment = experiment
-        self._sums = experiment.feedback.aggregate == "sum"
-        self._decisions = dict(decided)
-        self.observed: dict[tuple[str | None, int], ObservationRow] = {}
-        self._namesakes: list[ObservationRow] = []
-        for row in observed:
-            if _is_of_earlier_decision(row, self._decisions):
-                self._namesakes.append(row)
-            else:
-                self.observed[row.decision_id, row.slot] = row
-        self._given: defaultdict[ChoiceKey, dict[str, FeedbackRow]] = defaultdict(dict)
-        for part in given:
-            self._given[part.decision_id, part.slot][part.feedback_id] = part
+    def __init__(self, *accounts: Any) -> None:
+        super().__init__(*accounts)
         self._new_feedback: list[FeedbackRow] = []
         self._absorbed_feedback: list[FeedbackRow] = []
-        self._new_observations: list[ObservationRow] = []
+        self._new_observations: dict[ChoiceKey, ObservationRow] = {}
+        self._new_corrections: dict[int, Correction] = {}
         self._activated: list[str] = []
         self._closed: list[str] = []
-        self._closed_choices = self._unanswered_choices = 0
+        # What to add to the head's counts.
+        self._added = Head()
         self._fed_at: float | None = None
 
-    @classmethod
-    async def read(
-        cls, transaction: Transaction, experiment: Experiment, decided: Mapping[str, Decision]
-    ) -> Self:
-        observed = await observations.of_decisions(transaction, experiment.id, decided)
-        return cls(
-            experiment, decided, observed, await feedback.of_decisions(transaction, experiment.id, decided)
-        )
-
-    def feedback_of(self, decision_id: str, slot: int) -> Mapping[str, FeedbackRow]:
-        """A choice's feedback by its id, with first feedback that its observation now holds."""
-        row = self.observed.get((decision_id, slot))
-        if row is not None and not self._sums and row.source != Source.DEFAULT:
-            return {"": FeedbackRow(decision_id, slot, "", row.payoff, False, row.settled_at)}
-        return self._given[decision_id, slot]
-
-    def record(self, request: Feedback) -> Outcome:
+    def record(self, request: Feedback, base: int) -> Outcome:
+        """`base` is the position up to which the log can no longer be revised."""
         decision = self._decision(request.decision_id)
-        key = decision.decision_id, _slot(decision, request.arm)
+        key = decision.decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
         if self._sums and request.feedback_id is None:
             raise Invalid("feedback_id: is required under `sum`, so that a retry is not added twice")
         feedback_id = request.feedback_id if self._sums and request.feedback_id else ""
         earlier = self.feedback_of(*key)
+        is_final = self.is_final(decision, key[1])
         # Before the test for lateness: a retry of what was recorded is not late.
         if (same := earlier.get(feedback_id)) is not None:
-            if same.payoff != request.payoff:
+            if same.payoff != request.payoff and not is_final:
                 raise self._conflict(same)
-            return "late" if same.late else "duplicate"
-        late = decision.closed or decision.due or key in self.observed
+            return "late" if same.late or same.payoff != request.payoff else "duplicate"
+        if key in self.observed and self.observed[key].source == Source.ERASED:
+            return "late"
+        outcome = "late" if is_final else self._timeliness(decision, key, base)
+        late = outcome == "late"
         if len(earlier) >= limits.FEEDBACK_PER_CHOICE:
             raise Invalid(
                 f"feedback_id: a choice takes at most {limits.FEEDBACK_PER_CHOICE} parts; add them up first"
             )
-        if earlier and not late and abs(_total(earlier.values(), request.payoff)) > MAX_PAYOFF:
+        part = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now)
+        if earlier and not late and abs(_total([*earlier.values(), part])) > MAX_PAYOFF:
             raise Invalid(f"payoff: this choice's payoffs would add up to more than {MAX_PAYOFF:g} in size")
-        if self._experiment.learns_at_once and decision.active and not late:
-            self._observe(decision, key[1], request.payoff, Source.FEEDBACK, decision.now)
-        else:
-            row = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now)
-            self._given[key][feedback_id] = row
-            self._new_feedback.append(row)
         self._fed_at = decision.now
-        return "late" if late else "recorded"
+        self._added.late_feedback += late and not is_final
+        if not late and decision.closed:
+            self._added.unanswered_choices -= all(each.late for each in earlier.values())
+        is_learned_now = not late and decision.active and (self._experiment.learns_at_once or decision.closed)
+        if is_learned_now and not self._sums and key not in self.observed:
+            self._observe(decision, key[1], part.payoff, Source.FEEDBACK, decision.now)
+            return outcome
+        self._given[key][feedback_id] = part
+        self._new_feedback.append(part)
+        if not late and key in self.observed:
+            self._correct(key, _total(self._given[key].values()), final=False)
+        elif is_learned_now:
+            self._observe_feedback(decision, key[1])
+        return outcome
+
+    def _timeliness(self, decision: Decision, key: ChoiceKey, base: int) -> Outcome:
+        row = self.observed.get(key)
+        if not (decision.closed or decision.due or row):
+            return "recorded"
+        # A row that is not yet stored has no position.
+        is_fixed = row is not None and (row.source == Source.IMPORT or 0 < row.position <= base)
+        return "revised" if self.is_revisable(decision) and not is_fixed else "late"
 
     def activate(self, decision_id: str) -> Outcome:
         decision = self._decision(decision_id)
@@ -112,13 +94,13 @@ class Ledger:
         self._decisions[decision_id] = decision._replace(active=True)
         self._activated.append(decision_id)
         if self._experiment.learns_at_once:
-            for slot in range(len(choices_of(decision))):
+            for slot in self._open_slots(decision):
                 self._observe_feedback(decision, slot)
         return "recorded"
 
     def close(self, decision: Decision, most_observations: int) -> bool:
         """False if it needs more observations than that. It then stays open, and the next call goes on."""
-        slots = range(len(decision.chosen)) if decision.active else ()
+        slots = self._open_slots(decision) if decision.active else []
         enough = len(self._new_observations) + most_observations
         default = self._experiment.feedback.default_payoff
         for slot in slots:
@@ -126,33 +108,53 @@ class Ledger:
                 return False
             if not self._observe_feedback(decision, slot) and default is not None:
                 self._observe(decision, slot, default, Source.DEFAULT, decision.now)
-        rows = [self.observed.get((decision.decision_id, slot)) for slot in slots]
         self._closed.append(decision.decision_id)
-        self._closed_choices += len(rows)
-        self._unanswered_choices += sum(row is None or row.source == Source.DEFAULT for row in rows)
+        self._added.closed_choices += len(slots)
+        self._added.unanswered_choices += sum(self.status(decision, slot) != "observed" for slot in slots)
         return True
 
+    def set_payoff(self, key: ChoiceKey, payoff: float | None, base: int) -> bool:
+        """Make a payoff final, or with None void it. False if that is what stood already."""
+        if (row := self.observed.get(key)) is None:
+            decision = self._decision(key[0])
+            if payoff is None and self.is_final(decision, key[1]):
+                return False
+            source = Source.VOID if payoff is None else Source.CORRECTION
+            self._observe(decision, key[1], payoff or 0.0, source, decision.now)
+            return True
+        if row.source == Source.ERASED or (row.final and row.standing_payoff == payoff):
+            return False
+        if row.position <= base:
+            raise Conflict("too_old", f"decision_id: retention has made {key[0]!r} impossible to learn again")
+        self._correct(key, payoff, final=True)
+        return row.standing_payoff != payoff
+
     async def store(self, transaction: Transaction, head: Head) -> list[ObservationRow]:
-        """Write the changes, advance `head`, and return the observations that were appended."""
+        """Write the changes, advance and store `head`, and return the observations that were appended."""
         experiment_id = self._experiment.id
         await feedback.insert(transaction, experiment_id, self._new_feedback)
         await feedback.forget(transaction, experiment_id, self._absorbed_feedback)
         await decisions.activate(transaction, experiment_id, self._activated)
         await decisions.close(transaction, experiment_id, self._closed)
         await observations.release_ids(transaction, experiment_id, self._namesakes)
-        appended = await observations.append(transaction, experiment_id, head, self._new_observations)
-        late = sum(row.late for row in self._new_feedback)
-        if appended or self._fed_at or self._closed_choices:
-            head.late_feedback += late
-            head.closed_choices += self._closed_choices
-            head.unanswered_choices += self._unanswered_choices
-            await experiments.move_head(transaction, experiment_id, head, self._fed_at)
+        await corrections.add(transaction, experiment_id, head, self._new_corrections)
+        appended = await observations.append(
+            transaction, experiment_id, head, list(self._new_observations.values())
+        )
+        head.late_feedback += self._added.late_feedback
+        head.closed_choices += self._added.closed_choices
+        head.unanswered_choices += self._added.unanswered_choices
+        head.voided += self._added.voided
+        await experiments.move_head(transaction, experiment_id, head, self._fed_at)
         return appended
 
     def _decision(self, decision_id: str) -> Decision:
         if decision_id not in self._decisions:
             raise unknown_decision(decision_id)
         return self._decisions[decision_id]
+
+    def _open_slots(self, decision: Decision) -> list[int]:
+        return [slot for slot in range(len(decision.chosen)) if not self.is_final(decision, slot)]
 
     def _observe_feedback(self, decision: Decision, slot: int) -> bool:
         """Make the choice's observation from the feedback that waited. False if it has neither."""
@@ -169,8 +171,9 @@ class Ledger:
     def _observe(
         self, decision: Decision, slot: int, payoff: float, source: Source, settled_at: float
     ) -> None:
-        arm, probability = choices_of(decision)[slot]
-        row = ObservationRow(
+        arm, probability = decision.chosen[slot]
+        key = decision.decision_id, slot
+        self.observed[key] = self._new_observations[key] = ObservationRow(
             decision_id=decision.decision_id,
             slot=slot,
             arm=arm,
@@ -182,8 +185,16 @@ class Ledger:
             decided_at=decision.decided_at,
             settled_at=settled_at,
         )
-        self.observed[decision.decision_id, slot] = row
-        self._new_observations.append(row)
+
+    def _correct(self, key: ChoiceKey, payoff: float | None, *, final: bool) -> None:
+        row = self.observed[key]
+        if key in self._new_observations:
+            assert payoff is not None
+            self.observed[key] = self._new_observations[key] = row._replace(payoff=payoff)
+            return
+        self._added.voided += (payoff is None) - (row.standing_payoff is None)
+        correction = self._new_corrections[row.position] = Correction(0, payoff, row.standing_metrics, final)
+        self.observed[key] = row._replace(correction=correction)
 
     def _conflict(self, earlier: FeedbackRow) -> Conflict:
         if self._sums:
@@ -192,25 +203,18 @@ class Ledger:
             )
         else:
             cause = (
-                f"this choice already has the payoff {earlier.payoff}; to add payoffs up, use aggregate `sum`"
+                f"this choice already has the payoff {earlier.payoff}; to replace it, send a correction, "
+                "and to add payoffs up, use aggregate `sum`"
             )
         return Conflict("payoff_conflict", f"payoff: {cause}")
 
 
 def choices_of(decision: Decision) -> list[tuple[str, float]]:
-    """The arm and probability of each slot."""
-    choices: list[tuple[str, float]] = orjson.loads(decision.choices)
-    return choices
+    return decision.chosen
 
 
-def _is_of_earlier_decision(row: ObservationRow, decided: Mapping[str, Decision]) -> bool:
-    """Whether a decision has taken the id of an imported row, or of one whose decision retention removed."""
-    decision = decided.get(row.decision_id or "")
-    return decision is not None and row.decided_at != decision.decided_at > row.settled_at
-
-
-def _slot(decision: Decision, arm: str | None) -> int:
-    chosen = [chosen_arm for chosen_arm, _ in choices_of(decision)]
+def slot_of(chosen: list[str], arm: str | None) -> int:
+    """The place of `arm` among a decision's chosen arms. It may be left out if there is only one."""
     if arm is None and len(chosen) > 1:
         raise Invalid(f"arm: is required, since this decision has {len(chosen)} choices")
     if arm is not None and arm not in chosen:
@@ -220,6 +224,6 @@ def _slot(decision: Decision, arm: str | None) -> int:
     return 0 if arm is None else chosen.index(arm)
 
 
-def _total(rows: Iterable[FeedbackRow], more: float = 0.0) -> float:
+def _total(rows: Iterable[FeedbackRow]) -> float:
     """Exact, so that a refund cancels its purchase whatever the order and sizes."""
-    return math.fsum([more, *(row.payoff for row in rows if not row.late)])
+    return math.fsum(row.payoff for row in rows if not row.late)

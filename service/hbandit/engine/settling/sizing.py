@@ -10,6 +10,8 @@ from hbandit.store.decisions import BRIEF_BYTES, Decision
 TRANSACTION_BYTES = 4 * 2**20
 # Makes a bound on bytes a bound on rows too.
 ROW_BYTES = 2000
+# A correction request cannot be split, so it gets longer than other transactions.
+CORRECTION_SECONDS = 60
 
 
 def how_many_fit(sizes: Iterable[int], most_bytes: int) -> int:

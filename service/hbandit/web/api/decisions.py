@@ -1,9 +1,12 @@
 """The routes that a client key may call."""
 
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, Request
+import orjson
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 
 from hbandit.contract.decisions import (
     Activate,
@@ -17,12 +20,10 @@ from hbandit.contract.decisions import (
     Selection,
     SelectResults,
 )
-from hbandit.contract.fields import Body
 from hbandit.refusals import Refusal
 from hbandit.web.problems import documented, problem_of
 from hbandit.web.routing import JsonRoute, engine_of
 
-B = TypeVar("B", bound=Body)
 R = TypeVar("R")
 
 router = APIRouter(route_class=JsonRoute, tags=["decisions"])
@@ -46,22 +47,50 @@ async def activate(request: Request, body: Activate) -> Receipt:
     return {"status": await engine_of(request).feedback.report(body)}
 
 
-@router.post("/select/batch", responses=documented(413))
-async def select_batch(request: Request, body: SelectBatch) -> SelectResults:
+@router.post("/select/batch", response_model=SelectResults, responses=documented(413))
+async def select_batch(request: Request, body: SelectBatch) -> Response:
     """Make up to 1,000 decisions. A failed item is `{"error": problem}`."""
-    return {"results": await _answer_each(body.requests, engine_of(request).selector.select_many)}
+    parts = _answer_parts(body.requests, engine_of(request).selector.select_in_slices(_valid(body.requests)))
+    first, is_whole = await anext(parts)
+    if is_whole:
+        return Response(first, media_type="application/json")
+
+    async def stream() -> AsyncIterator[bytes]:
+        yield first
+        async for part, _ in parts:
+            yield part
+
+    # An answer can be far larger than its request, so each slice is sent once it is committed.
+    return StreamingResponse(stream(), media_type="application/json")
 
 
 @router.post("/feedback/batch", responses=documented(413))
 async def feedback_batch(request: Request, body: FeedbackBatch) -> FeedbackResults:
     """Report up to 1,000 payoffs. A failed item is `{"error": problem}`."""
-    results = await _answer_each(body.requests, engine_of(request).feedback.report_many)
-    return {"results": [Receipt(status=result) if isinstance(result, str) else result for result in results]}
+    outcomes = await engine_of(request).feedback.report_many(_valid(body.requests))
+    receipts = [Receipt(status=each) if isinstance(each, str) else each for each in outcomes]
+    return {"results": _in_order(deque(body.requests), receipts)}
 
 
-async def _answer_each(
-    items: list[Any], answer: Callable[[list[B]], Awaitable[list[R | Refusal]]]
-) -> list[R | FailedItem]:
-    answers = iter(await answer([item for item in items if not isinstance(item, Refusal)]))
-    results = [item if isinstance(item, Refusal) else next(answers) for item in items]
+def _valid(items: list[Any]) -> list[Any]:
+    return [item for item in items if not isinstance(item, Refusal)]
+
+
+def _in_order(unanswered: deque[Any], answers: Sequence[R | Refusal]) -> list[R | FailedItem]:
+    """The results of the next items: the valid ones have `answers`, and the others their own refusals."""
+    results, left = [], deque(answers)
+    while unanswered and (left or isinstance(unanswered[0], Refusal)):
+        item = unanswered.popleft()
+        results.append(item if isinstance(item, Refusal) else left.popleft())
     return [FailedItem(error=problem_of(each)) if isinstance(each, Refusal) else each for each in results]
+
+
+async def _answer_parts(
+    items: list[Any], slices: AsyncIterator[list[Selection | Refusal]]
+) -> AsyncIterator[tuple[bytes, bool]]:
+    """The answer's JSON in parts, each with whether it is the last."""
+    unanswered, opening = deque(items), b'{"results":['
+    while opening:
+        results = orjson.dumps(_in_order(unanswered, await anext(slices, [])))[1:-1]
+        yield opening + results + (b"" if unanswered else b"]}"), not unanswered
+        opening = b"," if unanswered else b""

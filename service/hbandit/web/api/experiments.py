@@ -13,13 +13,14 @@ from hbandit.contract.experiments import (
     StateView,
 )
 from hbandit.contract.fields import NO_NUL_PATTERN
-from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.reports.history import decision_view
 from hbandit.engine.reports.state import read_state
+from hbandit.web.api import corrections
 from hbandit.web.problems import documented
 from hbandit.web.routing import JsonRoute, NameInPath, engine_of, json_response
 
 router = APIRouter(route_class=JsonRoute, tags=["experiments"])
+router.include_router(corrections.router)
 
 
 @router.post(
@@ -52,7 +53,7 @@ async def get_experiment(request: Request, name: NameInPath) -> ExperimentView:
 
 @router.patch("/experiments/{name}", responses=documented(404, 413))
 async def change_experiment(request: Request, name: NameInPath, body: ChangeExperiment) -> ExperimentView:
-    """Change the arms, the window of new decisions, or the status."""
+    """Change the settings. A new policy learns the log from its start, while the previous one serves."""
     return await engine_of(request).experiments.change(name, body)
 
 
@@ -74,4 +75,4 @@ async def get_decision(
 ) -> DecisionView:
     """Read one decision, with its feedback."""
     engine = engine_of(request)
-    return await decision_view(engine.database, Experiment(await engine.experiments.row(name)), decision_id)
+    return await decision_view(engine.database, await engine.experiments.row(name), decision_id)

@@ -23,10 +23,17 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
         "goal": "maximize",
         "arms": None,
         "dimension": None,
-        "feedback": {"window_seconds": 86400, "default_payoff": None, "aggregate": "first"},
+        "feedback": {
+            "window_seconds": 86400,
+            "default_payoff": None,
+            "aggregate": "first",
+            "revise_seconds": 0,
+        },
         "seed": None,
         "status": "running",
         "counts": {"decisions": 0, "observations": 0},
+        "rebuilding": False,
+        "corrected_through": None,
     }
 
 

@@ -1,0 +1,74 @@
+"""Corrections, and the record of changes."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypedDict
+
+from hbandit.contract import limits
+from hbandit.contract.fields import Body, Id, Payoff
+
+ChangeKind = Literal["patch", "correction", "import", "guardrail"]
+
+_Time = Annotated[
+    datetime,
+    AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC)),
+    Field(description="ISO 8601. UTC unless it says otherwise."),
+]
+
+
+class FinalPayoff(Body):
+    decision_id: Id
+    payoff: Payoff | None = Field(description="Null voids the choice.")
+    arm: Id | None = Field(None, description="Required when the decision has several choices.")
+
+
+class Stretch(Body):
+    """What was decided from `from` until just before `to`."""
+
+    start: _Time = Field(alias="from")
+    end: _Time = Field(alias="to")
+    arm: Id | None = Field(None, description="Only the choices of this arm.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start > self.end:
+            raise ValueError("`from` must not be later than `to`")
+        return self
+
+
+class Correct(Body):
+    """Give one field. A request is all or nothing, and safe to send again."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"payoffs": [{"decision_id": "order-1842", "payoff": 5.49}]}]}
+    )
+
+    payoffs: Annotated[list[FinalPayoff], Field(max_length=limits.CORRECTIONS, fail_fast=True)] | None = None
+    void: Stretch | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError(f"give exactly one of {', '.join(type(self).model_fields)}")
+        return self
+
+
+class Corrected(TypedDict):
+    """`corrected` counts the choices that changed."""
+
+    corrected: int
+
+
+class ChangeView(BaseModel):
+    at: datetime
+    kind: ChangeKind
+    detail: dict[str, Any]
+
+
+class ChangePage(BaseModel):
+    """Newest first. Pass `next` as `after` for the following page."""
+
+    changes: list[ChangeView]
+    next: str | None

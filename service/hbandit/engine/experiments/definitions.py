@@ -1,0 +1,66 @@
+"""From a request to create or change an experiment to what is stored. These block."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from hbalgo import Offer, Policy
+from hbandit.contract.experiments import ChangeExperiment, CreateExperiment, FeedbackRules
+from hbandit.engine.experiments.arms import canonical, to_arm_set
+from hbandit.engine.experiments.experiment import Experiment, policy_of, problem_of, with_defaults
+from hbandit.store.experiments import ExperimentRow
+
+
+def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
+    """The request with its defaults filled in, and the revision of its policy."""
+    definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
+    problem = problem_of(definition)
+    policy = policy_of(definition["policy"], problem)
+    if problem.arms is not None:
+        policy.check_offer(Offer(problem.arms))
+    return {**definition, "dimension": problem.dimension}, policy.revision
+
+
+def differing_field(row: ExperimentRow, definition: Mapping[str, Any]) -> str | None:
+    """The first in which the experiment was created otherwise, once it has today's defaults."""
+    stored = {name: field.default for name, field in CreateExperiment.model_fields.items()} | orjson.loads(
+        row.definition
+    )
+    stored["policy"] = with_defaults(stored["policy"])
+    stored["feedback"] = FeedbackRules().model_dump() | stored["feedback"]
+    return next((name for name, value in definition.items() if stored[name] != value), None)
+
+
+class Amendment:
+    """A checked change of settings.
+
+    Attributes:
+        experiment: as it is before the change.
+        new_policy: one that has learned nothing, if the policy changes.
+        columns: the new values of the experiment's row.
+        detail: for the record of changes.
+    """
+
+    def __init__(self, row: ExperimentRow, request: ChangeExperiment) -> None:
+        self.experiment = experiment = Experiment(row)
+        self.new_policy: Policy[Any] | None = None
+        self.columns: dict[str, Any] = {}
+        self.detail = request.model_dump(exclude_unset=True, exclude={"arms"})
+        changed = dict(experiment.changed)
+        if request.policy is not None and (policy := request.policy.model_dump()) != experiment.policy:
+            self.new_policy = policy_of(policy, experiment.problem)
+            self.columns["policy_revision"] = self.new_policy.revision
+            changed["policy"] = policy
+        if "arms" in request.model_fields_set:
+            self.columns["arms"] = request.arms and canonical(request.arms).decode()
+            self.detail["arms"] = request.arms and len(request.arms)
+        if request.feedback is not None:
+            rules = request.feedback.model_dump(exclude_none=True)
+            if "window_seconds" in rules:
+                self.columns["window_seconds"] = rules.pop("window_seconds")
+            changed["feedback"] = changed.get("feedback", {}) | rules
+        self.columns["changed"] = canonical(changed).decode()
+        after = Experiment(row._replace(**self.columns))
+        if after.arms is not None and (request.arms or self.new_policy):
+            after.new_policy().check_offer(Offer(to_arm_set(after.arms)))

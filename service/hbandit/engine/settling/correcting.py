@@ -1,0 +1,78 @@
+"""Correction requests. Each is one transaction, which also writes its entry in the record of changes."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from hbandit.contract.corrections import Correct, Corrected, FinalPayoff
+from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.log import Gone
+from hbandit.engine.settling.accounts import ChoiceKey
+from hbandit.engine.settling.ledger import Ledger, slot_of
+from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole
+from hbandit.engine.settling.voiding import void_stretch
+from hbandit.refusals import Invalid, NotFound, Refusal
+from hbandit.store import changes, decisions, experiments
+from hbandit.store.database import Database
+
+logger = logging.getLogger(__name__)
+
+
+class Corrector:
+    def __init__(self, database: Database, models: Models) -> None:
+        self._database = database
+        self._models = models
+
+    async def correct(self, name: str, request: Correct) -> Corrected:
+        answer = await self._models.using(name, partial(self._correct, request))
+        logger.info("corrected", extra={"experiment": name, "choices": answer["corrected"]})
+        self._models.expire(name)
+        return answer
+
+    async def _correct(self, request: Correct, model: LiveModel) -> Corrected:
+        if request.void is not None:
+            head, count = await void_stretch(self._database, model.experiment.id, request.void)
+            await self._models.committed(model, head, [])
+            return {"corrected": count}
+        assert request.payoffs is not None
+        return await self._set_payoffs(request.payoffs, model)
+
+    async def _set_payoffs(self, items: Sequence[FinalPayoff], model: LiveModel) -> Corrected:
+        experiment, ids = model.experiment, {item.decision_id for item in items}
+        async with self._database.write(CORRECTION_SECONDS) as transaction:
+            if (head := await experiments.lock(transaction, experiment.id)) is None:
+                raise Gone
+            briefs = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
+            decided = await whole(transaction, experiment.id, list(briefs.values()), 0)
+            ledger = await Ledger.read(transaction, experiment, decided, head.corrected, ids)
+            count = _enter_all(ledger, items, head.base)
+            await changes.add(
+                transaction, experiment.id, head, "correction", {"payoffs": len(items), "corrected": count}
+            )
+            appended = await ledger.store(transaction, head)
+        await self._models.committed(model, head, appended)
+        return {"corrected": count}
+
+
+def _enter_all(ledger: Ledger, items: Sequence[FinalPayoff], base: int) -> int:
+    """How many choices changed. A refusal names its item."""
+    arms = ledger.chosen_arms()
+    seen: dict[ChoiceKey, int] = {}
+    count = 0
+    for place, item in enumerate(items):
+        try:
+            if item.decision_id not in arms:
+                raise NotFound(
+                    "unknown_decision",
+                    f"decision_id: there is no decision {item.decision_id!r}, or retention has removed it",
+                )
+            slots = arms[item.decision_id]
+            key = item.decision_id, list(slots)[slot_of(list(slots.values()), item.arm)]
+            if (first := seen.setdefault(key, place)) == place:
+                count += ledger.set_payoff(key, item.payoff, base)
+            elif items[first].payoff != item.payoff:
+                raise Invalid(f"payoff: differs from that of payoffs[{first}], which is for the same choice")
+        except Refusal as refusal:
+            refusal.detail = f"payoffs[{place}].{refusal.detail}"
+            raise
+    return count
