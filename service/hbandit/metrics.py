@@ -20,6 +20,7 @@ GROUP_SIZE = Histogram(
 )
 DAMAGED_SNAPSHOTS = Counter("hbandit_damaged_snapshots", "Snapshots that failed their checksum")
 POLICY_FAULTS = Counter("hbandit_policy_faults", "Exceptions that a policy or a summary raised", ["step"])
+GUARDRAIL_STOPS = Counter("hbandit_guardrail_stops", "Policies that a guardrail has switched off")
 REBUILD_SECONDS = Histogram(
     "hbandit_rebuild_seconds", "Time to rebuild a model", ["kind"], buckets=(0.1, 1, 10, 60, 600, 3600)
 )

@@ -91,7 +91,7 @@ def test_retention_keeps_what_may_be_revised_and_refuses_what_it_has_pruned(data
 
         for ledger in (pruned, kept):
             fill(ledger, 5)
-            age(ledger)
+            age(ledger, ["decisions", "observations"])
             fill(ledger, 6)
         log, path = pruned.log(), f"/experiments/{pruned.name}"
         eventually(lambda: count(pruned, "observations") == 60)

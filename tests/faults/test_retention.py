@@ -10,10 +10,10 @@ TIMES = {
 }
 
 
-def age(ledger):
+def age(ledger, tables=TIMES):
     """Move all that has happened ten days back."""
-    for table, columns in TIMES.items():
-        changes = ", ".join(f"{column} = {column} - 864000" for column in columns)
+    for table in tables:
+        changes = ", ".join(f"{column} = {column} - 864000" for column in TIMES[table])
         ledger.servers[0].sql(f"UPDATE {table} SET {changes} WHERE {ledger.own_rows}")
 
 

@@ -34,6 +34,7 @@ class ChoiceView(TypedDict):
 
 class Corrected(TypedDict):
     corrected: int
+    relearned: NotRequired[bool]
 
 
 class Counts(TypedDict):
@@ -61,6 +62,12 @@ class FeedbackRules(TypedDict):
     default_payoff: NotRequired[float | None]
     aggregate: NotRequired[Literal["first", "sum"]]
     revise_seconds: NotRequired[float]
+
+
+class GuardrailRule(TypedDict):
+    metric: NotRequired[str]
+    goal: NotRequired[Literal["maximize", "minimize"] | None]
+    tolerance: NotRequired[float]
 
 
 class ImportReport(TypedDict):
@@ -95,7 +102,8 @@ class Ranking(TypedDict):
 
 
 class Receipt(TypedDict):
-    status: Literal["recorded", "duplicate", "late", "revised"]
+    status: Literal["recorded", "duplicate", "late", "revised", "unattributed"]
+    decision_id: NotRequired[str]
 
 
 class Selection(TypedDict):
@@ -104,6 +112,8 @@ class Selection(TypedDict):
     probability: float
     choices: list[ChoiceView]
     probabilities: NotRequired[dict[str, float]]
+    group: NotRequired[Literal["policy", "control"]]
+    reused: NotRequired[bool]
 
 
 class StateView(TypedDict):
@@ -118,12 +128,14 @@ class StoredChoice(TypedDict):
     probability: float
     status: Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
     payoff: float | None
+    metrics: dict[str, float]
     observation_number: int | None
 
 
 class StoredFeedback(TypedDict):
     arm: str
     payoff: float
+    metrics: dict[str, float]
     feedback_id: str | None
     status: Literal["recorded", "late"]
     received_at: str
@@ -139,6 +151,12 @@ class ChangePage(TypedDict):
     next: str | None
 
 
+class Control(TypedDict):
+    arm: NotRequired[str | list[str | int] | int | None]
+    share: NotRequired[float]
+    guardrails: NotRequired[list[GuardrailRule]]
+
+
 class DecisionView(TypedDict):
     decision_id: str
     arm: str
@@ -146,6 +164,9 @@ class DecisionView(TypedDict):
     choices: list[StoredChoice]
     offered: list[str | ArmObject | int]
     context: dict[str, Any]
+    unit: str | None
+    group: Literal["policy", "control"] | None
+    control_share: float | None
     active: bool
     closed: bool
     decided_at: str
@@ -170,6 +191,8 @@ class ExperimentView(TypedDict):
     arms: list[str | ArmObject | int] | None
     dimension: int | None
     feedback: FeedbackRules
+    control: Control | None
+    sticky_seconds: float
     seed: int | None
     status: Literal["running", "frozen"]
     created_at: str

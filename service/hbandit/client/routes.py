@@ -38,6 +38,8 @@ from hbandit.contract import limits
 
 _FALLBACK_SECONDS = 1.0
 _LOG_SECONDS = 3600.0
+# Unlike None, which is a fallback's decision id.
+_LEFT_OUT: Any = ...
 _MEDIA_TYPES = {
     "csv": "text/csv",
     "jsonl": "application/x-ndjson",
@@ -60,6 +62,8 @@ class Routes:
         count: int = 1,
         explain: bool = False,
         defer: bool = False,
+        unit: Id | None = None,
+        control_arm: Id | Sequence[Id] | None = None,
         fallback: Id | Sequence[Id] | None = None,
         timeout: float | None = None,
     ) -> Steps[Decision]:
@@ -77,6 +81,8 @@ class Routes:
                 "count": count,
                 "explain": explain,
                 "defer": defer,
+                "unit": unit,
+                "control_arm": control_arm,
             }
         )
         if fallback is None:
@@ -88,19 +94,27 @@ class Routes:
     def feedback(
         self,
         experiment: str,
-        decision_id: Id | None,
-        payoff: float,
+        decision_id: Id | None = _LEFT_OUT,
+        payoff: float | None = None,
         *,
         arm: Id | None = None,
         feedback_id: Id | None = None,
+        unit: Id | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> Steps[Outcome]:
-        """Report a choice's payoff. With a fallback's `decision_id`, None, nothing is sent: `skipped`."""
-        if decision_id is None:
+        """Report the payoff of a decision, or of a unit's latest one.
+
+        With a fallback's `decision_id`, None, nothing is sent: `skipped`.
+        """
+        if decision_id is None and unit is None:
             return "skipped"
-        fields = {"decision_id": decision_id, "payoff": payoff, "arm": arm, "feedback_id": feedback_id}
-        return _outcome(
-            (yield Request("POST", "/feedback", feedback_body({"experiment": experiment, **fields})))
-        )
+        address = {
+            "experiment": experiment,
+            "decision_id": None if decision_id is _LEFT_OUT else decision_id,
+            "unit": unit,
+        }
+        fields = {"payoff": payoff, "arm": arm, "feedback_id": feedback_id, "metrics": metrics}
+        return _outcome((yield Request("POST", "/feedback", feedback_body(address | fields))))
 
     @method
     def activate(self, experiment: str, decision_id: Id | None) -> Steps[Outcome]:
@@ -118,7 +132,10 @@ class Routes:
     @method
     def feedback_batch(self, requests: Iterable[FeedbackRequest]) -> Steps[list[Outcome | HbanditError]]:
         """Any number of payoffs. One that fails has its error in its place in the list."""
-        bodies = [None if each.get("decision_id", "") is None else feedback_body(each) for each in requests]
+        bodies = [
+            None if each.get("decision_id", "") is None and each.get("unit") is None else feedback_body(each)
+            for each in requests
+        ]
         results = iter((yield from _in_batches("/feedback/batch", list(filter(None, bodies)), _outcome)))
         return [next(results) if body else "skipped" for body in bodies]
 
@@ -133,6 +150,8 @@ class Routes:
         dimension: int | None = None,
         feedback: answers.FeedbackRules | None = None,
         seed: int | None = None,
+        control: answers.Control | None = None,
+        sticky_seconds: float | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Create an experiment, or return it if it exists with the same settings.
 
@@ -146,6 +165,8 @@ class Routes:
             dimension=dimension,
             feedback=feedback,
             seed=seed,
+            control=control,
+            sticky_seconds=sticky_seconds,
         )
         return cast(answers.ExperimentView, (yield Request("POST", "/experiments", body)))
 
@@ -169,10 +190,20 @@ class Routes:
         status: Literal["running", "frozen"] | None = None,
         policy: PolicySpec | None = None,
         revise_seconds: float | None = None,
+        control: answers.Control | Literal[False] | None = None,
+        sticky_seconds: float | None = None,
     ) -> Steps[answers.ExperimentView]:
-        """Change what is given, and leave the rest. A new policy learns the log from its start."""
+        """Change what is given, and leave the rest. `control=False` removes the control."""
         feedback = given(window_seconds=window_seconds, revise_seconds=revise_seconds) or None
-        body = given(arms=arms_body(arms), feedback=feedback, status=status, policy=policy_body(policy))
+        body = given(
+            arms=arms_body(arms),
+            feedback=feedback,
+            status=status,
+            policy=policy_body(policy),
+            sticky_seconds=sticky_seconds,
+        )
+        if control is not None:
+            body["control"] = None if control is False else control
         # The service first checks the whole log against a new policy.
         request = Request("PATCH", path_of(name), body, timeout=None if policy is None else _LOG_SECONDS)
         return cast(answers.ExperimentView, (yield request))
@@ -192,6 +223,11 @@ class Routes:
             for name, time in (("from", start), ("to", end))
         }
         return (yield from _correct(experiment, {"void": given(**times, arm=arm)}))
+
+    @method
+    def erase(self, experiment: str, unit: Id) -> Steps[answers.Corrected]:
+        """Void a unit's observations, and remove its id, contexts and payoffs from the database."""
+        return (yield from _correct(experiment, {"erase": {"unit": unit}}))
 
     @method
     def changes(self, experiment: str) -> Steps[list[answers.ChangeView]]:
@@ -300,7 +336,7 @@ def _select_or_fall_back(
     except Unavailable as error:
         return Decision(None, fallback, error=error)
     if not body["defer"]:
-        activation = {"experiment": body["experiment"], "decision_id": body["decision_id"]}
+        activation = {"experiment": body["experiment"], "decision_id": answer["decision_id"]}
         # The decision is good either way. A lost activation costs one observation, whatever its payoff.
         with suppress(Unavailable):
             yield Request("POST", "/activate", activation, timeout=deadline - monotonic(), retries=1)
@@ -342,7 +378,13 @@ def _in_batches(
 
 def _decision(answer: Any) -> Decision:
     choices = tuple(Choice(each["arm"], each["probability"]) for each in answer["choices"])
-    return Decision(answer["decision_id"], choices, answer.get("probabilities"))
+    return Decision(
+        answer["decision_id"],
+        choices,
+        answer.get("probabilities"),
+        group=answer.get("group"),
+        reused=answer.get("reused", False),
+    )
 
 
 def _outcome(answer: Any) -> Outcome:

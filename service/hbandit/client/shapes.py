@@ -15,7 +15,7 @@ Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures"
 Arms: TypeAlias = "Iterable[Id | Arm | Mapping[str, Any]] | Mapping[Any, Features | None] | NDArray[Any]"
 PolicySpec: TypeAlias = str | Mapping[str, Any]
 LogFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "xlsx"]
-Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "revised", "skipped"]
+Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "revised", "unattributed", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +30,16 @@ class Choice:
 class Decision:
     """The choices of one select. `probabilities` is set by `explain`.
 
-    A fallback has no `decision_id`, and its `error` says why the service was not used.
+    A fallback has no `decision_id`, and its `error` says why the service was not used. `group` is
+    set if the experiment has a control, and `reused` if this is the unit's earlier decision.
     """
 
     decision_id: str | None
     choices: tuple[Choice, ...]
     probabilities: Mapping[str, float] | None = None
     error: Exception | None = None
+    group: Literal["policy", "control"] | None = None
+    reused: bool = False
 
     @property
     def arm(self) -> str:
@@ -64,14 +67,18 @@ class SelectRequest(TypedDict, total=False):
     count: int
     explain: bool
     defer: bool
+    unit: Id | None
+    control_arm: Id | Sequence[Id] | None
 
 
 class FeedbackRequest(TypedDict):
     experiment: str
-    decision_id: Id | None
+    decision_id: NotRequired[Id | None]
+    unit: NotRequired[Id | None]
     payoff: float
     arm: NotRequired[Id | None]
     feedback_id: NotRequired[Id | None]
+    metrics: NotRequired[Mapping[str, float] | None]
 
 
 class FinalPayoff(TypedDict):

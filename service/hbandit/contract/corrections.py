@@ -1,7 +1,7 @@
 """Corrections, and the record of changes."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
@@ -38,6 +38,12 @@ class Stretch(Body):
         return self
 
 
+class Erasure(Body):
+    """Voids a unit's observations, and removes its id, contexts and payoffs."""
+
+    unit: Id
+
+
 class Correct(Body):
     """Give one field. A request is all or nothing, and safe to send again."""
 
@@ -47,6 +53,7 @@ class Correct(Body):
 
     payoffs: Annotated[list[FinalPayoff], Field(max_length=limits.CORRECTIONS, fail_fast=True)] | None = None
     void: Stretch | None = None
+    erase: Erasure | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -56,9 +63,13 @@ class Correct(Body):
 
 
 class Corrected(TypedDict):
-    """`corrected` counts the choices that changed."""
+    """`corrected` counts the choices that changed.
+
+    After an erasure, `relearned` is false if the model may keep what it learned from a pruned log.
+    """
 
     corrected: int
+    relearned: NotRequired[bool]
 
 
 class ChangeView(BaseModel):

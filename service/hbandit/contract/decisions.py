@@ -1,15 +1,28 @@
 """Select, activate and feedback."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.fields import FIRST_MATCH, Arms, Batch, Body, Id, Name, NamedFeatures, Payoff
+from hbandit.contract.fields import (
+    FIRST_MATCH,
+    Arms,
+    Batch,
+    Body,
+    Id,
+    Name,
+    NamedFeatures,
+    Payoff,
+    SlotArms,
+    TextId,
+    field_fault,
+)
 
-Outcome = Literal["recorded", "duplicate", "late", "revised"]
+Outcome = Literal["recorded", "duplicate", "late", "revised", "unattributed"]
+Group = Literal["policy", "control"]
 ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
 
 _EXAMPLE = {"experiment": "checkout-offer", "decision_id": "order-1842"}
@@ -23,15 +36,24 @@ class Select(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [_SELECT_EXAMPLE]})
 
     experiment: Name
-    arms: Arms | None = Field(None, description="The arms on offer. Default: the experiment's.")
+    arms: Arms | None = Field(default=None, description="The arms on offer. Default: the experiment's.")
     context: NamedFeatures | None = Field(
-        None,
+        default=None,
         description="Named numbers, strings, booleans, embeddings (lists of numbers) and tags.",
     )
-    decision_id: Id | None = Field(None, description="Sending it again returns the stored choices.")
-    count: int = Field(1, ge=1, le=limits.COUNT, description="How many distinct arms to choose.")
-    explain: bool = Field(False, description="Also return the first choice's distribution.")
-    defer: bool = Field(False, description="Learn from this decision only if it is activated in its window.")
+    decision_id: Id | None = Field(default=None, description="Sending it again returns the stored choices.")
+    count: int = Field(default=1, ge=1, le=limits.COUNT, description="How many distinct arms to choose.")
+    explain: bool = Field(default=False, description="Also return the first choice's distribution.")
+    defer: bool = Field(
+        default=False, description="Learn from this decision only if it is activated in its window."
+    )
+    unit: Id | None = Field(
+        default=None, description="Whoever the decision is for: a user, a visit, an account."
+    )
+    control_arm: SlotArms | None = Field(
+        default=None,
+        description="What the existing system would have done; a list if there are several slots.",
+    )
 
 
 class Activate(Body):
@@ -44,15 +66,35 @@ class Activate(Body):
 
 
 class Feedback(Body):
-    """The payoff of one choice."""
+    """The payoff of one choice. Give `decision_id` or `unit`."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [_FEEDBACK_EXAMPLE]})
 
     experiment: Name
-    decision_id: Id
+    decision_id: Id | None = None
+    unit: Id | None = Field(default=None, description="Report on this unit's latest active decision.")
     payoff: Payoff
-    arm: Id | None = Field(None, description="Required when the decision has several choices.")
-    feedback_id: Id | None = Field(None, description="Required under `sum`, and unique per choice.")
+    arm: Id | None = Field(default=None, description="Required when the decision has several choices.")
+    feedback_id: Id | None = Field(
+        default=None,
+        description="Required under `sum`, and unique per choice; or with `unit`, and unique for it.",
+    )
+    metrics: Annotated[dict[TextId, Payoff], Field(max_length=limits.METRICS, fail_fast=True)] | None = Field(
+        default=None, description="Named numbers that are reported and not learned."
+    )
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if self.unit is None:
+            if self.decision_id is None:
+                raise field_fault("decision_id", "is required, unless `unit` is given")
+        elif self.decision_id is not None:
+            raise field_fault("unit", "stands in place of `decision_id`; give only one of them")
+        elif self.feedback_id is None:
+            raise field_fault("feedback_id", "is required with `unit`, so that a retry is not counted twice")
+        if self.metrics and "payoff" in self.metrics:
+            raise field_fault("metrics", "the name `payoff` is taken; use another")
+        return self
 
 
 # An item that is no valid request passes as it came, so that it fails alone.
@@ -85,22 +127,29 @@ class ChoiceView(TypedDict):
 
 
 class Selection(TypedDict):
-    """A committed decision. `arm` and `probability` are those of the first choice."""
+    """A committed decision. `arm` and `probability` are those of the first choice.
+
+    `group` is there if the experiment has a control, and `reused` if this is the unit's earlier decision.
+    """
 
     decision_id: str
     arm: str
     probability: float
     choices: list[ChoiceView]
     probabilities: NotRequired[dict[str, float]]
+    group: NotRequired[Group]
+    reused: NotRequired[bool]
 
 
 class Receipt(TypedDict):
     """`recorded`: committed. `duplicate`: a retry; nothing changed. `late`: the window had closed.
 
-    `revised`: the window had closed, but it is learned as a correction.
+    `revised`: the window had closed, but it is learned as a correction. `unattributed`: the unit has no
+    decision that can take it. `decision_id` says where feedback by unit went.
     """
 
     status: Outcome
+    decision_id: NotRequired[str]
 
 
 class ProblemDocument(TypedDict):
@@ -137,12 +186,14 @@ class StoredChoice(BaseModel):
     probability: float
     status: ChoiceStatus
     payoff: float | None
+    metrics: dict[str, float]
     observation_number: int | None
 
 
 class StoredFeedback(BaseModel):
     arm: str
     payoff: float
+    metrics: dict[str, float]
     feedback_id: str | None
     status: Literal["recorded", "late"]
     received_at: datetime
@@ -157,6 +208,9 @@ class DecisionView(BaseModel):
     choices: list[StoredChoice]
     offered: Arms
     context: dict[str, Any]
+    unit: str | None
+    group: Group | None
+    control_share: float | None
     active: bool
     closed: bool
     decided_at: datetime

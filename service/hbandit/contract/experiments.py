@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hbalgo.facts import Goal
+from hbalgo.offer import MAX_PAYOFF
 from hbalgo.policy import MAX_DIMENSION
 from hbandit.contract import limits
-from hbandit.contract.fields import Arms, Body, Name, Payoff
+from hbandit.contract.fields import Arms, Body, Name, Payoff, SlotArms, TextId
 from hbandit.contract.policies import PolicyBody
 
 Status = Literal["running", "frozen"]
@@ -40,6 +41,34 @@ class FeedbackRules(Body):
     revise_seconds: _Revision = 0
 
 
+class GuardrailRule(Body):
+    """Stops the policy once its group is shown to be worse than the control's by more than `tolerance`."""
+
+    metric: TextId = Field(default="payoff", description="`payoff`, or the name of a metric.")
+    goal: Goal | None = Field(
+        default=None, description="Default: the experiment's for `payoff`, else `maximize`."
+    )
+    tolerance: float = Field(default=0, ge=0, le=MAX_PAYOFF)
+
+
+class Control(Body):
+    """A share of the units that gets what the existing system would have done."""
+
+    arm: SlotArms | None = Field(default=None, description="For a select that names no `control_arm`.")
+    share: float = Field(default=0.1, ge=0, le=1, description="1 is the off switch.")
+    guardrails: list[GuardrailRule] = Field(default=[], max_length=limits.METRICS + 1, fail_fast=True)
+
+
+_Sticky = Annotated[
+    float,
+    Field(
+        ge=0,
+        le=limits.WINDOW_SECONDS + limits.REVISE_SECONDS,
+        description="How long a select for the same unit returns its earlier decision.",
+    ),
+]
+
+
 class CreateExperiment(Body):
     """Only `name` is required."""
 
@@ -59,6 +88,8 @@ class CreateExperiment(Body):
         None, ge=1, le=MAX_DIMENSION, description="Length of feature vectors, unless `arms` shows it."
     )
     feedback: FeedbackRules = FeedbackRules()
+    control: Control | None = None
+    sticky_seconds: _Sticky = 0
     seed: int | None = Field(
         None,
         ge=-(2**63),
@@ -75,13 +106,15 @@ class ChangeWindow(Body):
 
 
 class ChangeExperiment(Body):
-    """Fields left out stay as they are. `arms: null` removes the experiment's arms."""
+    """Fields left out stay as they are, also inside `control`. Null removes `arms` or `control`."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"feedback": {"window_seconds": 3600}}]})
 
     policy: PolicyBody | None = Field(None, description="It learns the log from its start.")
     arms: Arms | None = None
     feedback: ChangeWindow | None = None
+    control: Control | None = None
+    sticky_seconds: _Sticky | None = None
     status: Status | None = Field(
         None, description="A frozen experiment serves and records, and learns the backlog on resuming."
     )
@@ -103,6 +136,8 @@ class ExperimentView(BaseModel):
     arms: Arms | None
     dimension: int | None
     feedback: FeedbackRules
+    control: Control | None
+    sticky_seconds: float
     seed: int | None
     status: Status
     created_at: datetime

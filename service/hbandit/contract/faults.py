@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hbandit.contract.fields import NAME_PATTERN, NO_NUL_PATTERN, NUMBERS, STRINGS
+from hbandit.contract.fields import FIELD_FAULT, NAME_PATTERN, NO_NUL_PATTERN, NUMBERS, STRINGS
 from hbandit.refusals import Invalid
 
 Fault = Mapping[str, Any]
@@ -77,7 +77,8 @@ def _is_other_branch(fault: Fault) -> bool:
 
 
 def _field(fault: Fault) -> str:
-    parts = [part for part in fault["loc"] if not _is_tag(part) and part != "[key]"]
+    named = [fault["ctx"]["field"]] if fault["type"] == FIELD_FAULT else []
+    parts = [part for part in (*fault["loc"], *named) if not _is_tag(part) and part != "[key]"]
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in parts)
     return path.removeprefix(".").replace("\0", "\\0") or "body"
 

@@ -1,9 +1,10 @@
 """Field types that several requests share."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, NotRequired
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Tag, with_config
+from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from hbalgo.offer import MAX_EMBEDDING, MAX_FEATURE, MAX_PAYOFF, MAX_TAGS
@@ -11,6 +12,7 @@ from hbalgo.policy import MAX_DIMENSION
 from hbandit.contract import limits
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+FIELD_FAULT: Final = "field_fault"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 # Postgres text cannot hold NUL.
 NO_NUL_PATTERN = r"^[^\x00]*$"
@@ -27,6 +29,11 @@ class Batch(Body):
 
     item: ClassVar[type[Body]]
     requests: list[Any]
+
+
+def field_fault(field: str, cause: str) -> PydanticCustomError:
+    """For a validator of a whole model to raise, so that the refusal still names one field."""
+    return PydanticCustomError(FIELD_FAULT, "{cause}", {"field": field, "cause": cause})
 
 
 def _decimal(number: int) -> str:
@@ -79,6 +86,12 @@ class ArmObject(TypedDict):
         | None
     ]
 
+
+if TYPE_CHECKING:
+    SlotArms = str | list[str]
+else:
+    _Ids = Annotated[list[Id], Field(min_length=1, max_length=limits.COUNT, fail_fast=True)]
+    SlotArms = Annotated[_IdAsText | Annotated[_Ids, Tag("<a list of ids>")] | _IdAsInteger, FIRST_MATCH]
 
 WireArm = str | ArmObject
 

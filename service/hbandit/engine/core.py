@@ -12,6 +12,7 @@ from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.live import Models
 from hbandit.engine.learning.overseer import Overseer
 from hbandit.engine.reports.evaluation import Evaluations
+from hbandit.engine.reports.guardrails import Guardrails
 from hbandit.engine.reports.results import Results
 from hbandit.engine.runtime.pacer import Budget
 from hbandit.engine.runtime.readiness import Readiness
@@ -39,8 +40,9 @@ class Engine:
         self.models = Models(surroundings, arm_sets.get, settings.live_models)
         self.experiments = Experiments(database, Overseer(database, self.models))
         writer = DecisionWriter(database, self.tasks, settings.queue_depth)
-        self.selector = Selector(database, self.models, arm_sets, writer)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
+        self.selector = Selector(database, self.models, arm_sets, writer, self.feedback.report_many)
+        self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
         self.corrector = Corrector(database, self.models)
         self.importer = Importer(database, self.models, self.tasks)
         self.results = Results(self.experiments, self.models)

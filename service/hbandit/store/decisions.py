@@ -105,8 +105,13 @@ def _insert(dialect: Dialect) -> Executable:
 
 
 async def insert(transaction: Transaction, rows: Rows) -> set[tuple[int, str]]:
-    """Insert rows sorted by key, so that two groups cannot deadlock. Returns the keys that were new."""
-    return set(map(tuple, await transaction.execute_many(_insert(transaction.dialect), rows)))
+    """Returns the keys that were new. The rows go in one order, so that two groups cannot deadlock."""
+    if not rows:
+        return set()
+    in_order = sorted(
+        rows, key=lambda row: (row["experiment_id"], row["unit"] or "", row["turn"] or 0, row["decision_id"])
+    )
+    return set(map(tuple, await transaction.execute_many(_insert(transaction.dialect), in_order)))
 
 
 @cache

@@ -6,6 +6,7 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import orjson
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
@@ -13,6 +14,7 @@ from sqlalchemy import (
     Integer,
     Select,
     Table,
+    Text,
     bindparam,
     func,
     literal_column,
@@ -49,6 +51,13 @@ class Dialect(ABC):
         """`query`, for the rows whose `column` is among the parameter `keys`."""
 
     @abstractmethod
+    def each_text(self, name: str = "keys") -> ColumnElement[str]:
+        """A column with a row for each string of the parameter `name`, which `texts` makes."""
+
+    @abstractmethod
+    def texts(self, keys: Iterable[str]) -> Any: ...
+
+    @abstractmethod
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         """About how many bytes a row's text or binary columns hold."""
 
@@ -77,6 +86,13 @@ class Postgres(Dialect):
         found = query.where(column == keys.c.key).offset(literal_column("0")).lateral()
         return select(found).select_from(keys.join(found, true()))
 
+    def each_text(self, name: str = "keys") -> ColumnElement[str]:
+        keys = bindparam(name, type_=ARRAY(Text(), dimensions=1))
+        return func.unnest(keys).table_valued("key").render_derived().c.key
+
+    def texts(self, keys: Iterable[str]) -> Any:
+        return list(keys)
+
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         # Unlike `length`, this does not fetch a large value.
         return _sum(func.octet_length(column) for column in columns)
@@ -97,6 +113,12 @@ class Sqlite(Dialect):
 
     def look_up(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Select[Any]:
         return query.where(column.in_(bindparam("keys", expanding=True)))
+
+    def each_text(self, name: str = "keys") -> ColumnElement[str]:
+        return func.json_each(bindparam(name, type_=Text)).table_valued("value").c.value
+
+    def texts(self, keys: Iterable[str]) -> Any:
+        return orjson.dumps(list(keys)).decode()
 
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         return _sum(func.length(column) for column in columns)

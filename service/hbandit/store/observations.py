@@ -173,6 +173,11 @@ async def of_decisions(
     )
 
 
+async def of_unit(transaction: Transaction, experiment_id: int, unit: str) -> list[ObservationRow]:
+    """Without their contexts."""
+    return await _rows(transaction, _BRIEF.where(observations.c.unit == unit), experiment=experiment_id)
+
+
 _RELEASE_ID = (
     update(observations)
     .where(_OF_EXPERIMENT, observations.c.position == bindparam("at"))

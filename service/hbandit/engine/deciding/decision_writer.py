@@ -3,45 +3,28 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import Any, NamedTuple
 
-import orjson
 from cachetools import TTLCache
 
 from hbandit import metrics
-from hbandit.contract.decisions import ChoiceView, Selection
-from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms
+from hbandit.contract.decisions import Selection
+from hbandit.engine.deciding.drafts import Draft, Key, replay
+from hbandit.engine.deciding.units import Reused, take_turns
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
-from hbandit.refusals import Conflict, Refusal
+from hbandit.refusals import Refusal
 from hbandit.store import arm_sets, decisions
 from hbandit.store.database import Database, Transaction
 from hbandit.store.decisions import Decision
 
-# An experiment's id and a decision id.
-Key = tuple[int, str]
-
 _HEAVY_GROUP = 8
-
-
-class Draft(NamedTuple):
-    """A decision that is drawn but not committed, with the stamp of the experiment it was drawn for."""
-
-    key: Key
-    stamp: int
-    row: dict[str, Any]
-    arms: PreparedArms
-    answer: Selection
-
-    @property
-    def is_heavy(self) -> bool:
-        texts = (self.row["context"], self.row["probabilities"], self.row["allocation"])
-        return len(self.arms.stored) + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
 
 
 class Outdated:
     """The experiment was changed or deleted after the draw. Nothing was stored: draw again."""
+
+
+Written = Selection | Reused | Outdated | Refusal
 
 
 class _Redo(Exception):
@@ -51,27 +34,6 @@ class _Redo(Exception):
         self.stamps = stamps
 
 
-def selection(
-    decision_id: str, choices: Sequence[tuple[str, float]], probabilities: dict[str, float] | None
-) -> Selection:
-    views: list[ChoiceView] = [{"arm": arm, "probability": probability} for arm, probability in choices]
-    arm, probability = choices[0]
-    answer: Selection = {"decision_id": decision_id, "arm": arm, "probability": probability, "choices": views}
-    if probabilities is not None:
-        answer["probabilities"] = probabilities
-    return answer
-
-
-def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Conflict:
-    if stored.fingerprint != fingerprint:
-        return Conflict(
-            "decision_conflict",
-            f"decision_id: {stored.decision_id!r} was used with other arms, context or count; use a new id",
-        )
-    probabilities = orjson.loads(stored.probabilities) if explain and stored.probabilities else None
-    return selection(stored.decision_id, orjson.loads(stored.choices), probabilities)
-
-
 class DecisionWriter:
     """Large decisions are committed apart and a few at a time, so that small ones never wait for them."""
 
@@ -79,7 +41,7 @@ class DecisionWriter:
         self._light = GroupCommit("select", _Lane(database).commit, tasks, depth)
         self._heavy = GroupCommit("select", _Lane(database).commit, tasks, depth, _HEAVY_GROUP)
 
-    async def submit(self, drafts: Sequence[Draft]) -> Sequence[Selection | Outdated | Refusal]:
+    async def submit(self, drafts: Sequence[Draft]) -> Sequence[Written]:
         return await (self._heavy if any(draft.is_heavy for draft in drafts) else self._light).submit(drafts)
 
 
@@ -93,23 +55,30 @@ class _Lane:
         # restored or has failed over, and may have lost arm sets too.
         self._counted: dict[int, int] = {}
 
-    async def commit(self, drafts: list[Draft]) -> list[Selection | Outdated | Refusal]:
-        try:
-            return list(await self._write(drafts))
-        except _Redo as redo:
-            current = [redo.stamps[draft.key[0]] == draft.stamp for draft in drafts]
-        rest = list(compress(drafts, current))
-        results = iter(await self.commit(rest) if rest else ())
-        return [next(results) if is_current else Outdated() for is_current in current]
+    async def commit(self, drafts: list[Draft]) -> list[Written]:
+        current = dict(enumerate(drafts))
+        written: dict[int, Written] = {}
+        while current and not written:
+            try:
+                written = dict(zip(current, await self._write(list(current.values())), strict=True))
+            except _Redo as redo:
+                current = {
+                    place: draft
+                    for place, draft in current.items()
+                    if redo.stamps[draft.key[0]] == draft.experiment.stamp
+                }
+        return [written.get(place) or Outdated() for place in range(len(drafts))]
 
-    async def _write(self, drafts: list[Draft]) -> list[Selection | Refusal]:
-        first = {draft.key: draft for draft in reversed(drafts)}
-        sets = {(draft.key[0], draft.arms.digest): draft.arms.stored for draft in drafts}
+    async def _write(self, drafts: list[Draft]) -> list[Written]:
         async with self._database.write() as transaction:
+            reused = await take_turns(transaction, drafts)
+            new = [draft for place, draft in enumerate(drafts) if place not in reused]
+            first = {draft.key: draft for draft in reversed(new)}
+            sets = {(draft.key[0], draft.arms.digest): draft.arms.stored for draft in new}
             unkept = {key: stored for key, stored in sets.items() if key not in self._kept}
             await arm_sets.keep(transaction, unkept)
-            inserted = await decisions.insert(transaction, [first[key].row for key in sorted(first)])
-            added = dict.fromkeys((experiment_id for experiment_id, _ in first), 0)
+            inserted = await decisions.insert(transaction, [draft.row for draft in first.values()])
+            added = dict.fromkeys((draft.key[0] for draft in drafts), 0)
             for experiment_id, _ in inserted:
                 added[experiment_id] += 1
             stamps, counted = await decisions.count(transaction, self._writer_id, added)
@@ -117,21 +86,24 @@ class _Lane:
                 self._kept.clear()
                 if len(unkept) < len(sets):
                     raise _Redo(stamps)
-            if any(stamps[draft.key[0]] != draft.stamp for draft in drafts):
+            lost_a_turn = any(draft.row["turn"] and draft.key not in inserted for draft in new)
+            if lost_a_turn or any(stamps[draft.key[0]] != draft.experiment.stamp for draft in drafts):
                 raise _Redo(stamps)
-            won = [draft.key in inserted and first[draft.key] is draft for draft in drafts]
-            lost = {draft.key for draft, has_won in zip(drafts, won, strict=True) if not has_won}
-            winners = await _read_winners(transaction, lost)
+            won = {id(first[key]) for key in inserted}
+            winners = await _read_winners(transaction, {draft.key for draft in new if id(draft) not in won})
         self._counted |= counted
         for key in unkept:
             if added[key[0]]:
                 self._kept[key] = True
         metrics.DECISIONS.inc(len(inserted))
         return [
-            draft.answer
-            if has_won
-            else replay(winners[draft.key], draft.row["fingerprint"], "probabilities" in draft.answer)
-            for draft, has_won in zip(drafts, won, strict=True)
+            reused.get(place)
+            or (
+                draft.answer
+                if id(draft) in won
+                else replay(winners[draft.key], draft.row["fingerprint"], draft.explains)
+            )
+            for place, draft in enumerate(drafts)
         ]
 
 

@@ -1,17 +1,71 @@
-"""Asks a live model for a decision's choices. A policy that fails does not fail the request."""
+"""From a select to a draft. A policy that fails does not fail the request."""
 
 import numpy as np
+import orjson
 
-from hbalgo import Choice, InvalidInput, Offer, create_policy
+from hbalgo import Choice, InvalidInput, Offer, create_policy, decision_rng
 from hbalgo.offer import Floats
 from hbalgo.policy import choose_and_explain
+from hbandit.contract.decisions import Select
+from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
+from hbandit.engine.deciding.groups import control_arms, is_in_control
+from hbandit.engine.experiments.arms import PreparedArms, canonical
+from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
+from hbandit.ids import new_id
 
 
-def draw_safely(
+def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
+    """Tells a retry from another request under the same decision id. Part of the stored format."""
+    packed = b"%b%d%b" % (
+        sent_arms_digest,
+        request.count,
+        canonical(request.context) if request.context else b"",
+    )
+    if request.unit is not None or request.control_arm is not None:
+        packed += canonical([request.unit, request.control_arm])
+    return short_digest(packed)
+
+
+def draft_of(
+    model: LiveModel,
+    experiment: Experiment,
+    request: Select,
+    fingerprint: int,
+    arms: PreparedArms,
+    unseeded: np.random.Generator,
+) -> Draft:
+    """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in."""
+    decision_id = request.decision_id or new_id()
+    offer, usual = Offer(arms.arms, request.context), control_arms(experiment, request)
+    if in_control := is_in_control(experiment, request.unit, decision_id):
+        if request.count > len(offer.arms):
+            raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered")
+        experiment.blank_policy.check_offer(offer)
+        pairs = [(arm, 1.0) for arm in usual]
+        explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None
+    else:
+        rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
+        choices, first = _draw(model, offer, request.count, rng)
+        pairs = [(choice.arm, choice.probability) for choice in choices]
+        explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
+    share = None if experiment.control is None else experiment.control.share
+    row = new_row(experiment, decision_id, fingerprint, arms, pairs) | {
+        "active": not request.defer,
+        "context": canonical(request.context).decode() if request.context else None,
+        "probabilities": explained and orjson.dumps(explained).decode(),
+        "unit": request.unit,
+        "control": in_control or None,
+        "control_share": share,
+    }
+    answer = selection(decision_id, pairs, explained, in_control, share)
+    return Draft((experiment.id, decision_id), experiment, row, arms, answer, usual)
+
+
+def _draw(
     model: LiveModel, offer: Offer, count: int, rng: np.random.Generator
 ) -> tuple[list[Choice], Floats]:
-    """The choices, and the first one's distribution. Raises `InvalidInput` for an offer that will not do."""
+    """The choices, and the first one's distribution."""
     if model.model.name.policy != model.experiment.policy_key:
         # The policy that is being rebuilt will have to learn from this offer too.
         model.experiment.blank_policy.check_offer(offer)

@@ -1,25 +1,24 @@
 """Select: draw from the live model, take no experiment lock, and answer after the commit."""
 
 import asyncio
-import hashlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from time import monotonic
 
 import numpy as np
-import orjson
 
-from hbalgo import InvalidInput, Offer, decision_rng
-from hbandit.contract.decisions import Select, Selection
+from hbalgo import InvalidInput
+from hbandit.contract.decisions import Activate, Select, Selection
 from hbandit.contract.fields import WireArm
 from hbandit.engine.deciding.arm_sets import ArmSetCache
-from hbandit.engine.deciding.decision_writer import DecisionWriter, Draft, Outdated, replay, selection
-from hbandit.engine.deciding.drawing import draw_safely
-from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS, PreparedArms, canonical
+from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
+from hbandit.engine.deciding.drafts import Draft, replay
+from hbandit.engine.deciding.drawing import draft_of, fingerprint_of
+from hbandit.engine.deciding.units import Reused
+from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS, PreparedArms
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel, Models
-from hbandit.ids import new_id
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
@@ -34,12 +33,18 @@ _CHEAP_FIELDS = 4
 
 class Selector:
     def __init__(
-        self, database: Database, models: Models, arm_sets: ArmSetCache, writer: DecisionWriter
+        self,
+        database: Database,
+        models: Models,
+        arm_sets: ArmSetCache,
+        writer: DecisionWriter,
+        activate: Callable[[Sequence[Activate]], Awaitable[Sequence[object]]],
     ) -> None:
         self._database = database
         self._models = models
         self._arm_sets = arm_sets
         self._writer = writer
+        self._activate = activate
         # Seeded by the operating system, so that replicas never repeat each other's draws.
         self._unseeded = np.random.default_rng()
 
@@ -103,11 +108,21 @@ class Selector:
                     else:
                         results[place] = each
             written = await self._writer.submit(list(drafts.values())) if drafts else ()
+            deferred: dict[int, Activate] = {}
             for place, result in zip(drafts, written, strict=True):
                 if isinstance(result, Outdated):
                     self._models.expire(requests[place].experiment)
+                elif isinstance(result, Reused):
+                    results[place] = result.answer
+                    if result.needs_activation:
+                        deferred[place] = Activate(
+                            experiment=requests[place].experiment, decision_id=result.answer["decision_id"]
+                        )
                 else:
                     results[place] = result
+            if deferred:
+                outcomes = zip(deferred, await self._activate(list(deferred.values())), strict=True)
+                results |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Refusal)}
         return [results[place] for place in range(len(requests))]
 
     async def _draw(self, requests: list[Select], model: LiveModel) -> list[Draft | Selection | Refusal]:
@@ -128,10 +143,12 @@ class Selector:
                 return (
                     arms
                     if isinstance(arms, Invalid)
-                    else _draft(model, experiment, request, fingerprint, arms, self._unseeded)
+                    else draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
                 )
             except InvalidInput as error:
                 return Invalid(str(error))
+            except Invalid as refusal:
+                return refusal
 
         drawn = await model.pacer.map(draw, prepared, heavy=heavy)
         if any(isinstance(each, Invalid) for each in drawn):
@@ -145,7 +162,7 @@ class Selector:
     async def _prepare(self, experiment: Experiment, request: Select) -> _Prepared:
         sent = request.arms
         digest = b"" if sent is None else await self._arm_sets.digest(sent)
-        fingerprint = _fingerprint(digest, request)
+        fingerprint = fingerprint_of(digest, request)
         arms: Sequence[WireArm] = experiment.arms or ()
         if sent is not None:
             is_few = len(sent) <= MANY_ARMS
@@ -180,43 +197,3 @@ class Selector:
             request, fingerprint, _ = prepared[place]
             if decision_id in stored and stored[decision_id].fingerprint == fingerprint:
                 drawn[place] = replay(stored[decision_id], fingerprint, request.explain)
-
-
-def _fingerprint(sent_arms_digest: bytes, request: Select) -> int:
-    """Tells a retry from another request under the same decision id. Part of the stored format."""
-    packed = b"%b%d%b" % (
-        sent_arms_digest,
-        request.count,
-        canonical(request.context) if request.context else b"",
-    )
-    return int.from_bytes(hashlib.blake2b(packed, digest_size=8).digest(), signed=True)
-
-
-def _draft(
-    model: LiveModel,
-    experiment: Experiment,
-    request: Select,
-    fingerprint: int,
-    arms: PreparedArms,
-    unseeded: np.random.Generator,
-) -> Draft:
-    decision_id = request.decision_id or new_id()
-    rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
-    choices, first = draw_safely(model, Offer(arms.arms, request.context), request.count, rng)
-    pairs = [(choice.arm, choice.probability) for choice in choices]
-    explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
-    row = {
-        "experiment_id": experiment.id,
-        "decision_id": decision_id,
-        "fingerprint": fingerprint,
-        "active": not request.defer,
-        "arm_set": arms.digest,
-        "choices": orjson.dumps(pairs).decode(),
-        "context": canonical(request.context).decode() if request.context else None,
-        "probabilities": explained and orjson.dumps(explained).decode(),
-        **dict.fromkeys(["unit", "turn", "control", "control_share", "allocation"]),
-        "window_seconds": experiment.feedback.window_seconds,
-    }
-    return Draft(
-        (experiment.id, decision_id), experiment.stamp, row, arms, selection(decision_id, pairs, explained)
-    )

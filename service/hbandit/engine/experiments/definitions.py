@@ -6,15 +6,18 @@ from typing import Any
 import orjson
 
 from hbalgo import Offer, Policy
-from hbandit.contract.experiments import ChangeExperiment, CreateExperiment, FeedbackRules
+from hbandit.contract.corrections import ChangeKind
+from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperiment, FeedbackRules
 from hbandit.engine.experiments.arms import canonical, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment, policy_of, problem_of, with_defaults
+from hbandit.refusals import Invalid
 from hbandit.store.experiments import ExperimentRow
 
 
 def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
     """The request with its defaults filled in, and the revision of its policy."""
     definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
+    _check_settings(request.feedback, request.control, request.sticky_seconds)
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
     if problem.arms is not None:
@@ -42,7 +45,11 @@ class Amendment:
         detail: for the record of changes.
     """
 
-    def __init__(self, row: ExperimentRow, request: ChangeExperiment) -> None:
+    def __init__(
+        self, row: ExperimentRow, request: ChangeExperiment, now: float, stop: str | None = None
+    ) -> None:
+        """`stop` is the reason, if a guardrail asks for the change."""
+        self.kind: ChangeKind = "patch" if stop is None else "guardrail"
         self.experiment = experiment = Experiment(row)
         self.new_policy: Policy[Any] | None = None
         self.columns: dict[str, Any] = {}
@@ -60,7 +67,33 @@ class Amendment:
             if "window_seconds" in rules:
                 self.columns["window_seconds"] = rules.pop("window_seconds")
             changed["feedback"] = changed.get("feedback", {}) | rules
+        if request.sticky_seconds is not None:
+            changed["sticky_seconds"] = request.sticky_seconds
+        if "control" in request.model_fields_set:
+            changed |= _control_changes(experiment.control, request.control, now)
+        if stop is not None:
+            changed["stopped"] = self.detail["reason"] = stop
         self.columns["changed"] = canonical(changed).decode()
         after = Experiment(row._replace(**self.columns))
+        _check_settings(after.feedback, after.control, after.sticky_seconds)
         if after.arms is not None and (request.arms or self.new_policy):
             after.new_policy().check_offer(Offer(to_arm_set(after.arms)))
+
+
+def _control_changes(before: Control | None, asked: Control | None, now: float) -> dict[str, Any]:
+    if asked is None:
+        return {"control": None, "stopped": None}
+    control = (before or Control()).model_dump() | asked.model_dump(include=asked.model_fields_set)
+    if control["share"] < 1 and (before is None or before.share == 1):
+        return {"control": control, "armed_at": now, "stopped": None}
+    return {"control": control}
+
+
+def _check_settings(feedback: FeedbackRules, control: Control | None, sticky_seconds: float) -> None:
+    if sticky_seconds > (most := feedback.window_seconds + feedback.revise_seconds):
+        raise Invalid(
+            f"sticky_seconds: must be at most {most:.10g}, the window plus `revise_seconds`, "
+            "so that a reused decision still takes feedback"
+        )
+    if control is not None and isinstance(control.arm, list) and len(set(control.arm)) < len(control.arm):
+        raise Invalid("control.arm: an arm is repeated; give a different one for each slot")

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from hbalgo import POLICIES, Policy, Problem, create_policy
-from hbandit.contract.experiments import FeedbackRules
+from hbandit.contract.experiments import Control, FeedbackRules
 from hbandit.contract.fields import ArmObject, WireArm
 from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
 from hbandit.refusals import Unavailable
@@ -39,6 +39,8 @@ class Experiment:
         definition: the request that created it.
         changed: the settings that have been changed since and have no column of their own.
         policy_key: its policy, as a model's name has it.
+        armed_at: guardrails judge the decisions from this time on.
+        stopped: why a guardrail has set the control's share to 1, for as long as that stands.
     """
 
     def __init__(self, row: ExperimentRow) -> None:
@@ -57,6 +59,11 @@ class Experiment:
         self.policy = self.policy_under(self.policy_key)
         rules = self.definition["feedback"] | self.changed.get("feedback", {})
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
+        settings = self.definition | self.changed
+        self.control = Control(**settings["control"]) if settings.get("control") else None
+        self.sticky_seconds: float = settings.get("sticky_seconds", 0)
+        self.armed_at: float = settings.get("armed_at", 0.0)
+        self.stopped: str | None = settings.get("stopped")
         # Learning purchases early and zeros late would favour whichever arm was played last.
         self.learns_at_once = self.feedback.aggregate == "first" and self.feedback.default_payoff is None
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from hbalgo import Policy
+from hbandit import metrics
 from hbandit.contract.experiments import (
     ChangeExperiment,
     Counts,
@@ -88,8 +89,9 @@ class Experiments:
     async def change(self, name: str, request: ChangeExperiment) -> ExperimentView:
         changed = None
         while changed is None:
-            row = await self.row(name)
-            amendment = await asyncio.to_thread(Amendment, row, request)
+            async with self._database.read() as transaction:
+                row, now = await _existing(transaction, name), await experiments.now(transaction)
+            amendment = await asyncio.to_thread(Amendment, row, request, now)
             if amendment.new_policy is not None:
                 _check_whole(row.head)
                 await self._learning.check_policy(amendment.experiment, row.head, amendment.new_policy)
@@ -99,6 +101,16 @@ class Experiments:
         )
         self._learning.expire(name)
         return await self._view(changed)
+
+    async def switch_off(self, experiment: Experiment, reason: str) -> None:
+        """Set the control's share to 1 for a guardrail, unless the experiment has been changed meanwhile."""
+        row = await self.row(experiment.name)
+        request = ChangeExperiment.model_validate({"control": {"share": 1}})
+        amendment = await asyncio.to_thread(Amendment, row, request, 0, reason)
+        if row.stamp == experiment.stamp and await self._amend(amendment, request):
+            logger.warning("a guardrail stopped the policy", extra={"experiment": row.name, "reason": reason})
+            metrics.GUARDRAIL_STOPS.inc()
+            self._learning.expire(row.name)
 
     async def _amend(self, amendment: Amendment, request: ChangeExperiment) -> ExperimentRow | None:
         """None, with nothing changed, if the experiment is no longer as the amendment found it."""
@@ -112,7 +124,7 @@ class Experiments:
                 _check_whole(head)
             if request.status is not None:
                 head.frozen_position = head.learned_position if request.status == "frozen" else None
-            await changes.add(transaction, experiment.id, head, "patch", amendment.detail)
+            await changes.add(transaction, experiment.id, head, amendment.kind, amendment.detail)
             await experiments.move_head(transaction, experiment.id, head)
             await experiments.change(transaction, experiment.id, **amendment.columns)
             return await _existing(transaction, experiment.name)
@@ -158,6 +170,8 @@ def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> Exp
         arms=experiment.arms,
         dimension=experiment.definition["dimension"],
         feedback=experiment.feedback,
+        control=experiment.control,
+        sticky_seconds=experiment.sticky_seconds,
         seed=experiment.seed,
         status="running" if row.head.frozen_position is None else "frozen",
         created_at=moment(experiment.created_at),

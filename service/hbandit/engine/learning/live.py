@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 from typing import Any, TypeVar
 
+import orjson
 from cachetools import LRUCache
 
 from hbalgo import Description, Policy
@@ -115,12 +116,21 @@ class LiveSummary(Rebuilding[Summary]):
         return Summary(self.experiment.problem)
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
-        if (observation := page.observation(row)) is not None:
-            defaulted = row.source == Source.DEFAULT and row.correction is None
-            self.learner.update(
-                observation, decided_at(row), imported=row.source == Source.IMPORT, defaulted=defaulted
-            )
-        return observation is not None
+        if (payoff := row.standing_payoff) is None:
+            return False
+        facts: dict[str, Any] = {
+            "defaulted": row.source == Source.DEFAULT and row.correction is None,
+            "unit": row.unit,
+            "decision_id": row.decision_id,
+            "control_share": row.control_share or 0.0,
+            "metrics": orjson.loads(row.standing_metrics) if row.standing_metrics else None,
+            "armed_at": self.experiment.armed_at,
+        }
+        if (observation := page.observation(row)) is None:
+            self.learner.update_control(payoff, decided_at(row), slot=row.slot, **facts)
+        else:
+            self.learner.update(observation, decided_at(row), imported=row.source == Source.IMPORT, **facts)
+        return True
 
     def _target(self, head: Head) -> int:
         return head.position
@@ -138,6 +148,8 @@ class Models:
         """`prepared` finds, by its digest, an arm set that need not be read from the database."""
         self._surroundings = surroundings
         self._prepared = prepared
+        # Told of each experiment whose log this replica has added to.
+        self.watchers: list[Callable[[Experiment], None]] = []
         self._models: LRUCache[str, LiveModel] = LRUCache(capacity)
         self._summaries: LRUCache[int, LiveSummary] = LRUCache(_LIVE_SUMMARIES)
 
@@ -195,6 +207,8 @@ class Models:
         if not rows:
             return
         metrics.OBSERVATIONS.inc(len(rows))
+        for watcher in self.watchers:
+            watcher(model.experiment)
         digests = {row.arm_set for row in rows}
         ready = {digest: each for digest in digests if (each := self._prepared(digest)) is not None}
         if head.frozen_position is None and len(ready) == len(digests):

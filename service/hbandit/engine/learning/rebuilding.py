@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 # Revisions come all day. After a rebuild, the next waits this many times as long as that one took.
 _REST = 2
 _SHORTEST_REST_SECONDS = 0.5
+_RETRY_SECONDS = 3
 # A reader waits this long for a rebuild, so that a small experiment shows a correction at once.
 _COURTESY_SECONDS = 0.5
 
@@ -70,8 +71,7 @@ class Rebuilding(Follower[L], ABC):
 
     async def _replace_model(self) -> None:
         started, self._changed_before = monotonic(), self._head.changed
-        # Also the pause before another try, should this one fail.
-        self._rested_at = started + _SHORTEST_REST_SECONDS
+        self._rested_at = started + _RETRY_SECONDS
         successor = type(self)(self.experiment, self._surroundings, serves=False)
         await successor.finish()
         # So that a restart, and the other replicas, need not repeat the rebuild.

@@ -41,6 +41,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
                 probability=probability,
                 status=accounts.status(decision, slot),
                 payoff=observed.standing_payoff if observed else None,
+                metrics=orjson.loads((observed and observed.standing_metrics) or "{}"),
                 observation_number=observed.position if observed else None,
             )
         )
@@ -48,6 +49,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
             StoredFeedback(
                 arm=arm,
                 payoff=part.payoff,
+                metrics=orjson.loads(part.metrics or "{}"),
                 feedback_id=part.feedback_id or None,
                 status="late" if part.late else "recorded",
                 received_at=moment(part.received_at),
@@ -61,6 +63,9 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         choices=choices,
         offered=from_stored(sets[decision.arm_set]),
         context=orjson.loads(decision.context or "{}"),
+        unit=decision.unit,
+        group=None if decision.control_share is None else "control" if decision.control else "policy",
+        control_share=decision.control_share,
         active=decision.active,
         closed=decision.closed or all(accounts.is_final(decision, each.slot) for each in choices),
         decided_at=moment(decision.decided_at),

@@ -12,8 +12,9 @@ from hbandit.engine.settling.ledger import Ledger, slot_of
 from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole
 from hbandit.engine.settling.voiding import void_stretch
 from hbandit.refusals import Invalid, NotFound, Refusal
-from hbandit.store import changes, decisions, experiments
+from hbandit.store import changes, corrections, decisions, experiments, observations, units
 from hbandit.store.database import Database
+from hbandit.store.observations import Correction
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,8 @@ class Corrector:
             head, count = await void_stretch(self._database, model.experiment.id, request.void)
             await self._models.committed(model, head, [])
             return {"corrected": count}
+        if request.erase is not None:
+            return await self._erase(request.erase.unit, model)
         assert request.payoffs is not None
         return await self._set_payoffs(request.payoffs, model)
 
@@ -52,6 +55,35 @@ class Corrector:
             appended = await ledger.store(transaction, head)
         await self._models.committed(model, head, appended)
         return {"corrected": count}
+
+    async def _erase(self, unit: str, model: LiveModel) -> Corrected:
+        experiment = model.experiment
+        async with self._database.write(CORRECTION_SECONDS) as transaction:
+            if (head := await experiments.lock(transaction, experiment.id)) is None:
+                raise Gone
+            ids = await units.decision_ids(transaction, experiment.id, unit)
+            decided = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
+            ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
+            rows = await observations.of_unit(transaction, experiment.id, unit)
+            rows = await corrections.applied(transaction, experiment.id, rows, head.corrected)
+            voided = sum(row.standing_payoff is not None for row in rows)
+            count = voided + ledger.erase_unobserved()
+            await units.erase(transaction, experiment.id, unit, ids, [row.position for row in rows])
+            # The rows are void already. These make the models that learned them be rebuilt.
+            relearned = [row.position for row in rows if row.position > head.base]
+            await corrections.add(
+                transaction,
+                experiment.id,
+                head,
+                dict.fromkeys(relearned, Correction(0, None, None, final=True)),
+            )
+            head.voided += voided
+            await changes.add(
+                transaction, experiment.id, head, "correction", {"erase": True, "corrected": count}
+            )
+            appended = await ledger.store(transaction, head)
+        await self._models.committed(model, head, appended)
+        return {"corrected": count, "relearned": not head.base}
 
 
 def _enter_all(ledger: Ledger, items: Sequence[FinalPayoff], base: int) -> int:

@@ -11,11 +11,12 @@ from weakref import WeakValueDictionary
 from cachetools import TTLCache
 
 from hbandit import metrics
-from hbandit.contract.decisions import Activate, Feedback, Outcome
+from hbandit.contract.decisions import Activate, Feedback, Receipt
 from hbandit.engine.learning.live import LiveModel, Models
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
+from hbandit.engine.settling.attribution import Attributions
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import ROW_BYTES, TRANSACTION_BYTES, how_many_fit, whole
 from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
@@ -36,16 +37,16 @@ class FeedbackDesk:
         self._tasks = tasks
         self._depth = depth
         # By experiment. A group lives for as long as a request waits on it.
-        self._groups: WeakValueDictionary[str, GroupCommit[Report, Outcome]] = WeakValueDictionary()
+        self._groups: WeakValueDictionary[str, GroupCommit[Report, Receipt]] = WeakValueDictionary()
         self._refused_at: TTLCache[str, float] = TTLCache(100_000, ttl=decisions.GRACE_SECONDS)
 
-    async def report(self, request: Report) -> Outcome:
+    async def report(self, request: Report) -> Receipt:
         (result,) = await self._submit(request.experiment, [request])
         if isinstance(result, Refusal):
             raise result
         return result
 
-    async def report_many(self, requests: Sequence[Report]) -> list[Outcome | Refusal]:
+    async def report_many(self, requests: Sequence[Report]) -> list[Receipt | Refusal]:
         """One result for each request, in order."""
         by_name: defaultdict[str, list[Report]] = defaultdict(list)
         for request in requests:
@@ -53,7 +54,7 @@ class FeedbackDesk:
         turns = asyncio.Semaphore(_EXPERIMENTS_AT_ONCE)
         outage: list[Refusal] = []
 
-        async def submit(name: str) -> Sequence[Outcome | Refusal]:
+        async def submit(name: str) -> Sequence[Receipt | Refusal]:
             async with turns:
                 # Otherwise each experiment in turn would wait out the same timeout.
                 results = outage[:1] * len(by_name[name]) or await self._submit(name, by_name[name])
@@ -74,7 +75,7 @@ class FeedbackDesk:
                 self._refused_at[name] = monotonic()
             raise
 
-    async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Outcome | Refusal]:
+    async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Receipt | Refusal]:
         group = self._groups.get(name)
         if group is None:
             commit = partial(self._commit, name)
@@ -88,8 +89,8 @@ class FeedbackDesk:
         """How long feedback has got through. Windows wait for this, or a retry would meet the default."""
         return min(self._database.healthy_seconds, monotonic() - self._refused_at.get(name, -math.inf))
 
-    async def _commit(self, name: str, requests: list[Report]) -> Sequence[Outcome | Refusal]:
-        results: list[Outcome | Refusal] = []
+    async def _commit(self, name: str, requests: list[Report]) -> Sequence[Receipt | Refusal]:
+        results: list[Receipt | Refusal] = []
         try:
             while len(results) < len(requests):
                 results += await self._models.using(name, partial(self._settle, requests[len(results) :]))
@@ -97,13 +98,20 @@ class FeedbackDesk:
             results += [refusal] * (len(requests) - len(results))
         return results
 
-    async def _settle(self, requests: list[Report], model: LiveModel) -> list[Outcome | Refusal]:
+    async def _settle(self, requests: list[Report], model: LiveModel) -> list[Receipt | Refusal]:
         """Answers as many of the first requests as one transaction should take."""
         experiment = model.experiment
         async with self._database.write() as transaction:
             if (head := await experiments.lock(transaction, experiment.id)) is None:
                 raise Gone
-            ids = [request.decision_id for request in requests]
+            by_unit = [each for each in requests if isinstance(each, Feedback) and each.unit is not None]
+            attributions = await Attributions.read(transaction, experiment.id, by_unit)
+            ids = [
+                each.decision_id
+                if isinstance(each, Activate)
+                else each.decision_id or attributions.decision_for(each) or ""
+                for each in requests
+            ]
             calm_seconds = self._calm_seconds(experiment.name)
             briefs = await decisions.by_ids(transaction, experiment.id, set(ids), calm_seconds, briefly=True)
             taken = how_many_fit((briefs[key].size if key in briefs else 0 for key in ids), TRANSACTION_BYTES)
@@ -114,13 +122,16 @@ class FeedbackDesk:
                 await whole(transaction, experiment.id, known, calm_seconds),
                 head.corrected,
             )
-            results = [_enter(ledger, request, head) for request in requests[:taken]]
+            results = [_enter(ledger, attributions, request, head) for request in requests[:taken]]
+            await attributions.store(transaction, experiment.id)
             appended = await ledger.store(transaction, head)
-        pairs = zip(requests, results, strict=False)
-        outcomes = Counter(result for request, result in pairs if isinstance(request, Feedback))
-        for outcome, count in outcomes.items():
-            if isinstance(outcome, str):
-                metrics.FEEDBACK.labels(outcome).inc(count)
+        statuses = Counter(
+            result["status"]
+            for request, result in zip(requests, results, strict=False)
+            if isinstance(request, Feedback) and not isinstance(result, Refusal)
+        )
+        for status, count in statuses.items():
+            metrics.FEEDBACK.labels(status).inc(count)
         await self._models.committed(model, head, appended)
         return results
 
@@ -144,12 +155,12 @@ class FeedbackDesk:
         return closed < len(due) or closed == most
 
 
-def _enter(ledger: Ledger, request: Report, head: Head) -> Outcome | Refusal:
+def _enter(ledger: Ledger, attributions: Attributions, request: Report, head: Head) -> Receipt | Refusal:
     try:
-        return (
-            ledger.record(request, head.base)
-            if isinstance(request, Feedback)
-            else ledger.activate(request.decision_id)
-        )
+        if isinstance(request, Activate):
+            return {"status": ledger.activate(request.decision_id)}
+        if request.decision_id is None:
+            return attributions.record(ledger, request, head)
+        return {"status": ledger.record(request.decision_id, request, head.base)}
     except Refusal as refusal:
         return refusal

@@ -1,13 +1,12 @@
 """The rules that turn feedback, activations, ended windows and corrections into changes of the log."""
 
-import math
-from collections.abc import Iterable
 from typing import Any
 
-from hbalgo.offer import MAX_PAYOFF
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
+from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.settling.accounts import Accounts, ChoiceKey
+from hbandit.engine.settling.parts import Amount, check_total, total
 from hbandit.refusals import Conflict, Invalid, unknown_decision
 from hbandit.store import corrections, decisions, experiments, feedback, observations
 from hbandit.store.database import Transaction
@@ -36,9 +35,20 @@ class Ledger(Accounts):
         self._added = Head()
         self._fed_at: float | None = None
 
-    def record(self, request: Feedback, base: int) -> Outcome:
+    def can_take(self, decision_id: str, arm: str | None, base: int) -> bool:
+        """Whether new feedback would be learned."""
+        decision = self._decision(decision_id)
+        key = decision_id, slot_of([chosen for chosen, _ in decision.chosen], arm)
+        has_room = len(self.feedback_of(*key)) < (limits.FEEDBACK_PER_CHOICE if self._sums else 1)
+        return (
+            has_room
+            and not self.is_final(decision, key[1])
+            and self._timeliness(decision, key, base) != "late"
+        )
+
+    def record(self, decision_id: str, request: Feedback, base: int) -> Outcome:
         """`base` is the position up to which the log can no longer be revised."""
-        decision = self._decision(request.decision_id)
+        decision = self._decision(decision_id)
         key = decision.decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
         if self._sums and request.feedback_id is None:
             raise Invalid("feedback_id: is required under `sum`, so that a retry is not added twice")
@@ -58,21 +68,22 @@ class Ledger(Accounts):
             raise Invalid(
                 f"feedback_id: a choice takes at most {limits.FEEDBACK_PER_CHOICE} parts; add them up first"
             )
-        part = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now)
-        if earlier and not late and abs(_total([*earlier.values(), part])) > MAX_PAYOFF:
-            raise Invalid(f"payoff: this choice's payoffs would add up to more than {MAX_PAYOFF:g} in size")
+        metrics = canonical(request.metrics).decode() if request.metrics else None
+        part = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now, metrics)
+        if earlier:
+            check_total([*earlier.values(), part])
         self._fed_at = decision.now
         self._added.late_feedback += late and not is_final
         if not late and decision.closed:
             self._added.unanswered_choices -= all(each.late for each in earlier.values())
         is_learned_now = not late and decision.active and (self._experiment.learns_at_once or decision.closed)
         if is_learned_now and not self._sums and key not in self.observed:
-            self._observe(decision, key[1], part.payoff, Source.FEEDBACK, decision.now)
+            self._observe(decision, key[1], Amount(part.payoff, metrics), Source.FEEDBACK, decision.now)
             return outcome
         self._given[key][feedback_id] = part
         self._new_feedback.append(part)
         if not late and key in self.observed:
-            self._correct(key, _total(self._given[key].values()), final=False)
+            self._correct(key, *total(self._given[key].values()), final=False)
         elif is_learned_now:
             self._observe_feedback(decision, key[1])
         return outcome
@@ -107,7 +118,7 @@ class Ledger(Accounts):
             if (decision.decision_id, slot) not in self.observed and len(self._new_observations) == enough:
                 return False
             if not self._observe_feedback(decision, slot) and default is not None:
-                self._observe(decision, slot, default, Source.DEFAULT, decision.now)
+                self._observe(decision, slot, Amount(default), Source.DEFAULT, decision.now)
         self._closed.append(decision.decision_id)
         self._added.closed_choices += len(slots)
         self._added.unanswered_choices += sum(self.status(decision, slot) != "observed" for slot in slots)
@@ -119,15 +130,32 @@ class Ledger(Accounts):
             decision = self._decision(key[0])
             if payoff is None and self.is_final(decision, key[1]):
                 return False
+            metrics = total(self._given[key].values()).metrics
             source = Source.VOID if payoff is None else Source.CORRECTION
-            self._observe(decision, key[1], payoff or 0.0, source, decision.now)
+            self._observe(decision, key[1], Amount(payoff or 0.0, metrics), source, decision.now)
             return True
         if row.source == Source.ERASED or (row.final and row.standing_payoff == payoff):
             return False
         if row.position <= base:
             raise Conflict("too_old", f"decision_id: retention has made {key[0]!r} impossible to learn again")
-        self._correct(key, payoff, final=True)
+        self._correct(key, payoff, row.standing_metrics, final=True)
         return row.standing_payoff != payoff
+
+    def erase_unobserved(self) -> int:
+        """Give each choice that has no observation a blank one, which closes it. Returns how many changed."""
+        count = 0
+        for decision in self._decisions.values():
+            for slot in range(len(decision.chosen)):
+                if (decision.decision_id, slot) not in self.observed:
+                    count += not self.is_final(decision, slot)
+                    self._observe(
+                        decision._replace(unit=None, context=None),
+                        slot,
+                        Amount(0.0),
+                        Source.ERASED,
+                        decision.now,
+                    )
+        return count
 
     async def store(self, transaction: Transaction, head: Head) -> list[ObservationRow]:
         """Write the changes, advance and store `head`, and return the observations that were appended."""
@@ -163,13 +191,13 @@ class Ledger(Accounts):
         timely = [row for row in self._given[decision.decision_id, slot].values() if not row.late]
         if timely:
             settled_at = decision.now if self._sums else timely[0].received_at
-            self._observe(decision, slot, _total(timely), Source.FEEDBACK, settled_at)
+            self._observe(decision, slot, total(timely), Source.FEEDBACK, settled_at)
             if not self._sums:
                 self._absorbed_feedback += timely
         return bool(timely)
 
     def _observe(
-        self, decision: Decision, slot: int, payoff: float, source: Source, settled_at: float
+        self, decision: Decision, slot: int, amount: Amount, source: Source, settled_at: float
     ) -> None:
         arm, probability = decision.chosen[slot]
         key = decision.decision_id, slot
@@ -178,22 +206,27 @@ class Ledger(Accounts):
             slot=slot,
             arm=arm,
             probability=probability,
-            payoff=payoff,
+            payoff=amount.payoff,
             arm_set=decision.arm_set,
             context=decision.context,
             source=source.value,
             decided_at=decision.decided_at,
             settled_at=settled_at,
+            unit=decision.unit,
+            control=decision.control,
+            control_share=decision.control_share,
+            allocation=decision.allocation,
+            metrics=amount.metrics,
         )
 
-    def _correct(self, key: ChoiceKey, payoff: float | None, *, final: bool) -> None:
+    def _correct(self, key: ChoiceKey, payoff: float | None, metrics: str | None, *, final: bool) -> None:
         row = self.observed[key]
         if key in self._new_observations:
             assert payoff is not None
-            self.observed[key] = self._new_observations[key] = row._replace(payoff=payoff)
+            self.observed[key] = self._new_observations[key] = row._replace(payoff=payoff, metrics=metrics)
             return
         self._added.voided += (payoff is None) - (row.standing_payoff is None)
-        correction = self._new_corrections[row.position] = Correction(0, payoff, row.standing_metrics, final)
+        correction = self._new_corrections[row.position] = Correction(0, payoff, metrics, final)
         self.observed[key] = row._replace(correction=correction)
 
     def _conflict(self, earlier: FeedbackRow) -> Conflict:
@@ -222,8 +255,3 @@ def slot_of(chosen: list[str], arm: str | None) -> int:
             f"arm: {arm!r} was not chosen in this decision; it chose {', '.join(map(repr, chosen))}"
         )
     return 0 if arm is None else chosen.index(arm)
-
-
-def _total(rows: Iterable[FeedbackRow]) -> float:
-    """Exact, so that a refund cancels its purchase whatever the order and sizes."""
-    return math.fsum(row.payoff for row in rows if not row.late)

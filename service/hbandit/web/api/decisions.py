@@ -38,13 +38,13 @@ async def select(request: Request, body: Select) -> Selection:
 @router.post("/feedback", responses=documented(404, 409, 413))
 async def feedback(request: Request, body: Feedback) -> Receipt:
     """Report a choice's payoff, raw and in any unit. Answers once it is committed."""
-    return {"status": await engine_of(request).feedback.report(body)}
+    return await engine_of(request).feedback.report(body)
 
 
 @router.post("/activate", responses=documented(404, 413))
 async def activate(request: Request, body: Activate) -> Receipt:
     """Say that a deferred decision was shown, so that it is learned."""
-    return {"status": await engine_of(request).feedback.report(body)}
+    return await engine_of(request).feedback.report(body)
 
 
 @router.post("/select/batch", response_model=SelectResults, responses=documented(413))
@@ -67,8 +67,7 @@ async def select_batch(request: Request, body: SelectBatch) -> Response:
 @router.post("/feedback/batch", responses=documented(413))
 async def feedback_batch(request: Request, body: FeedbackBatch) -> FeedbackResults:
     """Report up to 1,000 payoffs. A failed item is `{"error": problem}`."""
-    outcomes = await engine_of(request).feedback.report_many(_valid(body.requests))
-    receipts = [Receipt(status=each) if isinstance(each, str) else each for each in outcomes]
+    receipts = await engine_of(request).feedback.report_many(_valid(body.requests))
     return {"results": _in_order(deque(body.requests), receipts)}
 
 

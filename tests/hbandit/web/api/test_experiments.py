@@ -29,6 +29,8 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
             "aggregate": "first",
             "revise_seconds": 0,
         },
+        "control": None,
+        "sticky_seconds": 0,
         "seed": None,
         "status": "running",
         "counts": {"decisions": 0, "observations": 0},

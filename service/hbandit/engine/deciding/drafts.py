@@ -1,0 +1,95 @@
+"""Decisions that are drawn but not committed, and the answers that stored ones give."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from hbandit.contract.decisions import ChoiceView, Selection
+from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.refusals import Conflict
+from hbandit.store.decisions import Decision
+
+# An experiment's id and a decision id.
+Key = tuple[int, str]
+
+_BLANK_ROW: dict[str, Any] = dict.fromkeys(
+    ["context", "probabilities", "unit", "turn", "control", "control_share", "allocation"]
+)
+
+
+class Draft(NamedTuple):
+    """`experiment` is as it was at the draw. `control_arms` are what the control's group would get."""
+
+    key: Key
+    experiment: Experiment
+    row: dict[str, Any]
+    arms: PreparedArms
+    answer: Selection
+    control_arms: Sequence[str] = ()
+
+    @property
+    def is_heavy(self) -> bool:
+        texts = (self.row["context"], self.row["probabilities"], self.row["allocation"])
+        return len(self.arms.stored) + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
+
+    @property
+    def explains(self) -> bool:
+        return "probabilities" in self.answer
+
+
+def short_digest(packed: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(packed, digest_size=8).digest(), signed=True)
+
+
+def new_row(
+    experiment: Experiment,
+    decision_id: str,
+    fingerprint: int,
+    arms: PreparedArms,
+    choices: Sequence[tuple[str, float]],
+) -> dict[str, Any]:
+    """An active decision that has nothing but its choices."""
+    return _BLANK_ROW | {
+        "experiment_id": experiment.id,
+        "decision_id": decision_id,
+        "fingerprint": fingerprint,
+        "active": True,
+        "arm_set": arms.digest,
+        "choices": orjson.dumps(choices).decode(),
+        "window_seconds": experiment.feedback.window_seconds,
+    }
+
+
+def selection(
+    decision_id: str,
+    choices: Sequence[tuple[str, float]],
+    probabilities: dict[str, float] | None,
+    control: bool | None,
+    control_share: float | None,
+) -> Selection:
+    views: list[ChoiceView] = [{"arm": arm, "probability": probability} for arm, probability in choices]
+    arm, probability = choices[0]
+    answer: Selection = {"decision_id": decision_id, "arm": arm, "probability": probability, "choices": views}
+    if probabilities is not None:
+        answer["probabilities"] = probabilities
+    if control_share is not None:
+        answer["group"] = "control" if control else "policy"
+    return answer
+
+
+def stored_selection(stored: Decision, explain: bool) -> Selection:
+    probabilities = orjson.loads(stored.probabilities) if explain and stored.probabilities else None
+    return selection(stored.decision_id, stored.chosen, probabilities, stored.control, stored.control_share)
+
+
+def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Conflict:
+    if stored.fingerprint != fingerprint:
+        return Conflict(
+            "decision_conflict",
+            f"decision_id: {stored.decision_id!r} was used with other arms, context, count or unit; "
+            "use a new id",
+        )
+    return stored_selection(stored, explain)
