@@ -23,7 +23,7 @@ def problem_of(definition: Mapping[str, Any]) -> Problem:
 def policy_of(body: Mapping[str, Any], problem: Problem) -> Policy[Any]:
     """A policy that has learned nothing, from its `name` and parameters."""
     parameters = dict(body)
-    return create_policy(parameters.pop("name"), problem, **parameters)
+    return create_policy(str(parameters.pop("name")), problem, **parameters)
 
 
 def with_defaults(body: Mapping[str, Any]) -> dict[str, Any]:

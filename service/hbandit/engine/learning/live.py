@@ -119,7 +119,6 @@ class LiveSummary(Rebuilding[Summary]):
         if (payoff := row.standing_payoff) is None:
             return False
         facts: dict[str, Any] = {
-            "defaulted": row.source == Source.DEFAULT and row.correction is None,
             "unit": row.unit,
             "decision_id": row.decision_id,
             "control_share": row.control_share or 0.0,
