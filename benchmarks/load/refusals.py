@@ -24,10 +24,9 @@ def _fields(value: bytes, size: int = _ROOM) -> bytes:
     return b",".join(b'"%06x":%b' % (number, value) for number in range(size // (len(value) + 10)))
 
 
-def _arms(features: bytes) -> bytes:
-    """Valid but for the last arm."""
+def _arms(features: bytes, last: bytes = b"null") -> bytes:
     arm = b'{"id":"a","features":%b}' % features
-    return _SELECT % b'"arms":[%b,null]' % _repeated(arm)
+    return _SELECT % b'"arms":[%b,%b]' % (_repeated(arm), last)
 
 
 def _batch(fields: bytes) -> bytes:
@@ -47,12 +46,27 @@ BODIES: dict[str, tuple[str, Callable[[], bytes]]] = {
     "8 million valid numbers, then a fault": ("/select", lambda: _arms(b"[%b]" % _repeated(b"0", 1024))),
     "4 million valid numbers, then a fault": ("/select", lambda: _arms(b"[%b]" % _repeated(b"0.5", 2048))),
     "Valid named features, then a fault": ("/select", lambda: _arms(b"{%b}" % _fields(b"1", 2560))),
+    "8 million valid numbers, and a repeated id": (
+        "/select",
+        lambda: _arms(b"[%b]" % _repeated(b"0", 1024), b'"a"'),
+    ),
+    "Valid items, then broken JSON": (
+        "/select/batch",
+        lambda: _batch(b'"arms":[%b]' % _repeated(b"1", 16_000))[:-3] + b"x}]}",
+    ),
     "1,000 items of unknown fields": ("/select/batch", lambda: _batch(_fields(b"0", 16_000))),
     "1,000 items of empty lists": (
         "/select/batch",
         lambda: _batch(b'"context":{"x":[%b]}' % _repeated(b"[]", 16_000)),
     ),
     "Empty objects for features": (_RANK, lambda: b'{"contextFeatures":[%b]}' % _repeated(b"{}")),
+    "Valid actions, then a feature that is NaN": (
+        _RANK,
+        lambda: (
+            b'{"actions":[%b,{"id":2,"features":[{"x":NaN}]}]}'
+            % _repeated(b'{"id":1,"features":[{%b}]}' % _fields(b"1", 2560))
+        ),
+    ),
     "Actions of empty objects, then a fault": (
         _RANK,
         lambda: b'{"actions":[%b,null]}' % _repeated(b'{"id":1,"features":[%b]}' % _repeated(b"{}", 1000)),
