@@ -13,7 +13,15 @@ settings.load_profile("seeded")
 
 DATABASES = ["sqlite", "postgres"]
 # `make test-quick` leaves out these, and each test that starts Postgres, a browser or a server of its own.
-SLOW_PATHS = ("benchmarks", "compatibility", "examples", "faults", "hbandit/cli", "packaging", "test_docs.py")
+SLOW_PATHS = (
+    "benchmarks",
+    "compatibility",
+    "examples",
+    "faults",
+    "hbandit/cli/",
+    "packaging",
+    "test_docs.py",
+)
 SLOW_FIXTURES = {"browser", "database_url", "postgres_installed"}
 
 
