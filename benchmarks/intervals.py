@@ -10,7 +10,7 @@ Each rewrites its own section of docs/results.md.
 import argparse
 import csv
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from statistics import NormalDist
 from time import perf_counter
@@ -44,10 +44,6 @@ def revenue(rate, rng, means):
     return (rng.random(len(means)) < rate) * means / rate * sizes
 
 
-def student(rng, means):
-    return means + rng.standard_t(3, len(means))
-
-
 # Each world's payoffs, and its number of decisions.
 WORLDS = {
     "Gaussian": (gaussian, 2000),
@@ -70,7 +66,6 @@ class Record(NamedTuple):
     missed: bool
     any_winner: bool
     wrong_winner: bool
-    right_at_end: bool
     withheld: float
     withheld_at_end: float
 
@@ -116,7 +111,6 @@ def record(verdicts, means):
         missed=any(not low <= mean <= high for (low, high), mean in shown),
         any_winner=bool(winners),
         wrong_winner=bool(winners - {means.argmax()}),
-        right_at_end=verdicts[-1].winner == means.argmax(),
         withheld=1 - len(shown) / (len(verdicts) * len(means)),
         withheld_at_end=verdicts[-1].intervals.count(None) / len(means),
     )
@@ -137,7 +131,7 @@ def run(policy_name, noise, means, horizon, seed):
         for index, payoff in zip(chosen[batch].tolist(), payoffs[batch].tolist(), strict=True):
             observation = Observation(offer, arms[index], payoff, min(float(probabilities[index]), 1.0))
             policy.update(observation)
-            summary.update(observation, 0.0)
+            summary.update(observation, end)
         if end % LOOK_EVERY == 0:
             ours.append(our_verdict(summary, arms))
             students.append(t_verdict(chosen[:end], payoffs[:end], len(arms)))
@@ -155,17 +149,13 @@ def coverage(seeds):
         f"Each cell is **hbandit** / t-test, over {len(seeds)} runs (seeds {seeds[0]}–{seeds[-1]}).",
         "",
         "| Payoffs | Decisions | Means | Any interval ever misses | Ever a false winner "
-        "| Right winner at the end | Intervals withheld | Withheld at the end |",
-        "|---|--:|---|--:|--:|--:|--:|--:|",
+        "| Intervals withheld | Withheld at the end |",
+        "|---|--:|---|--:|--:|--:|--:|",
     ]
-    cases = [("auto", name, *WORLDS[name], means) for name in WORLDS for means in (IDENTICAL, DIFFERENT)]
-    cases.append(("uniform", "Student-t(3), under `uniform`", student, 2000, (0.0, 3**0.5)))
-    for policy_name, name, noise, horizon, means in cases:
-        found = rates(policy_name, noise, means, horizon, seeds)
-        false, right = (
-            (found.any_winner, "–") if means == IDENTICAL else (found.wrong_winner, found.right_at_end)
-        )
-        cells = name, f"{horizon:,}", ", ".join(f"{mean:.3g}" for mean in means), found.missed, false, right
+    for (name, (noise, horizon)), means in product(WORLDS.items(), (IDENTICAL, DIFFERENT)):
+        found = rates("auto", noise, means, horizon, seeds)
+        false = found.any_winner if means == IDENTICAL else found.wrong_winner
+        cells = name, f"{horizon:,}", ", ".join(f"{mean:.3g}" for mean in means), found.missed, false
         lines.append(f"| {' | '.join([*cells, found.withheld, found.withheld_at_end])} |")
         print(lines[-1], flush=True)
     return lines
@@ -251,8 +241,8 @@ def timing():
         )
         observations = [Observation(offer, offer.arms.ids[index], payoff, 0.05) for index, payoff in drawn]
         started = perf_counter()
-        for observation in observations:
-            summary.update(observation, 0.0)
+        for number, observation in enumerate(observations, seen):
+            summary.update(observation, number)
         update, seen = (perf_counter() - started) / len(observations), size
         reading = min(repeat(read, number=1, repeat=10))
         first = first or reading

@@ -1,6 +1,6 @@
 """How often a winner, a verdict or a guardrail's stop is false, and how soon a true one comes.
 
-python -m benchmarks.winners false|naming|guardrail [--runs N] [--first-seed N] [--only WORD]
+python -m benchmarks.winners false|traps|naming|guardrail [--runs N] [--first-seed N] [--only WORD]
 
 Each rewrites its own section of docs/verdicts.md, unless `--only` picks some rows.
 """
@@ -22,6 +22,7 @@ LOOK_EVERY = 50
 # Feedback arrives in batches of this many decisions.
 BATCH = 25
 CONTROL_SHARE = 0.1
+GRACE = 150
 GUARDRAILS = [Guardrail("payoff")]
 
 
@@ -161,10 +162,14 @@ def winner(summary):
     return named and int(named)
 
 
-def false_alarms(world, seed, aim):
+def aim_of(seed):
+    return "prove" if seed % 2 else "earn"
+
+
+def false_alarms(world, seed):
     """Whether a run with equal groups ever named a winner, gave a verdict, and stopped."""
     named = judged = stopped = False
-    for _, summary in looks(world, seed, CONTROL_SHARE, aim=aim):
+    for _, summary in looks(world, seed, CONTROL_SHARE, aim=aim_of(seed)):
         named = named or winner(summary) is not None
         versus = summary.groups.reading().versus(PAYOFF, "maximize")
         verdict = versus and versus.verdict
@@ -173,10 +178,10 @@ def false_alarms(world, seed, aim):
     return named, judged, stopped
 
 
-def wrong_winners(world, seed, aim):
+def wrong_winners(world, seed):
     """The decisions past the middle at which a wrong arm was last named, or ever if the world is still."""
     start = 0 if world.segments > 1 else world.decisions // 2
-    named = ((end, winner(summary)) for end, summary in looks(world, seed, aim=aim) if end > start)
+    named = ((end, winner(summary)) for end, summary in looks(world, seed, aim=aim_of(seed)) if end > start)
     return max((end - start for end, arm in named if arm not in (None, world.best)), default=0)
 
 
@@ -199,18 +204,17 @@ def median(decisions):
 
 
 def false_rows(seeds, wanted):
-    yield ["World", "Decisions", "Winner, `earn`", "Winner, `prove`", "`verdict`", "Guardrail's stop"]
+    yield ["World", "Decisions", "`winner`", "`verdict`", "Guardrail's stop"]
     for name, world in wanted(WITHOUT_A_WINNER):
-        earn, prove = (
-            np.mean([false_alarms(world, seed + offset, aim) for seed in seeds], axis=0)
-            for aim, offset in [("earn", 0), ("prove", len(seeds))]
-        )
-        shares = earn[0], prove[0], *(earn[1:] + prove[1:]) / 2
+        shares = np.mean([false_alarms(world, seed) for seed in seeds], axis=0)
         yield [name, f"{world.decisions:,}", *(f"{share:.1%}" for share in shares)]
+
+
+def trap_rows(seeds, wanted):
+    yield ["World", "Ever a wrong winner", f"Still after {GRACE} decisions", "Last, in any run, after"]
     for name, world in wanted(WITH_A_TRAP):
-        lasts = [np.array([wrong_winners(world, seed, aim) for seed in seeds]) for aim in ("earn", "prove")]
-        cells = (f"{np.mean(last > 0):.1%}" + f" (until {last.max():,})" * bool(last.any()) for last in lasts)
-        yield [name, f"{world.decisions:,}", *cells, "–", "–"]
+        lasts = np.array([wrong_winners(world, seed) for seed in seeds])
+        yield [name, f"{np.mean(lasts > 0):.1%}", f"{np.mean(lasts >= GRACE):.1%}", f"{lasts.max():,}"]
 
 
 def naming_rows(seeds, wanted):
@@ -236,7 +240,7 @@ def guardrail_rows(seeds, wanted):
 
 
 def main():
-    sections = {"false": false_rows, "naming": naming_rows, "guardrail": guardrail_rows}
+    sections = {"false": false_rows, "traps": trap_rows, "naming": naming_rows, "guardrail": guardrail_rows}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("section", choices=list(sections))
     parser.add_argument("--runs", type=int, default=200)

@@ -1,7 +1,7 @@
 """What a log of observations shows: intervals, gaps, verdicts, the tail index and off-policy estimates."""
 
-from hbalgo.statistics.control import Breach, Guardrail
 from hbalgo.statistics.findings import Findings
+from hbalgo.statistics.guardrails import Breach, Guardrail
 from hbalgo.statistics.off_policy import Evaluator, UnusableLog
 from hbalgo.statistics.summary import Summary
 

@@ -8,7 +8,7 @@ import math
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,19 +26,15 @@ _SHORTEST_MEMORY, _LONGEST_MEMORY = 500, 10_000
 _CLEAR_IMBALANCE = 4.5
 
 
-@dataclass(frozen=True)
-class Guardrail:
-    """`metric` is "payoff" or a metric's name. No `goal` is the experiment's, or maximize for a metric."""
+class Entry(NamedTuple):
+    """One choice. `values` are pairs of a column and a number."""
 
-    metric: str
-    tolerance: float = 0.0
-    goal: Goal | None = None
-
-
-@dataclass(frozen=True)
-class Breach:
-    metric: str
-    message: str
+    in_policy: bool
+    share: float
+    slot: int
+    unit: str | None
+    decision_id: str | None
+    values: Sequence[tuple[int, float]]
 
 
 @dataclass(frozen=True)
@@ -65,16 +61,9 @@ class GroupTotals:
         # The recent sum of the units' factors, and its variance.
         self._imbalance = self._chance = 0.0
 
-    def add(
-        self,
-        in_policy: bool,
-        share: float,
-        slot: int,
-        unit: str | None,
-        decision_id: str | None,
-        values: Sequence[tuple[int, float]],
-    ) -> None:
-        """`values` are pairs of a column and a number. `share` is above 0 and below 1."""
+    def add(self, entry: Entry) -> None:
+        """Its share is above 0 and below 1."""
+        in_policy, share, slot, unit, decision_id, values = entry
         if unit is not None:
             key = unit_hash(unit)
             # A unit counts again under another share, which may give it the other group.
@@ -151,7 +140,7 @@ class Contrast:
         control = float(values[1, 0].sum() / units[1, 0].sum())
         relative = difference / abs(control) if abs(control) > 1e-100 else None
 
-        # Returning units are fewer than they count for after a ramp, and no more than their buckets tell.
+        # A ramp counts a unit more than once, so few units are better told by their buckets.
         occupied = np.count_nonzero(seen[0], axis=1)
         sizes = np.where(occupied < BUCKETS / 4, occupied, seen[0].sum(axis=1))
         residuals = centred - difference * exposed
@@ -175,20 +164,6 @@ class Contrast:
         if goal is not None and abs(difference) > margin:
             verdict = "better" if (difference > 0) == (goal == "maximize") else "worse"
         return VersusControl(difference, interval, relative, ratios, verdict, self.per)
-
-    def breach(self, guardrail: Guardrail, column: int, goal: Goal, risk: float) -> Breach | None:
-        found = self.versus(column, goal, risk)
-        if found is None or found.interval is None or found.verdict != "worse":
-            return None
-        if (least := min(map(abs, found.interval))) <= guardrail.tolerance:
-            return None
-        name = "The payoff" if column == PAYOFF else f"The metric {guardrail.metric!r}"
-        return Breach(
-            guardrail.metric,
-            f"{name} per {self.per} is {'lower' if goal == 'maximize' else 'higher'} in the policy's group "
-            f"than in the control's, by about {abs(found.difference):.3g} and at least {least:.3g}. "
-            f"The tolerance is {guardrail.tolerance:g}.",
-        )
 
 
 def _ratios(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hbalgo.offer import Floats
 from hbalgo.statistics.exposure import pack_ids, unpack_ids
 from hbalgo.statistics.moments import Groups, merge_moments, moments_of, with_values
+from hbalgo.statistics.segments import Category, Segment, largest_segments, segment_arrays, segments_from
 from hbalgo.statistics.sketch import compress
 from hbalgo.statistics.timeline import Timeline
 from hbalgo.statistics.units import Clusters
@@ -26,6 +27,7 @@ class Rows(NamedTuple):
         checksums: of the chosen arm's features.
         gap_weights: what a payoff counts for in the timeline; 0 leaves it out.
         buckets: of the units; -1 without one.
+        masks: the bits of the context's categories.
     """
 
     payoffs: Floats
@@ -35,7 +37,13 @@ class Rows(NamedTuple):
     times: Floats
     gap_weights: Floats
     buckets: Floats
+    masks: Floats
     groups: Floats
+
+    def compared(self) -> tuple[Groups, Floats, Floats, Floats]:
+        """What a timeline takes."""
+        kept = self.gap_weights > 0
+        return self.groups[kept].astype(np.intp), self.payoffs[kept], self.gap_weights[kept], self.times[kept]
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Digest:
     periods: Floats = field(default_factory=lambda: np.zeros((2, _PERIODS)))
     timeline: Timeline = field(default_factory=Timeline)
     clusters: Clusters = field(default_factory=Clusters)
+    segments: tuple[Segment, ...] = ()
 
     @property
     def counts(self) -> Floats:
@@ -72,8 +81,8 @@ class Digest:
     def features_vary(self) -> bool:
         return bool((self.features[1:, 0] != self.features[1:, 1]).any())
 
-    def with_rows(self, arms: Sequence[str], rows: Rows) -> Self:
-        """`arms` are this digest's, and then any new ones."""
+    def with_rows(self, arms: Sequence[str], categories: Sequence[Category], rows: Rows) -> Self:
+        """`arms` are this digest's and then any new ones. `categories` are only the new ones."""
         payoffs, weights, offered, checksums, times = rows[:5]
         if not len(payoffs):
             return self
@@ -93,6 +102,7 @@ class Digest:
 
         moments = np.concatenate([self.moments, moments_of(payoffs, weights)])
         new_rows = np.stack([groups, payoffs, np.ones(len(groups)), weights], axis=1)
+        compared, masks = rows.compared(), rows.masks[rows.gap_weights > 0].astype(np.int64)
         grown = type(self)(
             arms=tuple(arms),
             moments=merge_moments(moments, np.concatenate([np.arange(known), groups]), count),
@@ -101,18 +111,13 @@ class Digest:
             features=features,
             traffic=traffic,
             periods=_coarser(self.periods, factor) + sums,
-            timeline=self.timeline_with(rows),
+            timeline=self.timeline.with_payoffs(*compared),
+            segments=largest_segments([*self.segments, *map(Segment, categories)], masks, *compared),
             clusters=self.clusters.with_payoffs(
                 groups[with_unit], rows.buckets[with_unit].astype(np.intp), payoffs[with_unit]
             ),
         )
         return grown if len(arms) <= MAX_ARMS else grown._most_observed()
-
-    def timeline_with(self, rows: Rows) -> Timeline:
-        kept = rows.gap_weights > 0
-        return self.timeline.with_payoffs(
-            rows.groups[kept].astype(np.intp), rows.payoffs[kept], rows.gap_weights[kept], rows.times[kept]
-        )
 
     def _most_observed(self) -> Self:
         kept = np.sort(np.argsort(-self.counts[1:], kind="stable")[:MAX_ARMS]) + 1
@@ -129,6 +134,7 @@ class Digest:
             traffic=np.vstack([self.traffic[groups == 0].sum(axis=0), self.traffic[kept]]),
             timeline=self.timeline.regrouped(groups),
             clusters=self.clusters.regrouped(groups),
+            segments=tuple(segment.regrouped(groups) for segment in self.segments),
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -140,10 +146,9 @@ class Digest:
             "features": self.features,
             "traffic": self.traffic,
             "periods": self.periods,
-            "stretch_spans": self.timeline.spans,
-            "stretch_cells": self.timeline.cells,
-            "stretch_moments": self.timeline.moments,
             "unit_moments": self.clusters.moments,
+            **self.timeline.arrays("stretch"),
+            **segment_arrays(self.segments),
         }
 
     @classmethod
@@ -156,7 +161,8 @@ class Digest:
             features=arrays["features"],
             traffic=arrays["traffic"],
             periods=arrays["periods"],
-            timeline=Timeline(arrays["stretch_spans"], arrays["stretch_cells"], arrays["stretch_moments"]),
+            timeline=Timeline.from_arrays(arrays, "stretch"),
+            segments=segments_from(arrays),
             clusters=Clusters(arrays["unit_moments"]),
         )
 

@@ -13,7 +13,7 @@ from hbalgo.policy import LearningWarning
 from hbalgo.statistics.checks import Surplus, baseline_moved, surplus
 from hbalgo.statistics.control import PAYOFF, VersusControl
 from hbalgo.statistics.digest import MAX_ARMS
-from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Hidden, Interval, Pool, Withheld
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Hidden, Interval, Own, Pool, Withheld
 from hbalgo.statistics.metrics import MAX_METRICS
 from hbalgo.statistics.moments import Estimate, plain_mean, weighted_mean
 from hbalgo.statistics.race import chosen_lately, comparable, offered_lately
@@ -22,6 +22,7 @@ from hbalgo.statistics.standings import Gap, Standings
 from hbalgo.statistics.suggestions import suggest_parameters
 from hbalgo.statistics.summary import Summary
 from hbalgo.statistics.tails import Tail
+from hbalgo.statistics.trends import SegmentLeader, Trend, segment_leaders, trend
 
 _NO_PAYOFFS = Sample(np.zeros(1), np.ones(1))
 
@@ -70,6 +71,8 @@ class Findings:
         weighted: choices may have depended on something that also moves payoffs, so means are weighted by
             1 / probability.
         by_first_slots: there are later slots, and the means and the lift leave them out.
+        complete: no arm was left out for lack of room.
+        on_offer: the arms that compete for `leader` and `winner`.
         arms: best mean first.
         contrast: the policy's group against the control's.
         tail: of the payoffs' distances from their arm's median.
@@ -95,9 +98,8 @@ class Findings:
         )
         self.by_first_slots = self.weighted and 0 < summary.first_slots < digest.size
         self._offered = dict(summary.exposure.arms())
-        self._complete = not summary.exposure.overflowed and not digest.counts[0]
+        self.complete = not summary.exposure.overflowed and not digest.counts[0]
         self._size, self._unknown_offers = digest.size, summary.unknown_offers
-        self._settled = digest.timeline.spans[:, 1] <= summary.settled_until
         self.contrast = summary.groups.reading()
         self._metric_columns = dict(summary.metrics.columns)
         self._metric_totals = {arm: dict(totals) for arm, totals in summary.metrics.totals.items()}
@@ -111,6 +113,7 @@ class Findings:
         self._pool = Pool(pooled(samples), self._residuals)
         self.tail = Tail(self._residuals.absolute())
 
+        self._own = {arm: Own(sample) for arm, sample in self._samples.items()}
         self._overlaps: dict[str, float] = {}
         self._observed = {arm: self._arm(group, tables[group]) for group, arm in enumerate(digest.arms, 1)}
         self.standings = self._standings(summary, listed)
@@ -130,7 +133,7 @@ class Findings:
 
     @property
     def winner(self) -> str | None:
-        return self.standings.winner if self._complete else None
+        return self.standings.winner if self.complete else None
 
     @cached_property
     def versus_control(self) -> VersusControl | None:
@@ -162,6 +165,14 @@ class Findings:
         )
 
     @cached_property
+    def trend(self) -> Trend:
+        return trend(self.digest)
+
+    @cached_property
+    def segments(self) -> list[SegmentLeader]:
+        return segment_leaders(self.digest, self.on_offer, self.problem.sign)
+
+    @cached_property
     def lift(self) -> Lift | None:
         """What was earned, against an estimate of what uniform choice would have earned."""
         uniform = None if self.weighted else self._uniform_from_arms()
@@ -189,12 +200,14 @@ class Findings:
 
     def _standings(self, summary: Summary, listed: list[str]) -> Standings:
         steady = summary.all_uniform and len({offers.parts for offers in self._offered.values()}) == 1
-        self._table = comparable(self.digest.timeline, len(self.digest.moments), steady=steady)
+        timeless = steady or summary.untimed > self._size / 2
+        self._table = comparable(self.digest.timeline, len(self.digest.moments), timeless=timeless)
         withdrawn = set(self.problem.arms.ids).difference(listed) if listed and self.problem.arms else set()
         if self._unknown_offers > self._size / 2:
             offered = chosen_lately(self.digest.arms, self._table)
         else:
             offered = offered_lately(self._offered, self._size) | self._observed.keys() - self._offered.keys()
+        self.on_offer = offered - withdrawn or offered
         means = {
             arm: (found.raw_mean or 0) if found.mean is None else found.mean
             for arm, found in self._observed.items()
@@ -202,17 +215,20 @@ class Findings:
         return Standings(
             self.digest,
             self._table,
-            offered - withdrawn or offered,
+            self.on_offer,
             means,
             self._allowance,
             sign=self.problem.sign,
             weighted=self.weighted,
         )
 
-    def _allowance(self, arm: str, size: float, risk: float) -> Hidden | Withheld:
+    def _allowance(self, arm: str, size: float, coverage: float, risk: float) -> Hidden | Withheld:
         if (mean := self._observed[arm].mean) is None:
             return self._observed[arm].withheld or "poor_overlap"
-        return self._pool.hidden(Estimate(mean, 0, size), self._samples[arm], risk, self._overlaps.get(arm))
+        if (overlap := self._overlaps.get(arm)) is not None and arm in self._offered:
+            # A lucky weight mends the whole log's overlap, but not that of the stretches which count most.
+            overlap = min(overlap, coverage * self._size / self._offered[arm].weighted)
+        return self._pool.hidden(Estimate(mean, 0, size), self._own[arm], risk, overlap)
 
     def _arm(self, group: int, table: Floats) -> ArmFinding:
         arm, moments = self.digest.arms[group - 1], self.digest.moments[group]
@@ -236,7 +252,7 @@ class Findings:
             if swamped or _unsupported(estimate, overlap):
                 return ArmFinding(*counted, withheld="poor_overlap")
         estimate = self.digest.clusters.dependence({group: sample.size}).applied_to(estimate)
-        interval = self._pool.sequence(estimate, sample, len(self._samples), self._overlaps.get(arm))
+        interval = self._pool.sequence(estimate, self._own[arm], len(self._samples), self._overlaps.get(arm))
         robust = within_sample(_winsorised_mean(sample, table[:, 3] if self.weighted else sample.counts))
         if isinstance(interval, str):
             return ArmFinding(*counted, estimate.mean, robust, None, interval)
@@ -244,7 +260,7 @@ class Findings:
 
     def _uniform_from_arms(self) -> tuple[float, Interval | None] | None:
         """The arms' means, each counted as often as uniform choice would choose it."""
-        if not (self._complete and self._size and self._offered.keys() <= self._samples.keys()):
+        if not (self.complete and self._size and self._offered.keys() <= self._samples.keys()):
             return None
         arms = [found for found in self.arms if found.observations]
         shares = [self._offered[found.arm].uniform_choices for found in arms]
@@ -258,12 +274,12 @@ class Findings:
     def _uniform_from_weights(self) -> tuple[float, Interval | None] | None:
         if (estimate := weighted_mean(self.digest.uniform)) is None:
             return None
-        offers = max(offered.weighted for offered in self._offered.values()) if self._complete else self._size
+        offers = max(offered.weighted for offered in self._offered.values()) if self.complete else self._size
         overlap = float(self.digest.uniform[1, 0]) / offers
         if _unsupported(estimate, overlap):
             return None
         dependence = self.digest.clusters.of_all().dependence({0: self._size})
-        interval = self._pool.sequence(dependence.applied_to(estimate), self._pool.payoffs, 1, overlap)
+        interval = self._pool.sequence(dependence.applied_to(estimate), Own(self._pool.payoffs), 1, overlap)
         return estimate.mean, None if isinstance(interval, str) else interval
 
     def _dominant_payoff(self) -> str | None:
@@ -309,7 +325,7 @@ class Findings:
         )
 
     def _baseline_moved(self) -> str | None:
-        if len(self._table) < len(self._settled) or not baseline_moved(self._table[self._settled]):
+        if not baseline_moved(self._table):
             return None
         return (
             "Payoffs have moved over time. Each arm's `mean` and `interval`, and the `lift`, average the "
@@ -332,7 +348,7 @@ class Findings:
         return f"Only the first {MAX_METRICS} names of metrics are reported and guarded. Later names are not."
 
     def _many_arms(self) -> str | None:
-        if self._complete:
+        if self.complete:
             return None
         return (
             f"Results list only the {MAX_ARMS:,} most observed arms, and name no winner among so many. "

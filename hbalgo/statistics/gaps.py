@@ -1,27 +1,16 @@
 """How far one arm is ahead of each other, whatever the baseline does.
 
 Within a stretch, each payoff of the pair counts as h · (±1/probability) · (payoff − the pair's mean). The
-baseline cancels in expectation, because the probability was fixed before the draw. h comes from earlier
-stretches and keeps the terms small where one of the two is seldom chosen. A stretch without probabilities
-gets Mantel and Haenszel's weights from the same formula.
+baseline cancels in expectation, because the probability was fixed before the draw. h = 1/(1/p + 1/q), for the
+pair's probabilities, keeps the terms small where one of the two is seldom chosen. A stretch without
+probabilities gets Mantel and Haenszel's weights from the same formula.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from hbalgo.offer import Floats
-
-# h is at most this many times what the probabilities in the stretch itself would give.
-_SURPRISE = 3
-
-
-class Reversal(NamedTuple):
-    """From this stretch on, the gap to this group has the other sign."""
-
-    stretch: int
-    group: int
 
 
 def expected_shares(counts: Floats) -> Floats:
@@ -47,15 +36,16 @@ class Gaps:
         values, errors: (groups,) estimates and their standard errors.
         sizes: (2, groups): how many equally weighted payoffs of the one, and of the other, each rests on.
             0 where the two were never chosen in one stretch.
+        coverage: (2, groups): the share of decisions that the weights of each stand for.
     """
 
-    def __init__(self, table: Floats, shares: Floats, group: int, *, weighted: bool) -> None:
-        """`table` is a timeline's. `weighted` says that choices followed something besides the time."""
+    def __init__(self, table: Floats, group: int, shares: Floats | None) -> None:
+        """`table` is a timeline's. Give `expected_shares` if choices followed more than the time."""
         self.group = group
         # Each is (3 powers of the weight, stretches, groups).
         totals, means, squares = np.ascontiguousarray(table.transpose(3, 2, 0, 1))
         my_totals, my_means, my_squares = (each[:, :, group, None] for each in (totals, means, squares))
-        scale = _scale(totals, shares, group, weighted)
+        scale = _scale(totals, shares, group)
 
         counts = my_totals[0] + totals[0]
         my_part = ratio(my_totals[0], counts)
@@ -84,11 +74,16 @@ class Gaps:
         scatter = ((self._sums - self.values * self._weights) ** 2).sum(axis=0)
         self.errors = ratio(np.sqrt(np.maximum(self._variances.sum(axis=1).max(axis=0), scatter)), weights)
         self.sizes = ratio(weights**2, leverages.sum(axis=1))
+        decisions = totals[0].sum(axis=1) @ scale
+        self.coverage = ratio(
+            np.array([(scale * each[1]).sum(axis=0) for each in (my_totals, totals)]), decisions
+        )
 
-    def reversal(self, rivals: list[int], sign: float) -> Reversal | None:
-        """The clearest change of sign against a rival, unless the whole log shows that `group` is ahead."""
-        if len(self._sums) < 2 or not rivals:
-            return None
+    def reversal(self, rivals: list[int], sign: float) -> int:
+        """The stretch at which the gap to a rival most clearly changed its sign, or 0.
+
+        A change in favour of `group` no longer counts once the whole log shows it ahead.
+        """
         terms = np.array([sign * self._sums, self._weights, *self._variances])[:, :, rivals]
         earlier, later = terms.cumsum(axis=1)[:, :-1], terms[:, ::-1].cumsum(axis=1)[:, -2::-1]
         before, after = ratio(earlier[0], earlier[1]), ratio(later[0], later[1])
@@ -97,29 +92,23 @@ class Gaps:
         change = ratio(np.abs(before - after), np.hypot(before_error, after_error))
         caught_up = (sign * self.values > clear * self.errors)[rivals] & (after > 0)
         found = (before * after < 0) & (np.abs(before) > clear * before_error) & (change > clear) & ~caught_up
-        if not found.any():
-            return None
-        cut, rival = divmod(int((change * found).argmax()), len(rivals))
-        return Reversal(cut + 1, rivals[rival])
+        return int((change * found).max(axis=1).argmax()) + 1 if found.any() else 0
 
 
-def _scale(totals: Floats, shares: Floats, group: int, weighted: bool) -> Floats:
+def _scale(totals: Floats, shares: Floats | None, group: int) -> Floats:
     """h, for each stretch and group."""
-    mine = shares[:, group, None]
-    scale = ratio(mine * shares, mine + shares)
-    scale[:, group] = 0
     counts, blind = totals[0], (totals[1] == totals[0]).all(axis=1)
-    if weighted:
+    if shares is not None:
+        # This stretch's own probabilities would make a context count by how undecided it is.
+        scale = ratio(shares[:, group, None] * shares, shares[:, group, None] + shares)
         scale[blind] = 0
-        return scale
-    # A probability may fall faster than the past foretold. Under a context this would hide the rare cases.
-    rarities = ratio(totals[2], totals[1])
-    scale = np.minimum(scale, ratio(np.array(_SURPRISE), rarities[:, group, None] + rarities))
-    if blind.any():
+    else:
+        rarities = ratio(totals[2], totals[1])
+        scale = ratio((counts > 0) & (counts[:, group, None] > 0), rarities[:, group, None] + rarities)
         # Without probabilities, nothing corrects a stretch within which the traffic moved.
         mixes = ratio(counts, counts.sum(axis=1, keepdims=True))
         mixes = np.concatenate([mixes[:1], mixes, mixes[-1:]])
-        moved = np.abs(mixes[2:] - mixes[:-2])
-        scale[blind] = ((1 - (moved[:, group, None] + moved) / 2) ** 2 / 2 * (scale > 0))[blind]
-    scale *= (counts > 0) & (counts[:, group, None] > 0)
+        moved = np.abs(mixes[2:] - mixes[:-2])[blind]
+        scale[blind] *= (1 - (moved[:, group, None] + moved) / 2) ** 2
+    scale[:, group] = 0
     return scale

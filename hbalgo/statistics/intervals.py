@@ -7,6 +7,7 @@ that share is taken from all arms together, since what one arm paid rarely anoth
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -29,6 +30,7 @@ _FEWEST_IF_CONSTANT = 200
 _NEARLY_CONSTANT = 5
 _HEAVIEST = 0.9
 _LEAST_OVERLAP = 0.5
+_EXTREME = 0.02
 # Makes the confidence sequence tightest near 200 observations.
 _RHO = 8.21 / 200
 
@@ -58,6 +60,22 @@ def difference_errors(sizes: Sequence[float], risk: float, most: float = math.in
     )
 
 
+class Own:
+    """What one arm's payoffs say of themselves."""
+
+    def __init__(self, payoffs: Sample) -> None:
+        self._payoffs = payoffs
+        self.size = payoffs.size
+
+    @cached_property
+    def constant(self) -> bool:
+        return self._payoffs.unusual() < _NEARLY_CONSTANT
+
+    @cached_property
+    def tails(self) -> tuple[Tail, Tail]:
+        return both_tails(self._payoffs.about(self._payoffs.median()))
+
+
 class Pool:
     """All payoffs, and their residuals about each arm's median."""
 
@@ -71,7 +89,7 @@ class Pool:
             self._withheld = "heavy_tail"
 
     def sequence(
-        self, estimate: Estimate, own: Sample, arms: int, overlap: float | None = None
+        self, estimate: Estimate, own: Own, arms: int, overlap: float | None = None
     ) -> Interval | Withheld:
         """Valid for `arms` means at once, however often it is looked at (Waudby-Smith et al.).
 
@@ -83,20 +101,16 @@ class Pool:
             return hidden
         return self._interval(estimate, sequence_errors(estimate.size, risk), hidden)
 
-    def hidden(
-        self, estimate: Estimate, own: Sample, risk: float, overlap: float | None
-    ) -> Hidden | Withheld:
+    def hidden(self, estimate: Estimate, own: Own, risk: float, overlap: float | None) -> Hidden | Withheld:
         """What one arm's payoffs have not shown, except with the probability `risk`."""
         if estimate.size < FEWEST_OBSERVATIONS:
             return "few_observations" if overlap is None or own.size < FEWEST_OBSERVATIONS else "poor_overlap"
-        constant = own.unusual() < _NEARLY_CONSTANT
-        if constant and estimate.size < _FEWEST_IF_CONSTANT:
+        if own.constant and estimate.size < _FEWEST_IF_CONSTANT:
             return "rare_payoffs"
-        own_tails = both_tails(own.about(own.median()))
-        if max(tail.heaviness_plus(-1) for tail in own_tails) > 1:
+        if max(tail.heaviness_plus(-1) for tail in own.tails) > 1:
             return "heavy_tail"
         # What such an arm has not shown could look like any arm's payoffs.
-        return self._hidden(estimate, risk, own_tails, 1 if constant and overlap is None else overlap)
+        return self._hidden(estimate, risk, own.tails, 1 if own.constant and overlap is None else overlap)
 
     def fixed(self, estimate: Estimate, overlap: float) -> Interval | Withheld:
         """Valid for one mean and one look."""
@@ -118,11 +132,12 @@ class Pool:
         tails = np.maximum([tail.mass(share, 1) for tail in self.tails], [tail.mass(share) for tail in own])
         if overlap is None:
             return Hidden(tails, np.zeros(2))
-        # Weight that is missing beyond chance stands for offers in which the arm was not tried.
         spread = both_tails(self.payoffs.about(estimate.mean))
-        untried = share + max(1 - overlap * (1 + 2 / math.sqrt(estimate.size)), 0)
         tails = np.maximum(tails, [tail.mass(share) for tail in spread])
-        return Hidden(tails, ([tail.mass(untried) for tail in spread] - tails).clip(0))
+        # Weight that is missing beyond chance stands for offers in which the arm was not tried. It was
+        # shunned there for a reason, so they may pay as the most extreme payoffs do.
+        untried = max(1 / (overlap * (1 + 2 / math.sqrt(estimate.size))) - 1, 0)
+        return Hidden(tails, untried / _EXTREME * np.array([tail.mass(_EXTREME) for tail in spread]))
 
     def _interval(self, estimate: Estimate, errors: float, hidden: Hidden) -> Interval:
         margin = estimate.error * student_errors(errors, estimate.size)

@@ -1,13 +1,14 @@
 """Which arm leads now, and which others chance alone cannot have put behind it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
 from hbalgo.statistics.exposure import Offered
-from hbalgo.statistics.gaps import Gaps, Reversal, expected_shares
+from hbalgo.statistics.gaps import Gaps, expected_shares
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
 from hbalgo.statistics.timeline import Timeline
 
@@ -19,18 +20,25 @@ class Race:
 
     Attributes:
         gaps: the leader's: over the whole log or, after a reversal, since then.
-        reversal: the latest, if recent gaps disagree with those of the whole log.
+        since: the stretch of the latest reversal; 0 if recent gaps agree with those of the whole log.
     """
 
     def __init__(self, table: Floats, entrants: list[int], sign: float, *, weighted: bool) -> None:
-        self.reversal: Reversal | None = None
-        shares, start = expected_shares(table[:, :, 0, 0]), 0
+        self.since = 0
         while True:
-            self.gaps = _leaders_gaps(table[start:], shares[start:], entrants, sign, weighted)
-            if (reversal := self.gaps.reversal(entrants, sign)) is None:
+            self.gaps = _leaders_gaps(table[self.since :], entrants, sign, weighted)
+            if not (stretch := self.gaps.reversal(entrants, sign)):
                 return
-            start += reversal.stretch
-            self.reversal = Reversal(start, reversal.group)
+            self.since += stretch
+
+    @classmethod
+    def among(
+        cls, on_offer: Collection[str], arms: Sequence[str], table: Floats, sign: float, *, weighted: bool
+    ) -> Self | None:
+        """None if no arm on offer has a payoff. Group g is `arms[g - 1]`."""
+        counts = table[:, :, 0, 0].sum(axis=0)
+        entrants = [group for group, arm in enumerate(arms, 1) if arm in on_offer and counts[group]]
+        return cls(table, entrants, sign, weighted=weighted) if entrants else None
 
 
 def may_lead(counts: Floats) -> NDArray[np.bool_]:
@@ -58,15 +66,14 @@ def _lately(last: float, choices: float, size: float) -> bool:
     return last > size / 2 and (size - last) * choices / last < FEWEST_OBSERVATIONS
 
 
-def comparable(timeline: Timeline, groups: int, *, steady: bool) -> Floats:
-    """The timeline's table. `steady` says that every choice was uniform, over the same arms.
+def comparable(timeline: Timeline, groups: int, *, timeless: bool) -> Floats:
+    """The timeline's table. `timeless` says that the log has no times, or chose uniformly from one offer.
 
-    Time cannot confound such choices. If the arms seem to have run apart all the same, the log was sorted
-    by arm and its times mean nothing.
+    If the arms of such a log seem to have run apart, it was sorted by arm and its order means nothing.
     """
     table = timeline.table(groups)
     counts = table[:, :, 0, 0]
-    if steady and len(table) > 1 and _meetings(counts) < _meetings(counts.sum(axis=0, keepdims=True)) / 10:
+    if timeless and len(table) > 1 and _meetings(counts) < _meetings(counts.sum(axis=0, keepdims=True)) / 10:
         return timeline.as_one_stretch().table(groups)
     return table
 
@@ -77,13 +84,14 @@ def _meetings(counts: Floats) -> float:
     return float((sizes - (counts**2).sum(axis=1) / sizes).sum())
 
 
-def _leaders_gaps(table: Floats, shares: Floats, entrants: list[int], sign: float, weighted: bool) -> Gaps:
+def _leaders_gaps(table: Floats, entrants: list[int], sign: float, weighted: bool) -> Gaps:
     counts = table[:, entrants, 0, 0].sum(axis=0)
     known = np.array(entrants)[may_lead(counts)]
-    gaps = Gaps(table, shares, entrants[counts.argmax()], weighted=weighted)
+    shares = expected_shares(table[:, :, 0, 0]) if weighted else None
+    gaps = Gaps(table, entrants[counts.argmax()], shares)
     for _ in range(_MOST_CHALLENGES):
         behind = sign * gaps.values[known]
         if behind.min() >= 0:
             break
-        gaps = Gaps(table, shares, int(known[behind.argmin()]), weighted=weighted)
+        gaps = Gaps(table, int(known[behind.argmin()]), shares)
     return gaps

@@ -13,8 +13,8 @@ from hbalgo.statistics.intervals import LEVEL, Hidden, Interval, Withheld, diffe
 from hbalgo.statistics.race import Race, may_lead
 
 Unproven = Withheld | Literal["never_compared", "reversed"]
-# What an arm's payoffs may hide, if they are worth so many, except with this probability.
-Allowance = Callable[[str, float, float], Hidden | Withheld]
+# What an arm's payoffs may hide, given their effective number, their coverage and the error rate.
+Allowance = Callable[[str, float, float, float], Hidden | Withheld]
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,15 @@ class Standings:
         self._digest, self._allowance, self._sign = digest, allowance, sign
         self._risk = (1 - LEVEL) / max(len(on_offer) - 1, 1)
         self.reversed_since: float | None = None
-        compared = table[:, :, 0, 0].sum(axis=0)
-        entrants = [group for group, arm in enumerate(digest.arms, 1) if arm in on_offer and compared[group]]
-        race = Race(table, entrants, sign, weighted=weighted) if entrants else None
+        race = Race.among(on_offer, digest.arms, table, sign, weighted=weighted)
         if race is None or not race.gaps.sizes.any():
             counts = digest.counts[1:] * [arm in on_offer for arm in digest.arms]
             known = compress(digest.arms, may_lead(counts) & (counts > 0))
             race, self.leader = None, max(known, key=lambda arm: sign * means[arm], default=None)
         else:
             self.leader = digest.arms[race.gaps.group - 1]
-            if race.reversal is not None:
-                self.reversed_since = float(digest.timeline.spans[race.reversal.stretch, 0])
+            if race.since:
+                self.reversed_since = float(digest.timeline.spans[race.since, 0])
 
         self.gaps: dict[str, Gap] = {}
         for group, arm in enumerate(digest.arms, 1):
@@ -80,7 +78,7 @@ class Standings:
         # An arm that alone is left on offer has won if it beat those that went.
         rivals = [arm for arm in on_offer if arm != self.leader]
         rivals = rivals or [arm for arm, gap in self.gaps.items() if gap.interval is not None]
-        self.unbeaten = sorted(arm for arm in rivals if arm not in self.gaps or not self.gaps[arm].proven)
+        self.unbeaten = {arm for arm in rivals if arm not in self.gaps or not self.gaps[arm].proven}
         self.winner = self.leader if rivals and not self.unbeaten else None
 
     def _gap(self, gaps: Gaps, group: int) -> Gap:
@@ -91,8 +89,9 @@ class Standings:
         factor, units = self._digest.clusters.dependence({each: self._digest.counts[each] for each in pair})
         sizes = [min(size / factor, units) for size in gaps.sizes[:, group].tolist()]
         hidden = []
-        for each, size in zip(pair, sizes, strict=True):
-            if isinstance(found := self._allowance(self._digest.arms[each - 1], size, self._risk), str):
+        for each, size, coverage in zip(pair, sizes, gaps.coverage[:, group].tolist(), strict=True):
+            found = self._allowance(self._digest.arms[each - 1], size, coverage, self._risk)
+            if isinstance(found, str):
                 return Gap(value, withheld=found)
             hidden.append(found)
         margin = float(gaps.errors[group]) * math.sqrt(factor) * difference_errors(sizes, self._risk)

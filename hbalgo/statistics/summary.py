@@ -1,6 +1,5 @@
 """What results are made from: a digest of an experiment's log, of bounded size."""
 
-import math
 import zlib
 from array import array
 from collections.abc import Mapping, Sequence
@@ -11,12 +10,14 @@ from numpy.typing import NDArray
 
 from hbalgo.offer import Observation
 from hbalgo.policy import Problem, Snapshot
-from hbalgo.statistics.control import PAYOFF, Breach, GroupTotals, Guardrail
+from hbalgo.statistics.control import PAYOFF, Entry, GroupTotals
 from hbalgo.statistics.digest import Digest, Rows
 from hbalgo.statistics.exposure import Exposure, pack_ids, unpack_ids
+from hbalgo.statistics.guardrails import Breach, Guardrail
 from hbalgo.statistics.intervals import LEVEL
 from hbalgo.statistics.metrics import Metrics
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY
+from hbalgo.statistics.segments import Candidates, Category, pack_categories, unpack_categories
 from hbalgo.statistics.timeline import Timeline
 from hbalgo.statistics.units import BUCKETS, unit_hash
 
@@ -34,6 +35,7 @@ class Summary:
         later_slots: how many came after their decision's first slot, and not by uniform choice.
         first_slots, first_slot_total: the number and the summed payoffs of the first slots.
         unknown_offers: how many came from a log that did not say what else was offered.
+        untimed: how many had no probability, and the time of the first that had none.
         all_uniform: every choice so far was uniform.
         groups: the policy's group and the control's, over the whole log.
     """
@@ -49,8 +51,7 @@ class Summary:
         self.with_context = self.imported = self.later_slots = self.first_slots = self.unknown_offers = 0
         self.first_slot_total = 0.0
         self.all_uniform = True
-        # The latest decision that got the default payoff, and `first_slots` when one last did.
-        self._defaulted = -math.inf, 0
+        self.untimed, self._untimed_at = 0, 0.0
         self._armed_at = 0.0
         # The groups since then. None until the guardrails are armed anew.
         self._guarded: GroupTotals | None = None
@@ -62,7 +63,6 @@ class Summary:
         decided_at: float,
         *,
         imported: bool = False,
-        defaulted: bool = False,
         unit: str | None = None,
         decision_id: str | None = None,
         control_share: float = 0.0,
@@ -91,17 +91,21 @@ class Summary:
         self.with_context += bool(offer.context)
         self.imported += imported
         self.unknown_offers += len(ids) == 1 and probability != 1
-        if defaulted:
-            self._defaulted = max(self._defaulted[0], decided_at), self.first_slots
         reported = self.metrics.add(metrics, arm) if metrics else ()
         if control_share:
             values = [(PAYOFF, payoff), *reported]
-            self._compare(decided_at, armed_at, True, control_share, slot, unit, decision_id, values)
+            self._compare(Entry(True, control_share, slot, unit, decision_id, values), decided_at, armed_at)
 
+        if probability is None and (not self.untimed or decided_at == self._untimed_at):
+            # A log without times is given one time. Its order is then all that tells of the baseline.
+            self._untimed_at = decided_at
+            decided_at += self.untimed * 1e-6
+            self.untimed += 1
         group = self._groups_of_arms.setdefault(arm, len(self._groups_of_arms) + 1)
         bucket = -1 if unit is None else unit_hash(unit) % BUCKETS
+        mask = self._candidates.mask(offer.context) if offer.context else 0
         checksum = _features_checksum(observation)
-        self._rows.fromlist([payoff, weight, len(ids), checksum, decided_at, gap_weight, bucket, group])
+        self._rows.fromlist([payoff, weight, len(ids), checksum, decided_at, gap_weight, bucket, mask, group])
         if len(self._rows) >= _BLOCK * _WIDTH:
             self._start_block(self.digest())
             self.metrics.keep(self._groups_of_arms)
@@ -113,54 +117,49 @@ class Summary:
         *,
         control_share: float,
         slot: int = 0,
-        defaulted: bool = False,
         unit: str | None = None,
         decision_id: str | None = None,
         metrics: Mapping[str, float] | None = None,
         armed_at: float = 0.0,
     ) -> None:
         """A payoff of the control's group, with the arguments of `update`."""
-        if defaulted:
-            self._defaulted = max(self._defaulted[0], decided_at), self.first_slots
         values = [(PAYOFF, payoff), *self.metrics.add(metrics or {}, None)]
-        self._compare(decided_at, armed_at, False, control_share, slot, unit, decision_id, values)
+        self._compare(Entry(False, control_share, slot, unit, decision_id, values), decided_at, armed_at)
 
     def breached(self, guardrails: Sequence[Guardrail], armed_at: float = 0.0) -> Breach | None:
         """The first that is shown to be breached since `armed_at`. All looks at all share one error rate."""
         if not guardrails or armed_at > self._armed_at:
             return None
-        contrast = (self._guarded or self.groups).reading()
+        contrast, risk = (self._guarded or self.groups).reading(), (1 - LEVEL) / len(guardrails)
         for guardrail in guardrails:
             of_payoff = guardrail.metric == "payoff"
             column = PAYOFF if of_payoff else self.metrics.columns.get(guardrail.metric)
             goal = guardrail.goal or (self.problem.goal if of_payoff else "maximize")
-            if column and (breach := contrast.breach(guardrail, column, goal, (1 - LEVEL) / len(guardrails))):
+            if column and (breach := guardrail.breach(contrast.versus(column, goal, risk))):
                 return breach
         return None
 
-    @property
-    def settled_until(self) -> float:
-        """While default payoffs keep coming, later decisions show only those that got feedback."""
-        decided_at, position = self._defaulted
-        return decided_at if position > 0.9 * self.first_slots else math.inf
-
     def digest(self) -> Digest:
         """Of every observation of the policy's group so far."""
-        return self._digest.with_rows(list(self._groups_of_arms), self._waiting_rows())
+        return self._digest.with_rows(list(self._groups_of_arms), self._candidates.new, self._waiting_rows())
 
     def timeline(self) -> tuple[list[str], Timeline]:
         """The arms and the timeline alone, which is quicker."""
-        return list(self._groups_of_arms), self._digest.timeline_with(self._waiting_rows())
+        return list(self._groups_of_arms), self._digest.timeline.with_payoffs(
+            *self._waiting_rows().compared()
+        )
 
     def snapshot(self) -> Snapshot:
         arrays: dict[str, NDArray[Any]] = {
             "new_arms": pack_ids(list(self._groups_of_arms)[len(self._digest.arms) :]),
+            "new_categories": pack_categories(self._candidates.new),
             "waiting_rows": np.array(self._rows).reshape(-1, _WIDTH),
             "counts": np.array([self.with_context, self.imported, self.later_slots, self.first_slots]),
             "first_slot_total": np.array(self.first_slot_total),
             "unknown_offers": np.array(self.unknown_offers),
+            "untimed": np.array(self.untimed),
+            "untimed_at": np.array(self._untimed_at, np.float64),
             "all_uniform": np.array(self.all_uniform),
-            "defaulted": np.array(self._defaulted),
             "armed_at": np.array(self._armed_at, np.float64),
             **self._digest.arrays(),
             **self.exposure.arrays(),
@@ -173,13 +172,14 @@ class Summary:
     def restore(self, snapshot: Snapshot) -> None:
         given = self._from_format_1(snapshot) if snapshot.format == 1 else snapshot.arrays_in_format(_FORMAT)
         arrays = {name: stored.copy() for name, stored in given.items()}
-        self._start_block(Digest.from_arrays(arrays), unpack_ids(arrays["new_arms"]))
+        new = unpack_ids(arrays["new_arms"]), unpack_categories(arrays["new_categories"])
+        self._start_block(Digest.from_arrays(arrays), *new)
         self._rows.fromlist(arrays["waiting_rows"].ravel().tolist())
         self.with_context, self.imported, self.later_slots, self.first_slots = arrays["counts"].tolist()
         self.first_slot_total = arrays["first_slot_total"].item()
         self.unknown_offers = arrays["unknown_offers"].item()
+        self.untimed, self._untimed_at = arrays["untimed"].item(), arrays["untimed_at"].item()
         self.all_uniform, self._armed_at = arrays["all_uniform"].item(), arrays["armed_at"].item()
-        self._defaulted = tuple(arrays["defaulted"].tolist())
         self.exposure.restore(arrays)
         self.metrics.restore(arrays)
         self.groups.restore(arrays, "groups")
@@ -192,25 +192,28 @@ class Summary:
         arrays = {**Summary(self.problem).snapshot().arrays, **snapshot.arrays}
         known, waiting = unpack_ids(arrays["arms"]), unpack_ids(arrays["waiting_arms"])
         groups = {arm: group for group, arm in enumerate(dict.fromkeys(known + waiting), 1)}
-        added = np.array([(0, -1, groups[arm]) for arm in waiting], np.float64).reshape(-1, 3)
+        added = np.array([(0, -1, 0, groups[arm]) for arm in waiting], np.float64).reshape(-1, 4)
         return arrays | {
             "new_arms": pack_ids(list(groups)[len(known) :]),
             "waiting_rows": np.hstack([arrays["waiting_rows"], added]),
         }
 
-    def _compare(self, decided_at: float, armed_at: float, in_policy: bool, share: float, *rest: Any) -> None:
+    def _compare(self, entry: Entry, decided_at: float, armed_at: float) -> None:
         if armed_at > self._armed_at:
             self._armed_at, self._guarded = armed_at, GroupTotals()
         # At a share of 1 nothing is left to chance.
-        if not 0 < share < 1:
+        if not 0 < entry.share < 1:
             return
-        self.groups.add(in_policy, share, *rest)
+        self.groups.add(entry)
         if self._guarded and decided_at >= self._armed_at:
-            self._guarded.add(in_policy, share, *rest)
+            self._guarded.add(entry)
 
-    def _start_block(self, digest: Digest, new_arms: Sequence[str] = ()) -> None:
+    def _start_block(
+        self, digest: Digest, new_arms: Sequence[str] = (), new_categories: Sequence[Category] = ()
+    ) -> None:
         self._digest, self._rows = digest, array("d")
         self._groups_of_arms = {arm: group for group, arm in enumerate([*digest.arms, *new_arms], 1)}
+        self._candidates = Candidates(digest.segments, new_categories)
 
     def _waiting_rows(self) -> Rows:
         return Rows._make(np.array(self._rows).reshape(-1, _WIDTH).T)

@@ -1,8 +1,9 @@
 """Each arm's payoffs within stretches of decision time, so that arms can be compared at the same times."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,9 @@ class Timeline:
     cells: Groups = field(default_factory=lambda: np.zeros((0, 2), np.intp))
     moments: Floats = field(default_factory=lambda: np.zeros((0, 3, 3)))
 
-    def with_payoffs(self, groups: Groups, payoffs: Floats, weights: Floats, times: Floats) -> Self:
+    def with_payoffs(
+        self, groups: Groups, payoffs: Floats, weights: Floats, times: Floats, bands: int = _BANDS
+    ) -> Self:
         """They may come in any order of time."""
         if not len(groups):
             return self
@@ -41,7 +44,7 @@ class Timeline:
         moments = np.concatenate([self.moments, moments_of(payoffs, weights)])
 
         sizes = np.bincount(pieces, moments[:, 0, 0]).astype(np.float64)
-        parted = (np.diff(_bands(sizes)) > 0) | (
+        parted = (np.diff(_bands(sizes, bands)) > 0) | (
             starts[1:] - ends[:-1] > _LONG_PAUSE * (ends[-1] - starts[0])
         )
         begins = np.concatenate([[True], parted])
@@ -63,6 +66,17 @@ class Timeline:
         table[self.cells[:, 0], self.cells[:, 1]] = self.moments
         return table
 
+    def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+        return {
+            f"{prefix}_spans": self.spans,
+            f"{prefix}_cells": self.cells,
+            f"{prefix}_moments": self.moments,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
+        return cls(arrays[f"{prefix}_spans"], arrays[f"{prefix}_cells"], arrays[f"{prefix}_moments"])
+
     @classmethod
     def _merged(cls, spans: Floats, stretches: Groups, groups: Groups, moments: Floats) -> Self:
         width = int(groups.max(initial=0)) + 1
@@ -70,11 +84,11 @@ class Timeline:
         return cls(spans, np.stack(np.divmod(keys, width), axis=1), merge_moments(moments, places, len(keys)))
 
 
-def _bands(sizes: Floats) -> NDArray[np.float64]:
+def _bands(sizes: Floats, most: int) -> Floats:
     """Rises by one for each stretch. Their sizes grow as the root of the distance from the nearer end."""
     half = float(sizes.sum()) / 2
     middles = sizes.cumsum() - sizes / 2
-    growth = 4 * math.sqrt(half) / _BANDS
+    growth = 4 * math.sqrt(half) / most
     offset = _FEWEST_IN_A_STRETCH / growth
     from_end = np.sqrt(np.minimum(middles, 2 * half - middles) + offset**2) - offset
     whole = 2 * (math.sqrt(half + offset**2) - offset)

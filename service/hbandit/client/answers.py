@@ -3,22 +3,14 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 
+class ArmMetricView(TypedDict):
+    arm: str
+    mean: float
+
+
 class ArmObject(TypedDict):
     id: str | int
     features: NotRequired[list[float] | dict[str, str | bool | float | list[float] | list[str]] | None]
-
-
-class ArmResult(TypedDict):
-    arm: str
-    observations: int
-    share: float
-    mean: float | None
-    raw_mean: float | None
-    robust_mean: float | None
-    interval: list[float] | None
-    withheld: (
-        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"] | None
-    )
 
 
 class ChangeView(TypedDict):
@@ -62,6 +54,16 @@ class FeedbackRules(TypedDict):
     default_payoff: NotRequired[float | None]
     aggregate: NotRequired[Literal["first", "sum"]]
     revise_seconds: NotRequired[float]
+
+
+class GapView(TypedDict):
+    value: float
+    interval: list[float] | None
+    withheld: (
+        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"]
+        | Literal["never_compared", "reversed"]
+        | None
+    )
 
 
 class GuardrailRule(TypedDict):
@@ -141,9 +143,32 @@ class StoredFeedback(TypedDict):
     received_at: str
 
 
+class VersusControlView(TypedDict):
+    difference: float
+    interval: list[float] | None
+    relative: float | None
+    relative_interval: list[float] | None
+    verdict: Literal["better", "worse"] | None
+    per: Literal["unit", "decision"]
+
+
 class WarningView(TypedDict):
     code: str
     message: str
+
+
+class ArmResult(TypedDict):
+    arm: str
+    observations: int
+    share: float
+    mean: float | None
+    raw_mean: float | None
+    robust_mean: float | None
+    interval: list[float] | None
+    withheld: (
+        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"] | None
+    )
+    gap: GapView | None
 
 
 class ChangePage(TypedDict):
@@ -209,15 +234,24 @@ class FeedbackResults(TypedDict):
     results: list[Receipt | FailedItem]
 
 
+class MetricView(TypedDict):
+    metric: str
+    arms: list[ArmMetricView]
+    versus_control: VersusControlView | None
+
+
 class ResultsView(TypedDict):
     observations: int
     mean: float | None
     arms: list[ArmResult]
+    leader: str | None
     winner: str | None
     weighted: bool
     interval_kind: Literal["asymptotic_confidence_sequence"]
     interval_level: float
     lift: LiftView | None
+    versus_control: VersusControlView | None
+    metrics: list[MetricView]
     tail_index: float | None
     suggested_parameters: dict[str, dict[str, float]]
     warnings: list[WarningView]

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hbalgo.statistics.intervals import LEVEL, Interval, Withheld
 from hbalgo.statistics.off_policy import Estimator
+from hbalgo.statistics.standings import Unproven
 from hbandit.contract.fields import Body, Id
 from hbandit.contract.policies import PolicyBody
 
@@ -21,6 +22,14 @@ class WarningView(_View):
     message: str
 
 
+class GapView(_View):
+    """How far an arm is behind the leader, compared at the same times. Positive is worse."""
+
+    value: float
+    interval: Interval | None
+    withheld: Unproven | None = Field(description="Why there is no interval. The leader needs none.")
+
+
 class ArmResult(_View):
     """One arm's traffic and value."""
 
@@ -32,6 +41,7 @@ class ArmResult(_View):
     robust_mean: float | None = Field(description="`mean`, with the few most extreme payoffs pulled in.")
     interval: Interval | None = Field(description="Low and high, for `mean`.")
     withheld: Withheld | None = Field(description="Why there is no interval.")
+    gap: GapView | None = Field(description="Null until the arm has a payoff.")
 
 
 class LiftView(_View):
@@ -42,13 +52,42 @@ class LiftView(_View):
     uniform_mean: float = Field(description="What uniform choice would have earned.")
 
 
-class ResultsView(_View):
-    """What the first `observations` observations show."""
+class VersusControlView(_View):
+    """The policy's group minus the control's."""
 
-    observations: int
+    difference: float
+    interval: Interval | None
+    relative: float | None = Field(description="`difference` over the size of the control's mean.")
+    relative_interval: Interval | None
+    verdict: Literal["better", "worse"] | None = Field(description="Of the policy's group, once it is shown.")
+    per: Literal["unit", "decision"] = Field(description="What the groups' totals are divided by.")
+
+
+class ArmMetricView(_View):
+    """A metric's plain mean over one arm's choices."""
+
+    arm: str
+    mean: float
+
+
+class MetricView(_View):
+    """A number that feedback reports beside the payoff."""
+
+    metric: str
+    arms: list[ArmMetricView]
+    versus_control: VersusControlView | None = Field(
+        description="More is better, unless a guardrail gives the metric another goal."
+    )
+
+
+class ResultsView(_View):
+    """What an experiment's log shows."""
+
+    observations: int = Field(description="Of the policy's group, without void ones.")
     mean: float | None = Field(description="Of all payoffs: what the experiment earned for each.")
     arms: list[ArmResult] = Field(description="Best `mean` first.")
-    winner: str | None = Field(description="The arm whose interval lies beyond every other's.")
+    leader: str | None = Field(description="The arm on offer that now looks best.")
+    winner: str | None = Field(description="The leader, once it is shown to beat each other arm on offer.")
     weighted: bool = Field(
         description="Raw means may be confounded, so first-slot payoffs are weighted by 1 / probability."
     )
@@ -58,6 +97,8 @@ class ResultsView(_View):
     )
     interval_level: float = LEVEL
     lift: LiftView | None
+    versus_control: VersusControlView | None = Field(description="Null until both groups have a payoff.")
+    metrics: list[MetricView]
     tail_index: float | None = Field(
         description="Moments of a lower order look finite. Null if payoffs are too few, or plainly bounded."
     )

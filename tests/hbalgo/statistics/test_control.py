@@ -169,7 +169,6 @@ def test_neither_a_restore_nor_a_look_changes_what_follows(stop):
                 control_share=0.1,
                 unit=str(rng.integers(500)) if number % 7 else None,
                 metrics={f"m{rng.integers(3)}": rng.normal()},
-                defaulted=number % 5 == 0,
                 armed_at=number // 1000,
             )
         return summary

@@ -64,9 +64,10 @@ def test_the_order_of_a_log_does_not_matter_beside_its_times(rng, order):
     assert (findings.winner, by_arm(findings)["old"].gap.value) == ("new", pytest.approx(0.5, abs=0.15))
 
 
-def test_a_log_without_offers_or_times_may_be_sorted_by_arm(rng):
+@pytest.mark.parametrize("logged", [True, False])
+def test_a_log_without_offers_or_times_may_be_sorted_by_arm(rng, logged):
     summary = Summary(Problem())
-    for row in sorted(rounds(rng, 1000, {"a": 1, "b": 0}), key=lambda row: row.arm):
+    for row in sorted(rounds(rng, 1000, {"a": 1, "b": 0}, logged=logged), key=lambda row: row.arm):
         summary.update(replace(row, offer=Offer([row.arm])), 0.0, imported=True)
     assert (read(summary).winner, read(summary).surplus) == ("a", None)
 
@@ -78,16 +79,14 @@ def test_arms_that_never_ran_together_have_no_winner(rng):
     assert read(summarise(rows)).winner is None
 
 
-def test_purchases_that_arrive_before_the_default_payoffs_change_nothing(rng):
+def test_feedback_that_comes_sooner_for_purchases_leaves_the_gap_alone(rng):
     offer, summary = Offer(["a", "b"]), Summary(Problem())
-    arms = rng.integers(2, size=12_000)
-    bought = rng.random(12_000) < 0.1 + 0.1 * arms
-    for number in np.argsort(np.arange(12_000) + 3000 * ~bought)[:9000].tolist():
-        observation = Observation(offer, "ab"[arms[number]], float(bought[number]), 0.5)
-        summary.update(observation, number, defaulted=not bought[number])
+    arms = rng.integers(2, size=9000)
+    bought = rng.random(9000) < 0.1 + 0.1 * arms
+    for number in np.argsort(np.arange(9000) + 3000 * ~bought).tolist():
+        summary.update(Observation(offer, "ab"[arms[number]], float(bought[number]), 0.5), number)
     findings = read(summary)
-    assert (findings.winner, codes(findings)) == ("b", set())
-    assert by_arm(findings)["a"].gap.value == pytest.approx(0.1, abs=0.02)
+    assert (findings.winner, by_arm(findings)["a"].gap.value) == ("b", pytest.approx(0.1, abs=0.02))
 
 
 def test_an_arm_that_is_no_longer_offered_neither_leads_nor_wins(rng):
@@ -139,6 +138,49 @@ def test_a_units_decisions_do_not_count_as_independent(rng):
     assert read(clustered).winner is None
 
 
+def test_a_segment_in_which_an_arm_is_shunned_counts_against_its_proof(rng):
+    """`b` is a little better for the rich, and far worse for the others, who almost never get it."""
+
+    def visit(number):
+        rich = rng.random() < 0.6
+        chance = 0.5 if rich or number < 100 else 1e-4
+        arm = "b" if rng.random() < chance else "a"
+        mean = {"a": 5, "b": 5.3}[arm] if rich else {"a": 4, "b": -3}[arm]
+        offer = Offer(["a", "b"], {"rich": bool(rich)})
+        return Observation(offer, arm, rng.normal(mean), chance if arm == "b" else 1 - chance)
+
+    findings = read(summarise(map(visit, range(3000))))
+    assert findings.winner is None
+
+
+def test_the_trend_shows_traffic_and_payoffs_over_time(rng):
+    trend = read(summarise(traffic_moves_as_payoffs_fall(rng, 0))).trend
+    early, late = trend.spans[:, 1] < 3000, trend.spans[:, 0] > 3020
+    assert trend.observations.sum() == 6010 and list(trend.shares) == ["new", "old"]
+    assert [trend.shares["new"][when].mean() for when in (early, late)] == pytest.approx([0.1, 0.9], abs=0.03)
+    assert [trend.means[when].mean() for when in (early, late)] == pytest.approx([5, 0], abs=0.1)
+    assert (len(read(summarise([])).trend.means), read(summarise([])).segments) == (0, [])
+
+
+def test_each_large_segment_has_its_own_leader(rng):
+    def visit(number):
+        country = "DE" if rng.random() < 0.6 else "FR" if rng.random() < 0.8 else str(rng.integers(200))
+        context = {"user": f"u{number}", "site": "shop", "country": country, "age": 30, "taste": [0.1, 0.2]}
+        arm = "ab"[rng.integers(2)]
+        return Observation(
+            Offer(["a", "b"], context), arm, rng.normal((arm == "a") == (country == "DE")), 0.5
+        )
+
+    found = [
+        (each.name, each.value, each.share, each.leader)
+        for each in read(summarise(map(visit, range(6000)))).segments
+    ]
+    assert found == [
+        ("country", "DE", pytest.approx(0.6, abs=0.03), "a"),
+        ("country", "FR", pytest.approx(0.32, abs=0.03), "b"),
+    ]
+
+
 def test_the_timeline_stays_small_and_its_sums_whole(rng):
     summary = summarise(rounds(rng, 50_000, {"a": 0, "b": 0}))
     timeline = summary.digest().timeline
@@ -164,7 +206,7 @@ def test_a_snapshot_of_format_1_keeps_its_arms_and_gaps_start_from_there(rng):
 @pytest.mark.slow
 def test_adaptive_traffic_under_a_moving_baseline_names_no_winner_of_equal_arms():
     world = winners.WITHOUT_A_WINNER["Clicks that go from 10% to 30%, two arms"]
-    assert sum(winners.false_alarms(world, seed, "earn")[0] for seed in range(6)) <= 1
+    assert sum(winners.false_alarms(world, seed)[0] for seed in range(6)) <= 1
 
 
 @pytest.mark.slow

@@ -1,11 +1,10 @@
-"""An experiment's results, from its summary, its policy and its counts."""
+"""An experiment's results, from its summary, its policy and its newest decisions."""
 
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from hbalgo import POLICIES
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Findings
 from hbandit.contract.results import ResultsView, WarningView
@@ -13,6 +12,11 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.live import LiveModel, LiveSummary, Models
 from hbandit.engine.learning.log import Gone
+from hbandit.engine.reports.feedback_warnings import SAMPLE, FeedbackCheck
+from hbandit.engine.reports.setup_warnings import setup_warnings
+from hbandit.refusals import Unavailable
+from hbandit.store import experiments, recent
+from hbandit.store.database import Database
 from hbandit.store.experiments import ExperimentRow
 
 
@@ -24,8 +28,9 @@ class Reading(NamedTuple):
 
 
 class Results:
-    def __init__(self, experiments: Experiments, models: Models) -> None:
-        self._experiments = experiments
+    def __init__(self, database: Database, registry: Experiments, models: Models) -> None:
+        self._database = database
+        self._experiments = registry
         self._models = models
         # Each summary's last reading, under the position and the experiment's stamp that it holds for.
         self._readings: WeakKeyDictionary[LiveSummary, tuple[object, Reading]] = WeakKeyDictionary()
@@ -43,95 +48,84 @@ class Results:
         summary = self._models.summary(experiment)
         await summary.reach(row.head.position)
         view, findings = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
-        described = await model.pacer.in_thread(lambda: model.learner.describe().warnings)
-        warnings = [*_feedback_warnings(experiment, row), *_setup_warnings(experiment, row, view, findings)]
-        shown = [*map(WarningView.model_validate, [*warnings, *described]), *view.warnings]
-        return Reading(view.model_copy(update={"warnings": shown}), findings)
+        described = await model.pacer.in_thread(lambda: model.describe().warnings)
+        of_feedback = await self._feedback_warnings(experiment, row, findings)
+        warnings = [*_stop_warnings(experiment), *of_feedback, *_progress_warnings(summary, row), *described]
+        shown = [*map(WarningView.model_validate, warnings), *view.warnings]
+        uneven = any(warning.code == "uneven_feedback" for warning in of_feedback)
+        changes = {"warnings": shown, "winner": None if uneven else view.winner}
+        return Reading(view.model_copy(update=changes), findings)
 
     def _reading(self, summary: LiveSummary, experiment: Experiment) -> Reading:
         key = summary.learner, summary.position, experiment.stamp
         if summary not in self._readings or self._readings[summary][0] != key:
-            policy = POLICIES[experiment.definition["policy"]["name"]]
-            listed = (arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ())
-            findings = Findings(
-                summary.learner,
-                uses_context=policy.uses_context,
-                uses_features=policy.uses_features,
-                listed=listed,
-            )
-            self._readings[summary] = key, Reading(_view(findings), findings)
+            policy = experiment.policy_type
+            try:
+                findings = Findings(
+                    summary.learner,
+                    uses_context=policy.uses_context,
+                    uses_features=policy.uses_features,
+                    listed=(arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ()),
+                )
+                view = _view(experiment, findings)
+            except Exception as error:
+                summary.report_fault("results")
+                raise Unavailable(
+                    "results_failed", "the results could not be computed; the service's log has the cause"
+                ) from error
+            self._readings[summary] = key, Reading(view, findings)
         return self._readings[summary][1]
 
+    async def _feedback_warnings(
+        self, experiment: Experiment, row: ExperimentRow, findings: Findings
+    ) -> list[LearningWarning]:
+        async with self._database.read() as transaction:
+            choices = await recent.choices(transaction, row.id, SAMPLE)
+            now = await experiments.now(transaction)
+        return FeedbackCheck(experiment, row, choices, now, findings).warnings()
 
-def _view(findings: Findings) -> ResultsView:
+
+def _view(experiment: Experiment, findings: Findings) -> ResultsView:
+    guardrails = experiment.control.guardrails if experiment.control else []
+    goals = {rule.metric: rule.goal for rule in guardrails if rule.goal}
     return ResultsView.model_validate(
         {
             "observations": findings.digest.size,
             "mean": findings.mean,
             "arms": findings.arms,
+            "leader": findings.leader,
             "winner": findings.winner,
             "weighted": findings.weighted,
             "lift": findings.lift,
+            "versus_control": findings.versus_control,
+            "metrics": findings.metrics(goals),
             "tail_index": findings.tail.index,
             "suggested_parameters": findings.suggested_parameters(),
-            "warnings": findings.warnings(),
+            "warnings": [*findings.warnings(), *setup_warnings(experiment, findings)],
         }
     )
 
 
-def _feedback_warnings(experiment: Experiment, row: ExperimentRow) -> list[LearningWarning]:
-    head, warnings = row.head, []
-    if experiment.feedback.default_payoff is None:
-        cause = None
-        if head.closed_choices >= 5 and head.unanswered_choices > head.closed_choices / 2:
-            cause = f"{head.unanswered_choices:,} of {head.closed_choices:,} closed choices got no feedback"
-        # The first window may take a day to close.
-        elif experiment.learns_at_once and row.decisions >= 50 and head.position < row.decisions / 2:
-            cause = f"Only {head.position:,} of {row.decisions:,} decisions have had feedback so far"
-        if cause:
-            message = (
-                f"{cause}, and there is no default payoff, so nothing is learned from silence. If silence "
-                "means no purchase, create the experiment with `feedback.default_payoff` 0."
-            )
-            warnings.append(LearningWarning("missing_feedback", message))
-    answered = head.closed_choices - head.unanswered_choices
-    if head.late_feedback > answered / 100:
-        message = (
-            f"Feedback arrives late: {head.late_feedback:,} came after the window had closed, and "
-            f"{'was' if head.late_feedback == 1 else 'were'} not learned. Raise `feedback.window_seconds`, "
-            f"which is {experiment.feedback.window_seconds:,.10g}."
-        )
-        warnings.append(LearningWarning("late_feedback", message))
-    return warnings
+def _stop_warnings(experiment: Experiment) -> list[LearningWarning]:
+    if experiment.stopped is None:
+        return []
+    message = (
+        f"A guardrail has set the control's share to 1. {experiment.stopped} Lower `control.share` to try "
+        "again; the guardrails then judge later decisions only."
+    )
+    return [LearningWarning("guardrail", message)]
 
 
-def _setup_warnings(
-    experiment: Experiment, row: ExperimentRow, view: ResultsView, findings: Findings
-) -> list[LearningWarning]:
-    warnings = []
-    policy = experiment.definition["policy"]
-    sent = {"context": findings.with_context, "features": findings.digest.features.any()}
-    used = {
-        "context": POLICIES[policy["name"]].uses_context,
-        "features": POLICIES[policy["name"]].uses_features,
-    }
-    for kind in sent:
-        if sent[kind] and not used[kind]:
-            message = (
-                f"The policy {policy['name']} cannot use the {kind} that it is sent, and only logs what it "
-                f"gets. The policy `auto` learns from {kind}."
-            )
-            warnings.append(LearningWarning(f"unused_{kind}", message))
-    if policy.get("half_life") is not None and view.observations > 2 * policy["half_life"]:
+def _progress_warnings(summary: LiveSummary, row: ExperimentRow) -> list[LearningWarning]:
+    if summary.fault is not None:
         message = (
-            "The policy forgets old observations, but results average all of them. If payoffs drift, the "
-            "best arm here need not be the best now."
+            f"These results end before observation {summary.fault.position:,}, which could not be read into "
+            "them. Void it to go on. The service's log has the cause."
         )
-        warnings.append(LearningWarning("averaged_over_time", message))
-    if view.observations < row.head.position:
+        return [LearningWarning("policy_failed", message)]
+    if summary.position < row.head.position:
         message = (
-            f"These results cover {view.observations:,} of {row.head.position:,} observations. "
-            "Ask again soon."
+            f"These results cover {summary.position:,} of {row.head.position:,} observations. Ask again soon."
         )
-        warnings.append(LearningWarning("catching_up", message))
-    return warnings
+        return [LearningWarning("catching_up", message)]
+    return []

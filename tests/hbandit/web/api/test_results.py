@@ -5,18 +5,10 @@ import threading
 import numpy as np
 import pytest
 
-from tests.support.results import import_rows, play
+from tests.support.results import import_rows, play, results, warnings
 from tests.support.server import Server, eventually
 
 UNIFORM = {"name": "uniform"}
-
-
-def results(server, name):
-    return server.get(f"/experiments/{name}/results")
-
-
-def warnings(server, name):
-    return {warning["code"]: warning["message"] for warning in results(server, name)["warnings"]}
 
 
 def uniform_rows(count, **means):

@@ -1,0 +1,113 @@
+"""Gaps, winners and the warnings that go with them, through a real server."""
+
+import numpy as np
+import pytest
+
+from tests.support.results import import_rows, play, results, warnings
+from tests.support.server import eventually
+
+UNIFORM = {"name": "uniform"}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(("logged", "timed"), [(True, True), (False, True), (False, False)])
+def test_an_imported_log_whose_traffic_moved_as_rates_fell(sqlite_server, rng, logged, timed):
+    rows = []
+    for number in range(8000):
+        chance, rate = (0.1, 0.4) if number < 4000 else (0.9, 0.1)
+        better = rng.random() < chance
+        rows.append(
+            {
+                "arm": "better" if better else "worse",
+                "payoff": int(rng.random() < rate + 0.12 * better),
+                **({"decided_at": 1.7e9 + 60 * number} if timed else {}),
+                **({"probability": chance if better else 1 - chance} if logged else {}),
+            }
+        )
+    name = sqlite_server.create(policy=UNIFORM, arms=["worse", "better"])
+    import_rows(sqlite_server, name, rows)
+    shown = results(sqlite_server, name)
+    better, worse = sorted(shown["arms"], key=lambda arm: arm["arm"])
+    assert worse["raw_mean"] > better["raw_mean"]
+    assert shown["leader"] == shown["winner"] == "better"
+    assert (better["gap"]["value"], shown["versus_control"], shown["metrics"]) == (0, None, [])
+    assert 0 < worse["gap"]["interval"][0] < 0.12 < worse["gap"]["interval"][1]
+    assert set(warnings(sqlite_server, name)) == {"baseline_moved"}
+
+
+def test_a_withdrawn_arm_is_no_longer_the_winner(sqlite_server, rng):
+    name = sqlite_server.create(policy=UNIFORM, arms=["0", "2", "4"], seed=1)
+    play(sqlite_server, name, 400, lambda arm: rng.normal(int(arm)))
+    assert results(sqlite_server, name)["winner"] == "4"
+    sqlite_server.http.patch(f"/experiments/{name}", json={"arms": ["0", "2"]})
+    assert results(sqlite_server, name)["winner"] == "2"
+
+
+def test_earning_without_a_winner_says_what_would_settle_it(sqlite_server, rng):
+    for aim in ("earn", "prove"):
+        name = sqlite_server.create(policy={"name": "auto", "aim": aim}, arms=["a", "b"], seed=1)
+        play(sqlite_server, name, 200, lambda arm: rng.normal())
+        assert ('"aim": "prove"' in warnings(sqlite_server, name).get("undecided", "")) == (aim == "earn")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rules", [{}, {"window_seconds": 1.5, "default_payoff": 0}])
+def test_an_arm_whose_calls_time_out_wins_nothing_until_they_are_reported(server, rng, rules):
+    def latency(arm):
+        return rng.normal(100, 5) if arm == "steady" else rng.normal(50, 5) if rng.random() < 0.6 else None
+
+    name = server.create(policy=UNIFORM, arms=["steady", "flaky"], goal="minimize", feedback=rules, seed=1)
+    play(server, name, 300, latency)
+    message = eventually(lambda: warnings(server, name).get("uneven_feedback"))
+    assert "'flaky'" in message and "timeout" in message and "`feedback.default_payoff` 0" not in message
+    assert (results(server, name)["leader"], results(server, name)["winner"]) == ("flaky", None)
+    play(server, name, 300, lambda arm: latency(arm) or 1000)
+    eventually(lambda: not {"uneven_feedback", "missing_feedback"} & set(warnings(server, name)))
+
+
+def test_silence_that_means_no_purchase_is_not_uneven_feedback(sqlite_server):
+    rules = {"window_seconds": 1, "default_payoff": 0}
+    name = sqlite_server.create(policy=UNIFORM, arms=["sells", "never"], feedback=rules, seed=1)
+    play(sqlite_server, name, 200, lambda arm: 5 if arm == "sells" else None)
+    eventually(lambda: results(sqlite_server, name)["observations"] == 200)
+    assert warnings(sqlite_server, name) == {}
+
+
+@pytest.mark.parametrize(("default", "never"), [(None, "missing_feedback"), (0, "no_feedback")])
+def test_feedback_that_never_came_or_has_stopped_is_warned_of_until_it_comes(sqlite_server, default, never):
+    server = sqlite_server
+    name = server.create(policy=UNIFORM, arms=["a"], feedback={"default_payoff": default})
+    play(server, name, 60, lambda arm: None)
+    assert list(warnings(server, name)) == [never]
+    play(server, name, 150, lambda arm: 1)
+    assert warnings(server, name) == {}
+    play(server, name, 60, lambda arm: None)
+    assert "60 decisions ago" in eventually(lambda: warnings(server, name).get("feedback_stopped"))
+    play(server, name, 150, lambda arm: 1)
+    assert warnings(server, name) == {}
+
+
+@pytest.mark.slow
+def test_the_warning_of_late_feedback_clears_with_a_longer_window(sqlite_server):
+    server = sqlite_server
+    name = server.create(policy=UNIFORM, arms=["a"], feedback={"window_seconds": 1, "default_payoff": 0})
+    decision_id = server.post("/select", experiment=name)["decision_id"]
+    eventually(lambda: results(server, name)["observations"])
+    server.post("/feedback", experiment=name, decision_id=decision_id, payoff=1)
+    assert list(warnings(server, name)) == ["late_feedback"]
+    server.http.patch(f"/experiments/{name}", json={"feedback": {"window_seconds": 60}})
+    play(server, name, 100, lambda arm: 1)
+    assert warnings(server, name) == {}
+
+
+def test_imported_traffic_that_belies_its_probabilities(sqlite_server, rng):
+    name = sqlite_server.create(policy=UNIFORM, arms=["a", "b"])
+    arms = rng.choice(["a", "b"], 1000, p=[0.8, 0.2]).tolist()
+    import_rows(
+        sqlite_server, name, [{"arm": arm, "payoff": rng.normal(), "probability": 0.5} for arm in arms]
+    )
+    assert f"'a' has {arms.count('a') / 500:.3g} times" in warnings(sqlite_server, name)["traffic_mismatch"]
