@@ -6,9 +6,10 @@ The names below are the public interface. Everything else may change between rel
 from hbalgo.errors import InvalidInput, UnknownSnapshotFormat
 from hbalgo.offer import Arm, Observation, Offer
 from hbalgo.policy import Choice, Description, Policy, Problem, Snapshot, choose, decision_rng
-from hbalgo.registry import POLICIES, create_policy
+from hbalgo.registry import ALLOCATING_POLICIES, POLICIES, create_policy
 
 __all__ = [
+    "ALLOCATING_POLICIES",
     "POLICIES",
     "Arm",
     "Choice",

@@ -96,20 +96,37 @@ class Choice:
     probability: float
 
 
-class Policy(ABC, Generic[S]):
-    """A rule for choosing arms that learns from observations."""
+class BasePolicy(ABC, Generic[S]):
+    """What a policy has, whether it chooses arms or weights: a name, settings and a learned state."""
 
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
     # Raised when the same observations would lead to another state.
     revision: ClassVar[int] = 1
-    uses_features: ClassVar[bool] = False
-    uses_context: ClassVar[bool] = False
 
     def __init__(self, settings: S, problem: Problem) -> None:
         """Raise `InvalidInput` if the settings do not suit the problem."""
         self.settings = settings
         self.problem = problem
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """All that was learned."""
+
+    @abstractmethod
+    def restore(self, snapshot: Snapshot) -> None:
+        """Continue exactly as the policy that made `snapshot`, which had the same settings and problem."""
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """Readable state and warnings. Changes nothing."""
+
+
+class Policy(BasePolicy[S]):
+    """A rule for choosing arms that learns from observations."""
+
+    uses_features: ClassVar[bool] = False
+    uses_context: ClassVar[bool] = False
 
     @classmethod
     def suggest(cls, facts: Facts) -> dict[str, Any]:
@@ -136,18 +153,6 @@ class Policy(ABC, Generic[S]):
     @abstractmethod
     def update(self, observation: Observation) -> None:
         """Learn. Deterministic; once the observation is checked, never raises and stays finite."""
-
-    @abstractmethod
-    def snapshot(self) -> Snapshot:
-        """All that was learned."""
-
-    @abstractmethod
-    def restore(self, snapshot: Snapshot) -> None:
-        """Continue exactly as the policy that made `snapshot`, which had the same settings and problem."""
-
-    @abstractmethod
-    def describe(self) -> Description:
-        """Readable state and warnings. Changes nothing."""
 
 
 def choose(policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator) -> list[Choice]:

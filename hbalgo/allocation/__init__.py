@@ -1,0 +1,16 @@
+"""Weights over a capped simplex: the `portfolio` policy, its results and a backtest."""
+
+from hbalgo.allocation.backtest import Backtest, backtest
+from hbalgo.allocation.period import MAX_ARMS, Period
+from hbalgo.allocation.policy import Portfolio
+from hbalgo.allocation.summary import AllocationResults, AllocationSummary
+
+__all__ = [
+    "MAX_ARMS",
+    "AllocationResults",
+    "AllocationSummary",
+    "Backtest",
+    "Period",
+    "Portfolio",
+    "backtest",
+]

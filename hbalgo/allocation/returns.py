@@ -1,0 +1,172 @@
+"""Means and covariances, learned from each arm's returns.
+
+A return is the baseline, plus the arm's gap, plus its beta times the period's common move, plus a residual.
+The move is the median over the arms. It and each residual are clipped at a multiple of their usual size
+before they enter any sum, so a bad print counts as one unusual period.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hbalgo.allocation.arm_table import Arrays, ArmTable
+from hbalgo.allocation.optimiser import Objective
+from hbalgo.allocation.shrinkage import believed_gaps
+from hbalgo.offer import Floats
+
+MEAN_DECAY = 0.5 ** (1 / 1000)
+_RISK_DECAY = 0.5 ** (1 / 250)
+_SIZE_PERIODS = 30
+# The usual size of a deviation before any is seen, and the least that it can become.
+_FIRST_SIZE, _LEAST_SIZE = 0.01, 1e-6
+# In usual sizes. Means have the tight clip. That of covariances widens with the root of an arm's periods.
+_TIGHT_CLIP, _WIDE_CLIP, _CLIP_GROWTH = 2.0, 6.0, 0.28
+# How many periods the typical arm's variance, a beta of 1 and uncorrelated residuals count for.
+_PRIOR_PERIODS, _BETA_PERIODS, _UNCORRELATED_PERIODS = 3, 15, 30
+# Until the returns say otherwise, equal weights are taken to be best for this risk aversion.
+_MARKET_RISK_AVERSION = 2.0
+# The pull towards equal weights, in standard errors of an arm's mean. It is greater for an arm's first periods.
+_PULL, _EARLY_PERIODS = 1.5, 200
+# An arm's weight moves by about this much for each standard deviation that it gains on the others.
+_PACE = 0.011
+
+
+class Estimates(NamedTuple):
+    """For some arms: the periods seen, the measured gaps, their standard errors and the covariances."""
+
+    periods: Floats
+    gaps: Floats
+    errors: Floats
+    covariance: Floats
+
+
+class ReturnsModel:
+    def __init__(self) -> None:
+        self.table = ArmTable(
+            "returns",
+            periods=1,
+            gap=1,
+            gap_squares=1,
+            size=1,
+            size_periods=1,
+            risk_periods=1,
+            move_squares=1,
+            move_products=1,
+            residual_products=2,
+        )
+        self.periods = self.baseline = self.move_variance = 0.0
+        self.move_size = _FIRST_SIZE
+
+    def update(self, payoffs: Mapping[str, float]) -> None:
+        """Learn from the returns of two arms or more."""
+        arms = sorted(payoffs)
+        returns, table = np.array([payoffs[arm] for arm in arms]), self.table
+        at = table.admit(arms)
+        for key in ("periods", "gap_squares"):
+            table[key] *= MEAN_DECAY
+        for key in ("risk_periods", "move_squares", "move_products", "residual_products"):
+            table[key] *= _RISK_DECAY
+        betas = self._betas(table["move_products"][at], table["move_squares"][at])
+        surprises = returns - self.baseline - table["gap"][at]
+        move = self._learn_move(_median(surprises), moved=bool(returns.any()))
+        residuals = surprises - betas * move
+
+        typical = _typical_size(table["size"][at])
+        sizes = np.where(table["size"][at] > 0, table["size"][at], typical)
+        reach = np.maximum(sizes, typical / 2)
+        # A return of exactly 0 is a stale price or no sale, and says nothing of how large the others are.
+        moved = returns != 0
+        table["size_periods"][at] += moved
+        rates = moved / np.minimum(table["size_periods"][at] + 1, _SIZE_PERIODS)
+        sizes += rates * (np.minimum(np.abs(residuals), _WIDE_CLIP * reach) - sizes)
+        table["size"][at] = np.maximum(sizes, _LEAST_SIZE)
+
+        table["risk_periods"][at] += 1
+        limits = reach * np.clip(_CLIP_GROWTH * np.sqrt(table["risk_periods"][at]), _TIGHT_CLIP, _WIDE_CLIP)
+        clipped = np.clip(residuals, -limits, limits)
+        # A wild period would otherwise set every beta by itself.
+        leverage = min(max(move, -_TIGHT_CLIP * self.move_size), _TIGHT_CLIP * self.move_size)
+        table["move_squares"][at] += leverage * move
+        table["move_products"][at] += leverage * (betas * move + clipped)
+        everywhere = table.spread(at, clipped)
+        table["residual_products"] += np.outer(everywhere, everywhere)
+
+        periods = table["periods"][at] + 1
+        relative = np.clip(residuals, -_TIGHT_CLIP * reach, _TIGHT_CLIP * reach) + betas * move
+        relative -= relative.mean()
+        table["periods"][at] = periods
+        table["gap"][at] += relative / periods
+        table["gap_squares"][at] += relative**2 * (1 - 1 / periods)
+
+    def _learn_move(self, move: float, moved: bool) -> float:
+        limit = _WIDE_CLIP * self.move_size
+        move = min(max(move, -limit), limit)
+        self.periods = self.periods * MEAN_DECAY + 1
+        self.baseline += move / self.periods
+        self.move_variance += (move**2 - self.move_variance) * max(1 / self.periods, 1 - _RISK_DECAY)
+        rate = moved / min(self.periods + 1, _SIZE_PERIODS)
+        self.move_size = max(self.move_size + rate * (abs(move) - self.move_size), _LEAST_SIZE)
+        return move
+
+    def _betas(self, products: Floats, squares: Floats) -> Floats:
+        prior = _BETA_PERIODS * max(self.move_variance, self.move_size**2)
+        return (products + prior) / (squares + prior)
+
+    def estimates(self, arms: Sequence[str]) -> Estimates:
+        known = self.table.of(arms)
+        periods, seen, products = known["periods"], known["risk_periods"], known["residual_products"]
+        # The mean absolute deviation of a normal distribution is √(2/π) of its standard deviation.
+        prior = _PRIOR_PERIODS * np.pi / 2 * _typical_size(known["size"]) ** 2
+        errors = np.sqrt((known["gap_squares"] + prior) / (periods + _PRIOR_PERIODS - 1) / (periods + 1))
+        variances = (products.diagonal() + prior) / (seen + _PRIOR_PERIODS)
+        # Scaling rows and columns alike keeps the matrix positive semidefinite, whatever the gaps in the data.
+        scales = 1 / np.sqrt(seen + _UNCORRELATED_PERIODS)
+        covariance = products * np.outer(scales, scales)
+        np.fill_diagonal(covariance, variances)
+        betas = self._betas(known["move_products"], known["move_squares"])
+        covariance += self.move_variance * np.outer(betas, betas)
+        return Estimates(periods, known["gap"], errors, covariance)
+
+    def objective(self, arms: Sequence[str], risk_aversion: float) -> Objective:
+        """Mean − γ/2 · variance, less a pull towards equal weights that fades as the means become known."""
+        periods, gaps, errors, covariance = self.estimates(arms)
+        implied = min(risk_aversion, _MARKET_RISK_AVERSION) * covariance.mean(axis=1)
+        implied -= implied.mean()
+        counts = periods + 1
+        pull = _PULL * errors * np.sqrt(1 + _EARLY_PERIODS / counts)
+        # One period moves a gap by its surprise over the count, and a weight by that over the stiffness.
+        stiffness = pull + risk_aversion * errors**2 * counts
+        trust = np.minimum(_PACE * stiffness * np.sqrt(counts) / errors, 1)
+        means = implied + trust * believed_gaps(gaps - implied, errors)
+        return Objective(means + pull / len(arms), risk_aversion * covariance + np.diag(pull))
+
+    def horizon(self) -> float:
+        """The periods over which a trade is expected to pay. What few periods taught does not last long."""
+        return self.periods + 1
+
+    def describe(self, sign: float) -> dict[str, dict[str, float]]:
+        if not (arms := sorted(self.table.places)):
+            return {}
+        periods, gaps, errors, covariance = self.estimates(arms)
+        rows = np.column_stack([periods, sign * gaps, errors, np.sqrt(covariance.diagonal())]).tolist()
+        keys = ("periods", "gap", "error", "volatility")
+        return {arm: dict(zip(keys, row, strict=True)) for arm, row in zip(arms, rows, strict=True)}
+
+    def arrays(self) -> Arrays:
+        common = [self.periods, self.baseline, self.move_variance, self.move_size]
+        return {**self.table.arrays(), "returns_common": np.array(common)}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.table.restore(arrays)
+        self.periods, self.baseline, self.move_variance, self.move_size = arrays["returns_common"].tolist()
+
+
+def _typical_size(sizes: Floats) -> float:
+    return _median(sizes[sizes > 0]) if sizes.any() else _FIRST_SIZE
+
+
+def _median(values: Floats) -> float:
+    """Several times as fast as numpy's on short arrays."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
