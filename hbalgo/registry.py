@@ -17,7 +17,7 @@ ALLOCATING_POLICIES: Mapping[str, type[Portfolio]] = MappingProxyType({Portfolio
 
 
 @overload
-def create_policy(  # type: ignore[overload-overlap]
+def create_policy(
     name: Literal["portfolio"], problem: Problem | None = None, **parameters: Any
 ) -> Portfolio: ...
 @overload

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hbalgo.allocation.arm_table import Arrays, ArmTable
+from hbalgo.allocation.arm_table import ArmTable, Arrays
 from hbalgo.allocation.period import Period
 from hbalgo.policy import LearningWarning
 

@@ -51,7 +51,8 @@ class _Search:
         self.held, self.cap = held, cap
 
     def slopes(self, weights: Floats) -> Floats:
-        return self.gains - self.curvature @ weights
+        slopes: Floats = self.gains - self.curvature @ weights
+        return slopes
 
     def proximal_step(self, weights: Floats, stiffness: float) -> Floats:
         """The optimum if the curvature about `weights` were `stiffness` times its diagonal."""

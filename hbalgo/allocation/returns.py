@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbalgo.allocation.arm_table import Arrays, ArmTable
+from hbalgo.allocation.arm_table import ArmTable, Arrays
 from hbalgo.allocation.optimiser import Objective
 from hbalgo.allocation.shrinkage import believed_gaps
 from hbalgo.offer import Floats
@@ -22,14 +22,16 @@ _SIZE_PERIODS = 30
 _FIRST_SIZE, _LEAST_SIZE = 0.01, 1e-6
 # In usual sizes. Means have the tight clip. That of covariances widens with the root of an arm's periods.
 _TIGHT_CLIP, _WIDE_CLIP, _CLIP_GROWTH = 2.0, 6.0, 0.28
+# A clipped mean corrects its own errors more slowly than a plain one, so they are this much larger.
+_CLIPPED_ERROR = 1.12
 # How many periods the typical arm's variance, a beta of 1 and uncorrelated residuals count for.
 _PRIOR_PERIODS, _BETA_PERIODS, _UNCORRELATED_PERIODS = 3, 15, 30
 # Until the returns say otherwise, equal weights are taken to be best for this risk aversion.
 _MARKET_RISK_AVERSION = 2.0
-# The pull towards equal weights, in standard errors of an arm's mean. It is greater for an arm's first periods.
+# The pull towards equal weights, in standard errors of an arm's mean. It is greater for a new arm.
 _PULL, _EARLY_PERIODS = 1.5, 200
 # An arm's weight moves by about this much for each standard deviation that it gains on the others.
-_PACE = 0.011
+_PACE = 0.012
 
 
 class Estimates(NamedTuple):
@@ -119,8 +121,9 @@ class ReturnsModel:
         # The mean absolute deviation of a normal distribution is √(2/π) of its standard deviation.
         prior = _PRIOR_PERIODS * np.pi / 2 * _typical_size(known["size"]) ** 2
         errors = np.sqrt((known["gap_squares"] + prior) / (periods + _PRIOR_PERIODS - 1) / (periods + 1))
+        errors *= _CLIPPED_ERROR
         variances = (products.diagonal() + prior) / (seen + _PRIOR_PERIODS)
-        # Scaling rows and columns alike keeps the matrix positive semidefinite, whatever the gaps in the data.
+        # Scaling rows and columns alike keeps the matrix positive semidefinite, whatever is missing.
         scales = 1 / np.sqrt(seen + _UNCORRELATED_PERIODS)
         covariance = products * np.outer(scales, scales)
         np.fill_diagonal(covariance, variances)

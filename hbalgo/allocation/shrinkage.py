@@ -29,5 +29,6 @@ def believed_gaps(means: Floats, errors: Floats) -> Floats:
     )
     best = max(evidence.max(), 0)
     odds = np.exp(evidence - best)
-    shares: Floats = (odds * np.exp(differs - either) * kept).sum(axis=(0, 1)) / (odds.sum() + np.exp(-best))
-    return shares * gaps
+    shares = (odds * np.exp(differs - either) * kept).sum(axis=(0, 1)) / (odds.sum() + np.exp(-best))
+    believed: Floats = shares * gaps
+    return believed

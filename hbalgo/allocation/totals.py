@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hbalgo.allocation.arm_table import Arrays, ArmTable
+from hbalgo.allocation.arm_table import ArmTable, Arrays
 from hbalgo.allocation.optimiser import Objective
 from hbalgo.allocation.period import Weights
 from hbalgo.offer import Floats

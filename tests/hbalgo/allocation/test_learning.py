@@ -15,11 +15,12 @@ def portfolio(goal="maximize", **settings):
     return create_policy("portfolio", Problem(goal), **settings)
 
 
+@pytest.mark.slow
 def test_it_starts_at_equal_weights_and_noise_keeps_it_near_them():
     assert weights_of(portfolio(), ARMS) == pytest.approx(0.2)
-    weights, turnover = play(portfolio(cost=0.001), market(np.zeros(10), 500, noise=0.01))
-    assert np.abs(weights - 0.1).max() < 0.1
-    assert 252 * turnover[1:].mean() < 4
+    runs = [play(portfolio(cost=0.001), market(np.zeros(10), 500, seed, noise=0.01)) for seed in range(4)]
+    assert np.mean([np.abs(weights - 0.1).mean() for weights, _ in runs]) < 0.02
+    assert np.mean([252 * turnover[1:].mean() for _, turnover in runs]) < 4
 
 
 @pytest.mark.parametrize(("goal", "sign"), [("maximize", 1), ("minimize", -1)])

@@ -98,7 +98,7 @@ def test_a_backtest_agrees_with_plain_arithmetic_and_with_the_summary():
     assert result.buy_and_hold.wealth[-1] == pytest.approx(
         0.999 * np.prod(1 + returns, axis=0).mean(), rel=1e-4
     )
-    assert result.buy_and_hold.turnover == result.policy.turnover == pytest.approx(0.5)
+    assert (result.buy_and_hold.turnover, result.policy.turnover) == pytest.approx((0.5, 0.5))
     assert result.versus_equal_weights.verdict == "better"
     results = summary_of(periods.values(), cost=0.001).results()
     assert results.versus_equal_weights.difference == pytest.approx(results.mean - net.mean())
