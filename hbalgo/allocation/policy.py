@@ -65,9 +65,8 @@ class Portfolio(BasePolicy[PortfolioSettings]):
         ids = sorted(arms.ids)
         objective, cost = self._objective_and_cost(ids, rng)
         held = np.array([holdings.get(arm, 0) for arm in ids], np.float64)
-        weights = dict(
-            zip(ids, best_weights(objective, held, cost, self.settings.max_weight).tolist(), strict=True)
-        )
+        best = best_weights(objective, held, cost, self.settings.max_weight)
+        weights = dict(zip(ids, best.tolist(), strict=True))
         return {arm: weights[arm] for arm in arms.ids}
 
     def _objective_and_cost(self, arms: list[str], rng: np.random.Generator) -> tuple[Objective, float]:
