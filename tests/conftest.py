@@ -12,15 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 DATABASES = ["sqlite", "postgres"]
-# `make test-quick` leaves out these, and each test that starts Postgres, a browser or a server of its own.
+# `make test-quick` leaves out these, and each test that needs Postgres, a browser or a database of its own.
 SLOW_PATHS = (
-    "benchmarks",
-    "compatibility",
-    "examples",
-    "faults",
-    "hbandit/cli/",
-    "packaging",
-    "test_docs.py",
+    *("benchmarks/", "compatibility/", "examples/", "faults/", "packaging/", "test_docs.py"),
+    *("hbalgo/auto/", "hbandit/cli/", "hbandit/simulator/", "hbandit/web/dashboard/"),
+    *("hbandit/web/api/test_results.py", "hbandit/web/test_guard.py"),
 )
 SLOW_FIXTURES = {"browser", "database_url", "postgres_installed"}
 
