@@ -164,8 +164,7 @@ def choose_and_explain(
     policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator
 ) -> tuple[list[Choice], Floats]:
     """`choose`, with the distribution that the first choice was drawn from."""
-    if not 1 <= count <= len(offer.arms):
-        raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered, not {count}")
+    check_count(offer, count)
     policy.check_offer(offer)
     first = probabilities = policy.probabilities(offer, rng)
     choices: list[Choice] = []
@@ -179,6 +178,11 @@ def choose_and_explain(
             return choices, first
         offer = Offer(offer.arms.without(index), offer.context)
         probabilities = policy.probabilities(offer, rng)
+
+
+def check_count(offer: Offer, count: int) -> None:
+    if not 1 <= count <= len(offer.arms):
+        raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered, not {count}")
 
 
 def decision_rng(seed: int, decision_id: str) -> np.random.Generator:

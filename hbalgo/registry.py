@@ -14,6 +14,9 @@ _ALL: tuple[type[Policy[Any]], ...] = (*auto.POLICIES, *linear.POLICIES, *finite
 POLICIES: Mapping[str, type[Policy[Any]]] = MappingProxyType({policy.name: policy for policy in _ALL})
 # These choose weights, so they have `allocate` in place of `probabilities`.
 ALLOCATING_POLICIES: Mapping[str, type[Portfolio]] = MappingProxyType({Portfolio.name: Portfolio})
+ALL_POLICIES: Mapping[str, type[Policy[Any] | Portfolio]] = MappingProxyType(
+    {**POLICIES, **ALLOCATING_POLICIES}
+)
 
 
 @overload
@@ -26,9 +29,9 @@ def create_policy(
     name: str = "auto", problem: Problem | None = None, **parameters: Any
 ) -> Policy[Any] | Portfolio:
     """A policy that has learned nothing yet, from the name and parameters that the service takes."""
-    policy_type = POLICIES.get(name) or ALLOCATING_POLICIES.get(name)
+    policy_type = ALL_POLICIES.get(name)
     if policy_type is None:
-        names = ", ".join([*POLICIES, *ALLOCATING_POLICIES])
+        names = ", ".join(ALL_POLICIES)
         raise InvalidInput(f"policy: {name!r} is unknown; use one of {names}")
     known = {spec.name: spec for spec in fields(policy_type.settings_type)}
     if unknown := sorted(parameters.keys() - known.keys()):

@@ -3,6 +3,11 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 
+class Allocation(TypedDict):
+    decision_id: str
+    weights: dict[str, float]
+
+
 class ArmMetricView(TypedDict):
     arm: str
     mean: float
@@ -32,6 +37,11 @@ class Corrected(TypedDict):
 class Counts(TypedDict):
     decisions: int
     observations: int
+
+
+class DifferenceView(TypedDict):
+    difference: float
+    interval: list[float] | None
 
 
 class ErrorDetail(TypedDict):
@@ -124,6 +134,12 @@ class StateView(TypedDict):
     state: dict[str, Any]
 
 
+class StoredAllocation(TypedDict):
+    weights: dict[str, float]
+    holdings: dict[str, float]
+    payoffs: dict[str, float] | None
+
+
 class StoredChoice(TypedDict):
     slot: int
     arm: str
@@ -155,6 +171,15 @@ class VersusControlView(TypedDict):
 class WarningView(TypedDict):
     code: str
     message: str
+
+
+class AllocationView(TypedDict):
+    periods: int
+    mean: float | None
+    volatility: float | None
+    turnover: float | None
+    max_drawdown: float | None
+    versus_equal_weights: DifferenceView | None
 
 
 class ArmResult(TypedDict):
@@ -192,6 +217,7 @@ class DecisionView(TypedDict):
     unit: str | None
     group: Literal["policy", "control"] | None
     control_share: float | None
+    allocation: StoredAllocation | None
     active: bool
     closed: bool
     decided_at: str
@@ -252,6 +278,7 @@ class ResultsView(TypedDict):
     lift: LiftView | None
     versus_control: VersusControlView | None
     metrics: list[MetricView]
+    allocation: AllocationView | None
     tail_index: float | None
     suggested_parameters: dict[str, dict[str, float]]
     warnings: list[WarningView]

@@ -49,6 +49,11 @@ def _arm_body(arm: Id, features: object) -> object:
     return arm if features is None else {"id": arm, "features": features}
 
 
+def by_arm(numbers: Mapping[str, float] | None) -> dict[str, float] | None:
+    """Also from a pandas Series."""
+    return None if numbers is None else {str(arm): value for arm, value in numbers.items()}
+
+
 def select_body(request: Mapping[str, Any]) -> dict[str, Any]:
     return {"decision_id": new_id(), **given(**{**request, "arms": arms_body(request.get("arms"))})}
 

@@ -10,6 +10,7 @@ from typing import IO, Any, Literal, cast
 from hbandit.client import answers
 from hbandit.client.arguments import (
     arms_body,
+    by_arm,
     chunks_of,
     fallback_choices,
     feedback_body,
@@ -91,6 +92,24 @@ class Routes:
         return (yield from _select_or_fall_back(body, fallback_choices(fallback), seconds))
 
     @method
+    def allocate(
+        self,
+        experiment: str,
+        arms: "Arms | None" = None,
+        holdings: Mapping[str, float] | None = None,
+        *,
+        decision_id: Id | None = None,
+    ) -> Steps[answers.Allocation]:
+        """Choose weights over the arms, by default the experiment's own, given the weights held now."""
+        fields = {
+            "experiment": experiment,
+            "arms": arms,
+            "holdings": by_arm(holdings),
+            "decision_id": decision_id,
+        }
+        return cast(answers.Allocation, (yield Request("POST", "/allocate", select_body(fields))))
+
+    @method
     def feedback(
         self,
         experiment: str,
@@ -101,8 +120,9 @@ class Routes:
         feedback_id: Id | None = None,
         unit: Id | None = None,
         metrics: Mapping[str, float] | None = None,
+        payoffs: Mapping[str, float] | None = None,
     ) -> Steps[Outcome]:
-        """Report the payoff of a decision, or of a unit's latest one.
+        """Report the payoff of a decision, or of a unit's latest one. `payoffs` are an allocation's returns.
 
         With a fallback's `decision_id`, None, nothing is sent: `skipped`.
         """
@@ -113,7 +133,13 @@ class Routes:
             "decision_id": None if decision_id is _LEFT_OUT else decision_id,
             "unit": unit,
         }
-        fields = {"payoff": payoff, "arm": arm, "feedback_id": feedback_id, "metrics": metrics}
+        fields = {
+            "payoff": payoff,
+            "arm": arm,
+            "feedback_id": feedback_id,
+            "metrics": metrics,
+            "payoffs": by_arm(payoffs),
+        }
         return _outcome((yield Request("POST", "/feedback", feedback_body(address | fields))))
 
     @method

@@ -75,7 +75,8 @@ class FeedbackRequest(TypedDict):
     experiment: str
     decision_id: NotRequired[Id | None]
     unit: NotRequired[Id | None]
-    payoff: float
+    payoff: NotRequired[float | None]
+    payoffs: NotRequired[Mapping[str, float] | None]
     arm: NotRequired[Id | None]
     feedback_id: NotRequired[Id | None]
     metrics: NotRequired[Mapping[str, float] | None]

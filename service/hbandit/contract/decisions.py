@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
+from hbandit.contract.allocations import ByArm, StoredAllocation
 from hbandit.contract.fields import (
     FIRST_MATCH,
     Arms,
@@ -73,7 +74,10 @@ class Feedback(Body):
     experiment: Name
     decision_id: Id | None = None
     unit: Id | None = Field(default=None, description="Report on this unit's latest active decision.")
-    payoff: Payoff
+    payoff: Payoff | None = Field(default=None, description="Required, unless `payoffs` is given.")
+    payoffs: ByArm | None = Field(
+        default=None, description="For an allocation: the return of each arm that is known."
+    )
     arm: Id | None = Field(default=None, description="Required when the decision has several choices.")
     feedback_id: Id | None = Field(
         default=None,
@@ -92,6 +96,8 @@ class Feedback(Body):
             raise field_fault("unit", "stands in place of `decision_id`; give only one of them")
         elif self.feedback_id is None:
             raise field_fault("feedback_id", "is required with `unit`, so that a retry is not counted twice")
+        if self.payoff is None and self.payoffs is None:
+            raise field_fault("payoff", "is required, and must be a number")
         if self.metrics and "payoff" in self.metrics:
             raise field_fault("metrics", "the name `payoff` is taken; use another")
         return self
@@ -211,6 +217,7 @@ class DecisionView(BaseModel):
     unit: str | None
     group: Group | None
     control_share: float | None
+    allocation: StoredAllocation | None
     active: bool
     closed: bool
     decided_at: datetime

@@ -10,7 +10,7 @@ from hbalgo.offer import MAX_PAYOFF
 from hbalgo.policy import MAX_DIMENSION
 from hbandit.contract import limits
 from hbandit.contract.fields import Arms, Body, Name, Payoff, SlotArms, TextId
-from hbandit.contract.policies import PolicyBody
+from hbandit.contract.policies import AnyPolicyBody
 
 Status = Literal["running", "frozen"]
 _Window = Annotated[
@@ -79,7 +79,7 @@ class CreateExperiment(Body):
     )
 
     name: Name
-    policy: PolicyBody = Field({"name": "auto"}, validate_default=True)
+    policy: AnyPolicyBody = Field({"name": "auto"}, validate_default=True)
     goal: Goal = Field("maximize", description="`minimize` for latency or cost.")
     arms: Arms | None = Field(
         None, description="Used by a select that offers none. A bare id in a select inherits these features."
@@ -110,7 +110,7 @@ class ChangeExperiment(Body):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"feedback": {"window_seconds": 3600}}]})
 
-    policy: PolicyBody | None = Field(None, description="It learns the log from its start.")
+    policy: AnyPolicyBody | None = Field(None, description="It learns the log from its start.")
     arms: Arms | None = None
     feedback: ChangeWindow | None = None
     control: Control | None = None

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from hbalgo import POLICIES, Policy
+from hbalgo import POLICIES
+from hbalgo.policy import BasePolicy
+from hbalgo.registry import ALL_POLICIES
 from hbandit.contract.fields import Body
 
 
-def _model(policy: type[Policy[Any]]) -> type[Body]:
+def _model(policy: type[BasePolicy[Any]]) -> type[Body]:
     parameters: dict[str, Any] = {
         spec.name: (spec.type, Field(... if spec.default is MISSING else spec.default, **spec.metadata))
         for spec in fields(policy.settings_type)
@@ -29,5 +31,9 @@ def _model(policy: type[Policy[Any]]) -> type[Body]:
 
 if TYPE_CHECKING:
     PolicyBody = Body
+    AnyPolicyBody = Body
 else:
-    PolicyBody = Annotated[reduce(or_, map(_model, POLICIES.values())), Field(discriminator="name")]
+    _MODELS = {name: _model(policy) for name, policy in ALL_POLICIES.items()}
+    # Those that choose arms, and with them those that allocate.
+    PolicyBody = Annotated[reduce(or_, map(_MODELS.get, POLICIES)), Field(discriminator="name")]
+    AnyPolicyBody = Annotated[reduce(or_, _MODELS.values()), Field(discriminator="name")]

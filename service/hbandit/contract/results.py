@@ -80,6 +80,24 @@ class MetricView(_View):
     )
 
 
+class DifferenceView(_View):
+    """A mean difference for each period. The interval holds at 95% for every look."""
+
+    difference: float
+    interval: Interval | None
+
+
+class AllocationView(_View):
+    """For each period, and net of `cost`. Null stands for what the feedback so far cannot tell."""
+
+    periods: int
+    mean: float | None
+    volatility: float | None
+    turnover: float | None = Field(description="The weight bought plus the weight sold.")
+    max_drawdown: float | None
+    versus_equal_weights: DifferenceView | None
+
+
 class ResultsView(_View):
     """What an experiment's log shows."""
 
@@ -99,6 +117,9 @@ class ResultsView(_View):
     lift: LiftView | None
     versus_control: VersusControlView | None = Field(description="Null until both groups have a payoff.")
     metrics: list[MetricView]
+    allocation: AllocationView | None = Field(
+        default=None, description="Null unless the experiment allocates."
+    )
     tail_index: float | None = Field(
         description="Moments of a lower order look finite. Null if payoffs are too few, or plainly bounded."
     )

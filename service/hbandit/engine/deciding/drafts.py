@@ -82,6 +82,8 @@ def selection(
 
 def stored_selection(stored: Decision, explain: bool) -> Selection:
     probabilities = orjson.loads(stored.probabilities) if explain and stored.probabilities else None
+    if stored.allocation is not None:
+        probabilities = orjson.loads(stored.allocation)["weights"]
     return selection(stored.decision_id, stored.chosen, probabilities, stored.control, stored.control_share)
 
 
@@ -89,7 +91,7 @@ def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Con
     if stored.fingerprint != fingerprint:
         return Conflict(
             "decision_conflict",
-            f"decision_id: {stored.decision_id!r} was used with other arms, context, count or unit; "
-            "use a new id",
+            f"decision_id: {stored.decision_id!r} was used with other arms, context, count, unit "
+            "or holdings; use a new id",
         )
     return stored_selection(stored, explain)

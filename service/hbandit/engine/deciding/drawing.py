@@ -5,14 +5,17 @@ import orjson
 
 from hbalgo import Choice, InvalidInput, Offer, create_policy, decision_rng
 from hbalgo.offer import Floats
-from hbalgo.policy import choose_and_explain
+from hbalgo.policy import check_count, choose_and_explain
 from hbandit.contract.decisions import Select
 from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
 from hbandit.engine.deciding.groups import control_arms, is_in_control
-from hbandit.engine.experiments.arms import PreparedArms, canonical
+from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.ids import new_id
+
+# Up to about this many fields, a context adds little to the cost of scoring an arm.
+_CHEAP_FIELDS = 4
 
 
 def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
@@ -27,6 +30,10 @@ def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
     return short_digest(packed)
 
 
+def is_heavy(request: Select, arms: PreparedArms) -> bool:
+    return arms.json_bytes * request.count * (1 + len(request.context or ()) // _CHEAP_FIELDS) > HEAVY_BYTES
+
+
 def draft_of(
     model: LiveModel,
     experiment: Experiment,
@@ -39,8 +46,7 @@ def draft_of(
     decision_id = request.decision_id or new_id()
     offer, usual = Offer(arms.arms, request.context), control_arms(experiment, request)
     if in_control := is_in_control(experiment, request.unit, decision_id):
-        if request.count > len(offer.arms):
-            raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered")
+        check_count(offer, request.count)
         experiment.blank_policy.check_offer(offer)
         pairs = [(arm, 1.0) for arm in usual]
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None

@@ -1,34 +1,55 @@
-"""Select: draw from the live model, take no experiment lock, and answer after the commit."""
+"""Select and allocate: draw from the live model, take no experiment lock, and answer after the commit."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from time import monotonic
+from typing import Any, Protocol
 
 import numpy as np
 
 from hbalgo import InvalidInput
+from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import Activate, Select, Selection
 from hbandit.contract.fields import WireArm
+from hbandit.engine.deciding import allocating, drawing
 from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
 from hbandit.engine.deciding.drafts import Draft, replay
-from hbandit.engine.deciding.drawing import draft_of, fingerprint_of
 from hbandit.engine.deciding.units import Reused
-from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS, PreparedArms
+from hbandit.engine.experiments.arms import MANY_ARMS, PreparedArms
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel, Models
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
 
+Request = Select | Allocate
 # A request, its fingerprint, and its arms or why it has none.
-_Prepared = tuple[Select, int, PreparedArms | Invalid]
+_Prepared = tuple[Request, int, PreparedArms | Invalid]
 
 _SLICE_BYTES = 4 * 2**20
-# Up to about this many fields, a context adds little to the cost of scoring an arm.
-_CHEAP_FIELDS = 4
+
+
+class _Drafting(Protocol):
+    """The module that makes drafts for one kind of request."""
+
+    def fingerprint_of(self, sent_arms_digest: bytes, request: Any) -> int: ...
+    def is_heavy(self, request: Any, arms: PreparedArms) -> bool: ...
+    def draft_of(
+        self,
+        model: LiveModel,
+        experiment: Experiment,
+        request: Any,
+        fingerprint: int,
+        arms: PreparedArms,
+        unseeded: np.random.Generator,
+    ) -> Draft: ...
+
+
+def _drafting(experiment: Experiment) -> _Drafting:
+    return allocating if experiment.allocates else drawing
 
 
 class Selector:
@@ -48,11 +69,15 @@ class Selector:
         # Seeded by the operating system, so that replicas never repeat each other's draws.
         self._unseeded = np.random.default_rng()
 
-    async def select(self, request: Select) -> Selection:
+    async def select(self, request: Request) -> Selection:
         (result,) = await self._select_slice([request])
         if isinstance(result, Refusal):
             raise result
         return result
+
+    async def allocate(self, request: Allocate) -> Allocation:
+        selection = await self.select(request)
+        return {"decision_id": selection["decision_id"], "weights": selection["probabilities"]}
 
     async def select_many(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
         """One result for each request, in order."""
@@ -82,7 +107,7 @@ class Selector:
             return 0
         return len(request.arms or experiment.arms or ()) * (experiment.bytes_per_arm + 30 * request.explain)
 
-    async def _select_slice(self, requests: Sequence[Select]) -> list[Selection | Refusal]:
+    async def _select_slice(self, requests: Sequence[Request]) -> list[Selection | Refusal]:
         results: dict[int, Selection | Refusal] = {}
         outage: DatabaseUnavailable | None = None
         while len(results) < len(requests):
@@ -125,15 +150,19 @@ class Selector:
                 results |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Refusal)}
         return [results[place] for place in range(len(requests))]
 
-    async def _draw(self, requests: list[Select], model: LiveModel) -> list[Draft | Selection | Refusal]:
+    async def _draw(self, requests: list[Request], model: LiveModel) -> list[Draft | Selection | Refusal]:
         began = monotonic()
         await model.freshen()
         experiment = model.experiment
+        if isinstance(requests[0], Allocate) != experiment.allocates:
+            # It may have been created again under its name.
+            await model.catch_up(began)
+            kind, route = ("allocates", "/allocate") if experiment.allocates else ("chooses arms", "/select")
+            raise Invalid(f"experiment: {experiment.name!r} {kind}; send this to {route}")
         prepared = [await self._prepare(experiment, request) for request in requests]
+        drafting = _drafting(experiment)
         heavy = any(
-            isinstance(arms, PreparedArms)
-            and arms.json_bytes * request.count * (1 + len(request.context or ()) // _CHEAP_FIELDS)
-            > HEAVY_BYTES
+            isinstance(arms, PreparedArms) and drafting.is_heavy(request, arms)
             for request, _, arms in prepared
         )
 
@@ -143,7 +172,7 @@ class Selector:
                 return (
                     arms
                     if isinstance(arms, Invalid)
-                    else draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
+                    else drafting.draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
                 )
             except InvalidInput as error:
                 return Invalid(str(error))
@@ -159,10 +188,10 @@ class Selector:
             await self._replay_refused(experiment, prepared, drawn)
         return drawn
 
-    async def _prepare(self, experiment: Experiment, request: Select) -> _Prepared:
+    async def _prepare(self, experiment: Experiment, request: Request) -> _Prepared:
         sent = request.arms
         digest = b"" if sent is None else await self._arm_sets.digest(sent)
-        fingerprint = fingerprint_of(digest, request)
+        fingerprint = _drafting(experiment).fingerprint_of(digest, request)
         arms: Sequence[WireArm] = experiment.arms or ()
         if sent is not None:
             is_few = len(sent) <= MANY_ARMS

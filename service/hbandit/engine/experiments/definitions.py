@@ -6,6 +6,9 @@ from typing import Any
 import orjson
 
 from hbalgo import Offer, Policy
+from hbalgo.allocation import Portfolio
+from hbalgo.offer import ArmSet
+from hbalgo.registry import ALLOCATING_POLICIES
 from hbandit.contract.corrections import ChangeKind
 from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperiment, FeedbackRules
 from hbandit.engine.experiments.arms import canonical, to_arm_set
@@ -17,11 +20,11 @@ from hbandit.store.experiments import ExperimentRow
 def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
     """The request with its defaults filled in, and the revision of its policy."""
     definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
-    _check_settings(request.feedback, request.control, request.sticky_seconds)
+    _check_settings(request.feedback, request.control, request.sticky_seconds, definition["policy"])
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
     if problem.arms is not None:
-        policy.check_offer(Offer(problem.arms))
+        _check_arms(policy, problem.arms)
     return {**definition, "dimension": problem.dimension}, policy.revision
 
 
@@ -56,6 +59,11 @@ class Amendment:
         self.detail = request.model_dump(exclude_unset=True, exclude={"arms"})
         changed = dict(experiment.changed)
         if request.policy is not None and (policy := request.policy.model_dump()) != experiment.policy:
+            if (policy["name"] in ALLOCATING_POLICIES) != experiment.allocates:
+                raise Invalid(
+                    f"policy: {policy['name']} cannot learn the log of {experiment.policy['name']}, since "
+                    "only one of them allocates; create another experiment"
+                )
             self.new_policy = policy_of(policy, experiment.problem)
             self.columns["policy_revision"] = self.new_policy.revision
             changed["policy"] = policy
@@ -75,9 +83,16 @@ class Amendment:
             changed["stopped"] = self.detail["reason"] = stop
         self.columns["changed"] = canonical(changed).decode()
         after = Experiment(row._replace(**self.columns))
-        _check_settings(after.feedback, after.control, after.sticky_seconds)
+        _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
         if after.arms is not None and (request.arms or self.new_policy):
-            after.new_policy().check_offer(Offer(to_arm_set(after.arms)))
+            _check_arms(after.new_policy(), to_arm_set(after.arms))
+
+
+def _check_arms(policy: Policy[Any] | Portfolio, arms: ArmSet) -> None:
+    if isinstance(policy, Portfolio):
+        policy.check_allocation(arms)
+    else:
+        policy.check_offer(Offer(arms))
 
 
 def _control_changes(before: Control | None, asked: Control | None, now: float) -> dict[str, Any]:
@@ -89,7 +104,11 @@ def _control_changes(before: Control | None, asked: Control | None, now: float) 
     return {"control": control}
 
 
-def _check_settings(feedback: FeedbackRules, control: Control | None, sticky_seconds: float) -> None:
+def _check_settings(
+    feedback: FeedbackRules, control: Control | None, sticky_seconds: float, policy: Mapping[str, Any]
+) -> None:
+    if policy["name"] in ALLOCATING_POLICIES and (control or sticky_seconds):
+        raise Invalid(f"{'control' if control else 'sticky_seconds'}: an allocation has no units or groups")
     if sticky_seconds > (most := feedback.window_seconds + feedback.revise_seconds):
         raise Invalid(
             f"sticky_seconds: must be at most {most:.10g}, the window plus `revise_seconds`, "

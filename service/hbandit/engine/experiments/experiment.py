@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from hbalgo import POLICIES, Policy, Problem, create_policy
+from hbalgo.registry import ALL_POLICIES, ALLOCATING_POLICIES
 from hbandit.contract.experiments import Control, FeedbackRules
 from hbandit.contract.fields import ArmObject, WireArm
 from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
@@ -28,7 +29,7 @@ def policy_of(body: Mapping[str, Any], problem: Problem) -> Policy[Any]:
 
 def with_defaults(body: Mapping[str, Any]) -> dict[str, Any]:
     """A stored policy, with the parameters that it has gained since."""
-    parameters = fields(POLICIES[body["name"]].settings_type) if body["name"] in POLICIES else ()
+    parameters = fields(ALL_POLICIES[body["name"]].settings_type) if body["name"] in ALL_POLICIES else ()
     return {**body, **{spec.name: spec.default for spec in parameters if spec.name not in body}}
 
 
@@ -39,6 +40,7 @@ class Experiment:
         definition: the request that created it.
         changed: the settings that have been changed since and have no column of their own.
         policy_key: its policy, as a model's name has it.
+        allocates: its policy chooses weights, and not arms. That never changes.
         armed_at: guardrails judge the decisions from this time on.
         stopped: why a guardrail has set the control's share to 1, for as long as that stands.
     """
@@ -47,6 +49,7 @@ class Experiment:
         self.id = row.id
         self.name = row.name
         self.stamp = row.stamp
+        self.last_change = row.head.changed
         self.created_at = row.created_at
         self.policy_revision = row.policy_revision
         self.definition: dict[str, Any] = orjson.loads(row.definition)
@@ -57,6 +60,7 @@ class Experiment:
         self.bytes_per_arm = len(row.arms) // len(self.arms) if row.arms and self.arms else 0
         self.policy_key = canonical(self.changed["policy"]).decode() if "policy" in self.changed else ""
         self.policy = self.policy_under(self.policy_key)
+        self.allocates = self.policy["name"] in ALLOCATING_POLICIES
         rules = self.definition["feedback"] | self.changed.get("feedback", {})
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
         settings = self.definition | self.changed
@@ -77,17 +81,23 @@ class Experiment:
         return with_defaults(orjson.loads(key) if key else self.definition["policy"])
 
     @property
-    def policy_type(self) -> type[Policy[Any]]:
+    def revision(self) -> int:
+        """This version's revision of the policy."""
         name = self.policy["name"]
-        if name not in POLICIES or self.policy_revision > POLICIES[name].revision:
+        if name not in ALL_POLICIES or self.policy_revision > ALL_POLICIES[name].revision:
             raise Unavailable(
                 "upgrade_needed",
                 f"this experiment needs revision {self.policy_revision} of {name}; upgrade this replica",
             )
-        return POLICIES[name]
+        return ALL_POLICIES[name].revision
+
+    @property
+    def policy_type(self) -> type[Policy[Any]]:
+        """Of an experiment that chooses arms."""
+        return POLICIES[self.policy["name"]]
 
     def new_policy(self) -> Policy[Any]:
-        return policy_of(self.policy | {"name": self.policy_type.name}, self.problem)
+        return policy_of(self.policy, self.problem)
 
     @cached_property
     def blank_policy(self) -> Policy[Any]:

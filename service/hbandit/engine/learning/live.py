@@ -8,17 +8,20 @@ from typing import Any, TypeVar
 import orjson
 from cachetools import LRUCache
 
-from hbalgo import Description, Policy
+from hbalgo import Description
+from hbalgo.allocation import AllocationSummary
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Summary
 from hbandit import metrics
 from hbandit.engine.experiments.arms import PreparedArms
 from hbandit.engine.experiments.experiment import Experiment, policy_of
+from hbandit.engine.experiments.periods import period
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.log import Gone, Page, decided_at
 from hbandit.engine.learning.rebuilding import Rebuilding
 from hbandit.refusals import unknown_experiment
 from hbandit.store import experiments
+from hbandit.store.database import Transaction
 from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow, Source
 from hbandit.store.snapshots import ModelName
@@ -32,8 +35,8 @@ _STALE_SECONDS = 0.8
 _WARN_OF_CHOOSING_SECONDS = 600
 
 
-class LiveModel(Rebuilding[Policy[Any]]):
-    """An experiment's policy on this replica."""
+class LiveModel(Rebuilding[Any]):
+    """An experiment's policy on this replica: a `Policy`, or a `Portfolio` if the experiment allocates."""
 
     kind = "policy"
     snapshot_interval = 2000
@@ -43,18 +46,29 @@ class LiveModel(Rebuilding[Policy[Any]]):
 
     @classmethod
     def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
-        return ModelName(experiment.policy_key, experiment.policy_type.revision, head.corrected)
+        return ModelName(experiment.policy_key, experiment.revision, head.corrected)
 
-    def _new_learner(self, name: ModelName) -> Policy[Any]:
+    def _new_learner(self, name: ModelName) -> Any:
         return policy_of(self.experiment.policy_under(name.policy), self.experiment.problem)
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
-        if (observation := page.observation(row)) is not None:
-            self.learner.update(observation)
-        return observation is not None
+        taught = period(row) if self.experiment.allocates else page.observation(row)
+        if taught is not None:
+            self.learner.update(taught)
+        return taught is not None
 
     def _target(self, head: Head) -> int:
         return head.learned_position
+
+    async def lock(self, transaction: Transaction) -> tuple[Experiment, Head]:
+        """Hold the experiment until the transaction ends, and return it as it now stands."""
+        if (head := await experiments.lock(transaction, self.experiment.id)) is None:
+            raise Gone
+        if head.changed != self.experiment.last_change:
+            row = await experiments.by_id(transaction, self.experiment.id)
+            assert row is not None
+            self.experiment = Experiment(row)
+        return self.experiment, head
 
     def acknowledge(self, head: Head) -> None:
         """Make the next select see the log up to `head`."""
@@ -89,7 +103,7 @@ class LiveModel(Rebuilding[Policy[Any]]):
                 "before, and learns no more until that observation is voided or the policy is changed."
             )
         if monotonic() < self._failed_to_choose_at + _WARN_OF_CHOOSING_SECONDS:
-            faults.append("The policy failed on some offers lately, and they were decided by uniform choice.")
+            faults.append("The policy failed on some offers lately, and treated all their arms alike.")
         try:
             described = self.learner.describe()
         except Exception:
@@ -102,22 +116,35 @@ class LiveModel(Rebuilding[Policy[Any]]):
         return Description(described.state, [*warnings, *described.warnings])
 
 
-class LiveSummary(Rebuilding[Summary]):
-    """What results are made from. It follows the whole log, also while the experiment is frozen."""
+class LiveSummary(Rebuilding[Any]):
+    """What results are made from: a `Summary`, or an `AllocationSummary` if the experiment allocates.
+
+    It follows the whole log, also while the experiment is frozen.
+    """
 
     kind = "summary"
     snapshot_interval = 5000
 
     @classmethod
     def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
+        if experiment.allocates:
+            # Its results are net of the policy's `cost`.
+            return ModelName(experiment.policy_key, AllocationSummary.revision, head.corrected)
         return ModelName("", Summary.revision, head.corrected)
 
-    def _new_learner(self, name: ModelName) -> Summary:
+    def _new_learner(self, name: ModelName) -> Any:
+        if self.experiment.allocates:
+            return AllocationSummary(
+                self.experiment.policy_under(name.policy)["cost"], self.experiment.problem.goal
+            )
         return Summary(self.experiment.problem)
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
         if (payoff := row.standing_payoff) is None:
             return False
+        if self.experiment.allocates:
+            self.learner.update(period(row))
+            return True
         facts: dict[str, Any] = {
             "unit": row.unit,
             "decision_id": row.decision_id,

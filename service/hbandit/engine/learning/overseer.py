@@ -59,6 +59,8 @@ class Overseer:
 
     async def check_policy(self, experiment: Experiment, head: Head, policy: Policy[Any]) -> None:
         """Raise `Invalid` unless the policy can learn the whole log, and the offers that may yet join it."""
+        if experiment.allocates:
+            return
         async for page in pages(self._database, experiment.id, 0, head.position):
             await self._pacer.map(partial(_check_observation, policy, page), page.rows, heavy=page.heavy)
         async with self._database.read(_SCAN_SECONDS) as transaction:

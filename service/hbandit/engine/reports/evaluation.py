@@ -65,6 +65,8 @@ class Evaluations:
 
 
 def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
+    if experiment.allocates:
+        raise Invalid("experiment: allocates, so its log has no choices to score; use `hbandit backtest`")
     if request.policy is not None:
         return Evaluator(policy_of(request.policy.model_dump(), experiment.problem))
     assert request.arm is not None

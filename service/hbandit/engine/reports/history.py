@@ -2,6 +2,7 @@
 
 import orjson
 
+from hbandit.contract.allocations import StoredAllocation
 from hbandit.contract.corrections import ChangePage, ChangeView
 from hbandit.contract.decisions import ChoiceStatus, DecisionView, StoredChoice, StoredFeedback
 from hbandit.contract.fields import moment
@@ -56,6 +57,10 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
             )
             for part in accounts.feedback_of(decision_id, slot).values()
         ]
+    allocation = None
+    if decision.allocation is not None:
+        allocation = StoredAllocation(**orjson.loads(decision.allocation), payoffs=choices[0].metrics or None)
+        choices[0].metrics = {}
     return DecisionView(
         decision_id=decision_id,
         arm=choices[0].arm,
@@ -66,6 +71,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         unit=decision.unit,
         group=None if decision.control_share is None else "control" if decision.control else "policy",
         control_share=decision.control_share,
+        allocation=allocation,
         active=decision.active,
         closed=decision.closed or all(accounts.is_final(decision, each.slot) for each in choices),
         decided_at=moment(decision.decided_at),

@@ -1,13 +1,15 @@
 """An experiment's results, from its summary, its policy and its newest decisions."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from hbalgo.allocation import AllocationSummary
 from hbalgo.policy import LearningWarning
-from hbalgo.statistics import Findings
-from hbandit.contract.results import ResultsView, WarningView
+from hbalgo.statistics import Findings, Summary
+from hbandit.contract.results import AllocationView, ResultsView, WarningView
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.live import LiveModel, LiveSummary, Models
@@ -21,10 +23,16 @@ from hbandit.store.experiments import ExperimentRow
 
 
 class Reading(NamedTuple):
-    """Results, with the findings that they were made from."""
+    """Results, with the findings that they were made from.
+
+    For an allocation the findings are empty. It has `growth`, as what 1 had grown to after some of the
+    periods, and the last period's `weights`.
+    """
 
     view: ResultsView
     findings: Findings
+    growth: Sequence[tuple[int, float]] = ()
+    weights: Mapping[str, float] | None = None
 
 
 class Results:
@@ -47,33 +55,29 @@ class Results:
         experiment = model.experiment
         summary = self._models.summary(experiment)
         await summary.reach(row.head.position)
-        view, findings = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
+        reading = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
+        view, findings = reading.view, reading.findings
         described = await model.pacer.in_thread(lambda: model.describe().warnings)
         of_feedback = await self._feedback_warnings(experiment, row, findings)
         warnings = [*_stop_warnings(experiment), *of_feedback, *_progress_warnings(summary, row), *described]
         shown = [*map(WarningView.model_validate, warnings), *view.warnings]
         uneven = any(warning.code == "uneven_feedback" for warning in of_feedback)
         changes = {"warnings": shown, "winner": None if uneven else view.winner}
-        return Reading(view.model_copy(update=changes), findings)
+        return reading._replace(view=view.model_copy(update=changes))
 
     def _reading(self, summary: LiveSummary, experiment: Experiment) -> Reading:
         key = summary.learner, summary.position, experiment.stamp
         if summary not in self._readings or self._readings[summary][0] != key:
-            policy = experiment.policy_type
             try:
-                findings = Findings(
-                    summary.learner,
-                    uses_context=policy.uses_context,
-                    uses_features=policy.uses_features,
-                    listed=(arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ()),
+                reading = (_of_allocations if experiment.allocates else _of_choices)(
+                    experiment, summary.learner
                 )
-                view = _view(experiment, findings)
             except Exception as error:
                 summary.report_fault("results")
                 raise Unavailable(
                     "results_failed", "the results could not be computed; the service's log has the cause"
                 ) from error
-            self._readings[summary] = key, Reading(view, findings)
+            self._readings[summary] = key, reading
         return self._readings[summary][1]
 
     async def _feedback_warnings(
@@ -85,7 +89,26 @@ class Results:
         return FeedbackCheck(experiment, row, choices, now, findings).warnings()
 
 
-def _view(experiment: Experiment, findings: Findings) -> ResultsView:
+def _of_choices(experiment: Experiment, summary: Summary) -> Reading:
+    policy = experiment.policy_type
+    listed = (arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ())
+    findings = Findings(
+        summary, uses_context=policy.uses_context, uses_features=policy.uses_features, listed=listed
+    )
+    return Reading(
+        _view(experiment, findings, [*findings.warnings(), *setup_warnings(experiment, findings)]), findings
+    )
+
+
+def _of_allocations(experiment: Experiment, summary: AllocationSummary) -> Reading:
+    findings = Findings(Summary(experiment.problem), uses_context=False, uses_features=False, listed=())
+    allocation = AllocationView.model_validate(summary.results())
+    known = {"allocation": allocation, "observations": allocation.periods, "mean": allocation.mean}
+    view = _view(experiment, findings, []).model_copy(update=known)
+    return Reading(view, findings, summary.growth(), dict(summary.latest_weights))
+
+
+def _view(experiment: Experiment, findings: Findings, warnings: list[LearningWarning]) -> ResultsView:
     guardrails = experiment.control.guardrails if experiment.control else []
     goals = {rule.metric: rule.goal for rule in guardrails if rule.goal}
     return ResultsView.model_validate(
@@ -101,7 +124,7 @@ def _view(experiment: Experiment, findings: Findings) -> ResultsView:
             "metrics": findings.metrics(goals),
             "tail_index": findings.tail.index,
             "suggested_parameters": findings.suggested_parameters(),
-            "warnings": [*findings.warnings(), *setup_warnings(experiment, findings)],
+            "warnings": warnings,
         }
     )
 

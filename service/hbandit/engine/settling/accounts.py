@@ -80,6 +80,10 @@ class Accounts:
             key: dict(enumerate(arm for arm, _ in each.chosen)) for key, each in self._decisions.items()
         }
 
+    def allocation_of(self, decision_id: str) -> str | None:
+        holder = self._decisions.get(decision_id) or self.observed.get((decision_id, 0))
+        return None if holder is None else holder.allocation
+
     def feedback_of(self, decision_id: str, slot: int) -> Mapping[str, FeedbackRow]:
         """A choice's feedback by its id, with first feedback that its observation now holds."""
         row = self.observed.get((decision_id, slot))

@@ -6,7 +6,7 @@ from typing import Self
 
 from hbandit.contract.decisions import Feedback, Receipt
 from hbandit.engine.settling.ledger import Ledger
-from hbandit.refusals import Conflict
+from hbandit.refusals import Conflict, Invalid
 from hbandit.store import experiments, units
 from hbandit.store.database import Transaction
 from hbandit.store.experiments import Head
@@ -40,6 +40,8 @@ class Attributions:
         return self._latest.get((request.unit, request.arm))
 
     def record(self, ledger: Ledger, request: Feedback, head: Head) -> Receipt:
+        if request.payoff is None:
+            raise Invalid("payoffs: is for allocations, which have no units; send it with `decision_id`")
         if (made := self._made.get(_key(request))) is not None:
             if made.payoff != request.payoff:
                 cause = f"feedback_id {made.feedback_id!r} of this unit already has the payoff {made.payoff}"

@@ -6,13 +6,11 @@ from functools import partial
 
 from hbandit.contract.corrections import Correct, Corrected, FinalPayoff
 from hbandit.engine.learning.live import LiveModel, Models
-from hbandit.engine.learning.log import Gone
-from hbandit.engine.settling.accounts import ChoiceKey
-from hbandit.engine.settling.ledger import Ledger, slot_of
+from hbandit.engine.settling.final_payoffs import set_payoffs
+from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole
 from hbandit.engine.settling.voiding import void_stretch
-from hbandit.refusals import Invalid, NotFound, Refusal
-from hbandit.store import changes, corrections, decisions, experiments, observations, units
+from hbandit.store import changes, corrections, decisions, observations, units
 from hbandit.store.database import Database
 from hbandit.store.observations import Correction
 
@@ -41,14 +39,13 @@ class Corrector:
         return await self._set_payoffs(request.payoffs, model)
 
     async def _set_payoffs(self, items: Sequence[FinalPayoff], model: LiveModel) -> Corrected:
-        experiment, ids = model.experiment, {item.decision_id for item in items}
+        ids = {item.decision_id for item in items}
         async with self._database.write(CORRECTION_SECONDS) as transaction:
-            if (head := await experiments.lock(transaction, experiment.id)) is None:
-                raise Gone
+            experiment, head = await model.lock(transaction)
             briefs = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
             decided = await whole(transaction, experiment.id, list(briefs.values()), 0)
             ledger = await Ledger.read(transaction, experiment, decided, head.corrected, ids)
-            count = _enter_all(ledger, items, head.base)
+            count = set_payoffs(ledger, items, head.base)
             await changes.add(
                 transaction, experiment.id, head, "correction", {"payoffs": len(items), "corrected": count}
             )
@@ -57,10 +54,8 @@ class Corrector:
         return {"corrected": count}
 
     async def _erase(self, unit: str, model: LiveModel) -> Corrected:
-        experiment = model.experiment
         async with self._database.write(CORRECTION_SECONDS) as transaction:
-            if (head := await experiments.lock(transaction, experiment.id)) is None:
-                raise Gone
+            experiment, head = await model.lock(transaction)
             ids = await units.decision_ids(transaction, experiment.id, unit)
             decided = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
             ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
@@ -84,27 +79,3 @@ class Corrector:
             appended = await ledger.store(transaction, head)
         await self._models.committed(model, head, appended)
         return {"corrected": count, "relearned": not head.base}
-
-
-def _enter_all(ledger: Ledger, items: Sequence[FinalPayoff], base: int) -> int:
-    """How many choices changed. A refusal names its item."""
-    arms = ledger.chosen_arms()
-    seen: dict[ChoiceKey, int] = {}
-    count = 0
-    for place, item in enumerate(items):
-        try:
-            if item.decision_id not in arms:
-                raise NotFound(
-                    "unknown_decision",
-                    f"decision_id: there is no decision {item.decision_id!r}, or retention has removed it",
-                )
-            slots = arms[item.decision_id]
-            key = item.decision_id, list(slots)[slot_of(list(slots.values()), item.arm)]
-            if (first := seen.setdefault(key, place)) == place:
-                count += ledger.set_payoff(key, item.payoff, base)
-            elif items[first].payoff != item.payoff:
-                raise Invalid(f"payoff: differs from that of payoffs[{first}], which is for the same choice")
-        except Refusal as refusal:
-            refusal.detail = f"payoffs[{place}].{refusal.detail}"
-            raise
-    return count

@@ -13,14 +13,13 @@ from cachetools import TTLCache
 from hbandit import metrics
 from hbandit.contract.decisions import Activate, Feedback, Receipt
 from hbandit.engine.learning.live import LiveModel, Models
-from hbandit.engine.learning.log import Gone
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.settling.attribution import Attributions
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import ROW_BYTES, TRANSACTION_BYTES, how_many_fit, whole
 from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
-from hbandit.store import decisions, experiments
+from hbandit.store import decisions
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
 
@@ -100,10 +99,8 @@ class FeedbackDesk:
 
     async def _settle(self, requests: list[Report], model: LiveModel) -> list[Receipt | Refusal]:
         """Answers as many of the first requests as one transaction should take."""
-        experiment = model.experiment
         async with self._database.write() as transaction:
-            if (head := await experiments.lock(transaction, experiment.id)) is None:
-                raise Gone
+            experiment, head = await model.lock(transaction)
             by_unit = [each for each in requests if isinstance(each, Feedback) and each.unit is not None]
             attributions = await Attributions.read(transaction, experiment.id, by_unit)
             ids = [
@@ -136,10 +133,8 @@ class FeedbackDesk:
         return results
 
     async def _close_some(self, most_bytes: int, model: LiveModel) -> bool:
-        experiment = model.experiment
         async with self._database.write(background=True) as transaction:
-            if (head := await experiments.lock(transaction, experiment.id)) is None:
-                raise Gone
+            experiment, head = await model.lock(transaction)
             calm_seconds = self._calm_seconds(experiment.name)
             most = 1 + most_bytes // ROW_BYTES // 4
             due = await decisions.due(transaction, experiment.id, calm_seconds, most)

@@ -4,9 +4,8 @@ from typing import Any
 
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
-from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.settling.accounts import Accounts, ChoiceKey
-from hbandit.engine.settling.parts import Amount, check_total, total
+from hbandit.engine.settling.parts import Amount, amount_of, check_total, total
 from hbandit.refusals import Conflict, Invalid, unknown_decision
 from hbandit.store import corrections, decisions, experiments, feedback, observations
 from hbandit.store.database import Transaction
@@ -49,6 +48,7 @@ class Ledger(Accounts):
     def record(self, decision_id: str, request: Feedback, base: int) -> Outcome:
         """`base` is the position up to which the log can no longer be revised."""
         decision = self._decision(decision_id)
+        amount = amount_of(request, decision)
         key = decision.decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
         if self._sums and request.feedback_id is None:
             raise Invalid("feedback_id: is required under `sum`, so that a retry is not added twice")
@@ -57,9 +57,12 @@ class Ledger(Accounts):
         is_final = self.is_final(decision, key[1])
         # Before the test for lateness: a retry of what was recorded is not late.
         if (same := earlier.get(feedback_id)) is not None:
-            if same.payoff != request.payoff and not is_final:
+            differs = same.payoff != amount.payoff or (
+                self._experiment.allocates and same.metrics != amount.metrics
+            )
+            if differs and not is_final:
                 raise self._conflict(same)
-            return "late" if same.late or same.payoff != request.payoff else "duplicate"
+            return "late" if same.late or differs else "duplicate"
         if key in self.observed and self.observed[key].source == Source.ERASED:
             return "late"
         outcome = "late" if is_final else self._timeliness(decision, key, base)
@@ -68,17 +71,16 @@ class Ledger(Accounts):
             raise Invalid(
                 f"feedback_id: a choice takes at most {limits.FEEDBACK_PER_CHOICE} parts; add them up first"
             )
-        metrics = canonical(request.metrics).decode() if request.metrics else None
-        part = FeedbackRow(*key, feedback_id, request.payoff, late, decision.now, metrics)
+        part = FeedbackRow(*key, feedback_id, amount.payoff, late, decision.now, amount.metrics)
         if earlier:
-            check_total([*earlier.values(), part])
+            check_total([*earlier.values(), part], self._experiment.allocates)
         self._fed_at = decision.now
         self._added.late_feedback += late and not is_final
         if not late and decision.closed:
             self._added.unanswered_choices -= all(each.late for each in earlier.values())
         is_learned_now = not late and decision.active and (self._experiment.learns_at_once or decision.closed)
         if is_learned_now and not self._sums and key not in self.observed:
-            self._observe(decision, key[1], Amount(part.payoff, metrics), Source.FEEDBACK, decision.now)
+            self._observe(decision, key[1], amount, Source.FEEDBACK, decision.now)
             return outcome
         self._given[key][feedback_id] = part
         self._new_feedback.append(part)
@@ -124,22 +126,27 @@ class Ledger(Accounts):
         self._added.unanswered_choices += sum(self.status(decision, slot) != "observed" for slot in slots)
         return True
 
-    def set_payoff(self, key: ChoiceKey, payoff: float | None, base: int) -> bool:
+    def standing_metrics(self, key: ChoiceKey) -> str | None:
+        """Those of the choice's observation or, if it has none, of the feedback that waits."""
+        row = self.observed.get(key)
+        return total(self._given[key].values()).metrics if row is None else row.standing_metrics
+
+    def set_payoff(self, key: ChoiceKey, payoff: float | None, metrics: str | None, base: int) -> bool:
         """Make a payoff final, or with None void it. False if that is what stood already."""
         if (row := self.observed.get(key)) is None:
             decision = self._decision(key[0])
             if payoff is None and self.is_final(decision, key[1]):
                 return False
-            metrics = total(self._given[key].values()).metrics
             source = Source.VOID if payoff is None else Source.CORRECTION
             self._observe(decision, key[1], Amount(payoff or 0.0, metrics), source, decision.now)
             return True
-        if row.source == Source.ERASED or (row.final and row.standing_payoff == payoff):
+        differs = (row.standing_payoff, row.standing_metrics) != (payoff, metrics)
+        if row.source == Source.ERASED or (row.final and not differs):
             return False
         if row.position <= base:
             raise Conflict("too_old", f"decision_id: retention has made {key[0]!r} impossible to learn again")
-        self._correct(key, payoff, row.standing_metrics, final=True)
-        return row.standing_payoff != payoff
+        self._correct(key, payoff, metrics, final=True)
+        return differs
 
     def erase_unobserved(self) -> int:
         """Give each choice that has no observation a blank one, which closes it. Returns how many changed."""

@@ -8,6 +8,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
+from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import (
     Activate,
     FailedItem,
@@ -39,6 +40,12 @@ async def select(request: Request, body: Select) -> Selection:
 async def feedback(request: Request, body: Feedback) -> Receipt:
     """Report a choice's payoff, raw and in any unit. Answers once it is committed."""
     return await engine_of(request).feedback.report(body)
+
+
+@router.post("/allocate", responses=documented(404, 409, 413))
+async def allocate(request: Request, body: Allocate) -> Allocation:
+    """Spread a whole over the arms, for the policy `portfolio`. Answers once the decision is committed."""
+    return await engine_of(request).selector.allocate(body)
 
 
 @router.post("/activate", responses=documented(404, 413))

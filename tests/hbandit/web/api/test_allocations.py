@@ -1,0 +1,110 @@
+import pytest
+
+from tests.hbandit.web.api.test_corrections import Shop
+from tests.hbandit.web.api.test_feedback import DAY
+from tests.support.traffic import rebuilt
+
+RETURNS = {"A": 0.02, "B": -0.01, "C": 0.0}
+
+
+class Book(Shop):
+    def __init__(self, server, feedback=None, **parameters):
+        self.server = server
+        self.name = server.create(
+            arms=list("ABC"), policy={"name": "portfolio", **parameters}, feedback=feedback or {}
+        )
+
+    def allocate(self, decision_id, **fields):
+        return self.server.post("/allocate", experiment=self.name, decision_id=decision_id, **fields)[
+            "weights"
+        ]
+
+    def report(self, decision_id, **fields):
+        return self.send("/feedback", decision_id, **fields)
+
+    def refusal(self, path, **fields):
+        answer = self.server.http.post(path, json={"experiment": self.name, **fields})
+        assert answer.status_code == 422
+        return answer.json()["detail"]
+
+    def results(self):
+        rebuilt(self.server, self.name)
+        return self.server.get(f"{self.path}/results")["allocation"]
+
+
+def test_weights_respect_the_cap_and_a_retry_gets_the_same(server):
+    book = Book(server, max_weight=0.4)
+    weights = book.allocate("d", holdings={"A": 0.7, "gone": 0.2})
+    assert (set(weights), sum(weights.values())) == (set("ABC"), pytest.approx(1))
+    assert max(weights.values()) <= 0.4
+    assert [book.report("d", payoffs=RETURNS) for _ in range(2)] == ["recorded", "duplicate"]
+    assert book.report("d", payoffs={"A": 0.02, "B": -0.01}) == "payoff_conflict"
+    assert book.allocate("d", holdings={"gone": 0.2, "A": 0.7}) == weights
+    assert book.send("/allocate", "d") == "decision_conflict"
+    assert book.decision("d")["allocation"] == {
+        "weights": weights,
+        "holdings": {"A": 0.7, "gone": 0.2},
+        "payoffs": RETURNS,
+    }
+
+
+def test_what_cannot_be_done_is_refused_with_the_cause(server):
+    book = Book(server, max_weight=0.4)
+    book.allocate("d")
+    assert "2 arms at 0.4" in book.refusal("/allocate", arms=["A", "B"])
+    assert "negative" in book.refusal("/allocate", holdings={"A": -0.1})
+    assert "'Z' is not among" in book.refusal("/feedback", decision_id="d", payoffs={"Z": 0.1})
+    assert "not both" in book.refusal("/feedback", decision_id="d", payoffs=RETURNS, payoff=0)
+    assert "/allocate" in book.refusal("/select")
+    shop = Shop(server)
+    shop.select("d")
+    assert "/select" in book.refusal("/allocate", experiment=shop.name)
+    assert "payoffs: is for allocations" in book.refusal(
+        "/feedback", experiment=shop.name, decision_id="d", payoffs={"a": 1}
+    )
+    for experiment, change in (
+        (book, {"policy": {"name": "auto"}}),
+        (book, {"control": {}}),
+        (shop, {"policy": {"name": "portfolio"}}),
+    ):
+        assert experiment.patch(**change).status_code == 422
+    assert server.http.post(f"{book.path}/evaluate", json={"arm": "A"}).status_code == 422
+
+
+def test_results_are_net_of_cost_and_follow_a_new_cost(server):
+    book = Book(server, cost=0.001)
+    weights = book.allocate("d")
+    book.report("d", payoffs=RETURNS)
+    gross = sum(weights[arm] * RETURNS[arm] for arm in RETURNS)
+    assert (book.results()["periods"], book.results()["turnover"]) == (1, pytest.approx(1))
+    assert book.results()["mean"] == pytest.approx(gross - 0.001)
+    book.patch(policy={"name": "portfolio", "cost": 0.002}).raise_for_status()
+    assert book.results()["mean"] == pytest.approx(gross - 0.002)
+
+
+def test_a_bad_print_is_corrected_by_arm_and_the_export_imports_alike(server):
+    book = Book(server)
+    for day in range(4):
+        book.allocate(f"d{day}", holdings={"A": 0.5})
+    (
+        book.report("d0", payoffs={**RETURNS, "A": 2.0}),
+        book.report("d1", payoffs=RETURNS),
+        book.report("d2", payoff=0.5),
+    )
+    items = [("d0", "A", 0.02), ("d0", "C", None), ("d1", None, None), ("d2", None, 0.005), ("d3", "B", 0.01)]
+    payoffs = [{"decision_id": key, "arm": arm, "payoff": payoff} for key, arm, payoff in items]
+    assert [book.ask(payoffs=payoffs).json()["corrected"] for _ in range(2)] == [4, 0]
+    assert book.decision("d0")["allocation"]["payoffs"] == {"A": 0.02, "B": -0.01}
+    assert book.results()["periods"] == 3
+    assert book.ask(payoffs=[{"decision_id": "d2", "arm": "A", "payoff": 0}]).status_code == 422
+    book.check()
+
+
+def test_returns_may_come_in_parts_and_late(server):
+    book = Book(server, feedback={"aggregate": "sum", "revise_seconds": 30 * DAY})
+    book.allocate("d")
+    assert book.report("d", payoffs={"A": 0.01}, feedback_id="europe") == "recorded"
+    assert book.report("d", payoff=0.01, feedback_id="whole") == "invalid_input"
+    book.close("d")
+    assert book.report("d", payoffs={"B": 0.02}, feedback_id="america") == "revised"
+    assert book.decision("d")["allocation"]["payoffs"] == {"A": 0.01, "B": 0.02}
