@@ -1,10 +1,12 @@
 """A shop fills three slots from a changing catalogue, and learns from the revenue that follows.
 
-Start `hbandit serve`, then run `python examples/recommender.py`.
+Start `hbandit serve`, then run `python examples/recommender.py`. With `--refunds` it plays another shop,
+whose refunds come weeks late, under three rules for feedback.
 """
 
 import argparse
 import secrets
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -15,6 +17,17 @@ CATEGORIES = ["books", "garden", "toys", "tools"]
 # What the service has to find out. It sees the segment, never this table.
 FAVOURITE = {"student": "books", "parent": "toys", "retired": "garden"}
 SLOTS = 3
+
+# For each product: how often it sells, and how often a sale is refunded. The best seller is only second best.
+PRODUCTS = {"boots": (0.30, 0.6), "coat": (0.25, 0.0)} | {
+    f"other-{number}": (0.02, 0.0) for number in range(8)
+}
+# In days, each of which lasts a second here. A refund comes on day 5 to 20.
+REFUND_RULES = {
+    "a short window": {"window_seconds": 1},
+    "a long window": {"window_seconds": 22},
+    "a short window, revised late": {"window_seconds": 1, "revise_seconds": 22},
+}
 
 
 def new_product(rng, number):
@@ -63,12 +76,46 @@ def run(client, visits, window_seconds):
     print(f"Slots in the visitor's favourite category, by fifth of the run (random: 25%): {' '.join(shares)}")
 
 
+def compare_refund_rules(client, days=100, visits_a_day=100, seed=0):
+    """Each rule's regret, as a share of what choosing at random would lose."""
+    rng, suffix = np.random.default_rng(seed), secrets.token_hex(3)
+    names = {rule: f"refunds-{number}-{suffix}" for number, rule in enumerate(REFUND_RULES)}
+    for rule, name in names.items():
+        rules = {"aggregate": "sum", "default_payoff": 0, **REFUND_RULES[rule]}
+        client.create_experiment(name, arms=list(PRODUCTS), feedback=rules)
+    kept = {product: sold * (1 - refunded) for product, (sold, refunded) in PRODUCTS.items()}
+    loss = {product: max(kept.values()) - share for product, share in kept.items()}
+    lost, due, started = dict.fromkeys(names, 0.0), defaultdict(list), time.monotonic()
+
+    for day in range(days):
+        for rule, name in names.items():
+            for decision in client.select_batch([{"experiment": name}] * visits_a_day):
+                lost[rule] += loss[decision.arm]
+                sold, refunded = PRODUCTS[decision.arm]
+                if rng.random() < sold:
+                    sale = {"experiment": name, "decision_id": decision.decision_id}
+                    price = round(25 * rng.lognormal(0, 0.6), 2)
+                    due[day].append({**sale, "payoff": price})
+                    if rng.random() < refunded:
+                        due[day + rng.integers(5, 21)].append({**sale, "payoff": -price})
+            client.feedback_batch(due.pop(day, []))
+        time.sleep(max(0, started + day + 1 - time.monotonic()))
+    return {rule: lost[rule] / (days * visits_a_day * np.mean(list(loss.values()))) for rule in names}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000")
     parser.add_argument("--key", help="an admin key, if the service has keys")
     parser.add_argument("--visits", type=int, default=1500)
     parser.add_argument("--window", type=float, default=1, help="seconds; a real shop would wait for days")
+    parser.add_argument(
+        "--refunds", nargs="?", type=int, const=100, metavar="DAYS", help="takes a second a day"
+    )
     options = parser.parse_args()
     with Client(options.url, options.key) as client:
-        run(client, options.visits, options.window)
+        if options.refunds:
+            for rule, regret in compare_refund_rules(client, options.refunds).items():
+                print(f"With {rule}, the regret is {regret:.0%} of random choice's")
+        else:
+            run(client, options.visits, options.window)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.load import growth, speed, storage
+from benchmarks.load import growth, isolation, rebuilds, speed, storage
 from benchmarks.pages import machine, rewrite
 from tests.support.postgres import Cluster, run_on_postgres
 
@@ -13,6 +13,9 @@ PARTS = {
     "decisions": growth.measure_decisions,
     "experiments": growth.measure_experiments,
     "storage": storage.measure,
+    "isolation": isolation.measure,
+    "refusals": isolation.measure_refusals,
+    "rebuilds": rebuilds.measure,
 }
 
 

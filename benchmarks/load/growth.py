@@ -1,10 +1,9 @@
 """What changes as decisions and experiments pile up."""
 
-import re
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from benchmarks.load.processes import megabytes
 from benchmarks.load.traffic import ARMS, new_arms, play, send, wrk
 from benchmarks.pages import table
 from benchmarks.verdicts import at_most
@@ -16,18 +15,13 @@ _NAME = "load"
 _TAIL = 1000
 
 
-def resident_megabytes(server: Server) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6
-
-
 def measure_decisions(cluster: Cluster, seconds: int, rounds: int) -> str:
     """Two databases, measured in turns, so that a drift of the machine falls on both."""
     with Server(cluster.new_database()) as young, Server(cluster.new_database()) as old:
         servers = (young, old)
         for server, count in zip(servers, (100_000, 1_000_000), strict=True):
             play(server, server.create(name=_NAME, arms=ARMS), count + _TAIL)
-        memory = [resident_megabytes(server) for server in servers]
+        memory = [megabytes(server) for server in servers]
         run_on_postgres(cluster.url(), "CHECKPOINT")
         select = {"experiment": _NAME, "arms": ARMS}
         rates = [[wrk(server, "/select", select, seconds).rate for server in servers] for _ in range(rounds)]
@@ -62,12 +56,12 @@ def _restart_seconds(server: Server) -> float:
 
 def measure_experiments(cluster: Cluster, seconds: int, rounds: int) -> str:
     with Server(cluster.new_database()) as server:
-        idle = resident_megabytes(server)
+        idle = megabytes(server)
         names = [server.create(arms=new_arms()) for _ in range(1000)]
         for name in names:
             play(server, name, 200)
         send(server, "/select", ({"experiment": name} for name in names))
-        full = resident_megabytes(server)
+        full = megabytes(server)
     rows = [
         ("None", f"{idle:.0f}", ""),
         ("1,000, each with its own arms and 200 observations", *at_most(full, 500, ".0f")),

@@ -1,11 +1,9 @@
 """What the worst bodies within the size limit cost a server before it refuses them. Needs Linux."""
 
-import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.load.processes import cpu_seconds, megabytes, reset_peak
 from hbandit.contract import limits
 from tests.support.server import Server
 
@@ -79,24 +77,13 @@ def measure() -> list[tuple[str, str, str, str]]:
     rows = []
     with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/hbandit.db") as server:
         server.create(name="shop", arms=["a", "b"])
-        idle = _megabytes(server, "VmRSS")
+        idle = megabytes(server, "VmRSS")
         for label, (path, body) in BODIES.items():
-            # Resets the peak.
-            Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
-            began = _cpu_seconds(server)
+            reset_peak(server)
+            began = cpu_seconds(server)
             answer = server.http.post(path, content=body())
             if answer.status_code != 422 and answer.text.count('"error"') != limits.BATCH:
                 raise RuntimeError(f"{label}: answered {answer.status_code}: {answer.text[:200]}")
-            seconds, peak = _cpu_seconds(server) - began, _megabytes(server, "VmHWM") - idle
+            seconds, peak = cpu_seconds(server) - began, megabytes(server, "VmHWM") - idle
             rows.append((label, f"`{path}`", f"{seconds:.2f}", f"{peak:.0f}"))
     return rows
-
-
-def _cpu_seconds(server: Server) -> float:
-    user, system = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def _megabytes(server: Server, name: str) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(rf"{name}:\s*(\d+) kB", status)[0]) * 1024 / 1e6

@@ -33,6 +33,13 @@ def test_the_recommender_learns_tastes_and_the_log_holds_its_revenue(sqlite_serv
     assert sum(row["payoff"] or 0 for row in rows) == pytest.approx(float(revenue), abs=0.01)
 
 
+def test_the_shop_with_refunds_learns_at_once_unless_its_window_is_long(sqlite_server):
+    short, long, revised = map(
+        int, re.findall(r"(\d+)%", run("recommender.py", sqlite_server, "--refunds", 10))
+    )
+    assert max(short, revised) < 85 < long
+
+
 def test_the_portfolio_finds_the_better_generated_assets(sqlite_server):
     output = run("portfolio.py", sqlite_server, "--periods", 200)
     chosen, equal = map(float, re.search(r"return: (\S+)% chosen, (\S+)%", output).groups())
