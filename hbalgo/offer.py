@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,15 +120,28 @@ class ArmSet:
             self._derived[function] = function(self)
         return cast(T, self._derived[function])
 
-    def without(self, index: int) -> Self:
+    def without(self, index: int) -> "ArmSet":
         """The arms that remain once one is chosen."""
-        rest = object.__new__(type(self))
-        rest._derived = {}
-        rest.ids = self.ids[:index] + self.ids[index + 1 :]
-        rest.has_vector = np.delete(self.has_vector, index)
-        rest.vectors = None if self.vectors is None else np.delete(self.vectors, index, axis=0)
-        rest.named = None if self.named is None else self.named[:index] + self.named[index + 1 :]
-        return rest
+        return Remainder(self, index)
+
+
+class Remainder(ArmSet):
+    """The arms left for a later slot. What is known of the `whole` set holds at their `places` in it."""
+
+    def __init__(self, arms: ArmSet, index: int) -> None:
+        self._derived = {}
+        self.whole: ArmSet = arms.whole if isinstance(arms, Remainder) else arms
+        earlier = arms.places if isinstance(arms, Remainder) else np.arange(len(arms))
+        self.places: NDArray[np.intp] = np.delete(earlier, index)
+        self.ids = arms.ids[:index] + arms.ids[index + 1 :]
+        self.has_vector = self.whole.has_vector[self.places]
+        self.named = None if arms.named is None else arms.named[:index] + arms.named[index + 1 :]
+        order = arms.by_id[arms.by_id != index]
+        self.by_id = order - (order > index)
+
+    @cached_property
+    def vectors(self) -> Floats | None:  # type: ignore[override]
+        return None if self.whole.vectors is None else self.whole.vectors[self.places]
 
 
 def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
@@ -136,7 +149,7 @@ def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
     checked = dict(features)
     for name, value in checked.items():
         # Nearly every value passes here, and an offer may have millions.
-        if type(value) is not str and not (type(value) is float and abs(value) <= MAX_FEATURE):
+        if type(value) is not str and not (type(value) in (float, int) and abs(value) <= MAX_FEATURE):
             try:
                 checked[name] = _checked_feature(value)
             except InvalidInput as error:
@@ -147,8 +160,10 @@ def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
 def _checked_feature(value: Any) -> float | str | tuple[float, ...] | tuple[str, ...]:
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
-    if isinstance(value, str) or (isinstance(value, (int, float)) and abs(value) <= MAX_FEATURE):
+    if isinstance(value, str):
         return value
+    if isinstance(value, (int, float)) and abs(value) <= MAX_FEATURE:
+        return value if type(value) in (int, bool) else float(value)
     if not isinstance(value, (list, tuple)):
         raise InvalidInput(
             f"must be a string, a boolean, a finite number at most {MAX_FEATURE:g} in size, "

@@ -7,37 +7,62 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from benchmarks.pages import rewrite
-from benchmarks.regret import timing
+from benchmarks.regret import lock_in, timing, worlds
 from benchmarks.regret.report import Report
 from benchmarks.regret.runs import Results
+from benchmarks.regret.tuning import tuned_peer
 
 PAGE = "regret.md"
+CACHE = Path("benchmarks/.cache/regret")
 # No constant of `auto` and no peer's setting was chosen on these.
 FIRST_SEED = 1000
+
+Data = Annotated[
+    Path | None, typer.Option(exists=True, help="The folder of the CSV files that the page lists.")
+]
+Seeds = Annotated[int, typer.Option(min=2)]
+Cache = Annotated[Path, typer.Option(help="Finished runs are kept here.")]
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def regret(
-    data: Annotated[
-        Path | None, typer.Option(exists=True, help="The folder of retail.csv and latency.csv.")
-    ] = None,
-    seeds: Annotated[int, typer.Option(min=2)] = 30,
-    cache: Annotated[Path, typer.Option(help="Finished runs are kept here.")] = Path(
-        "benchmarks/.cache/regret"
-    ),
-) -> None:
-    """Regret beside the peers'."""
-    report = Report(Results(cache, data), range(FIRST_SEED, FIRST_SEED + seeds))
-    _publish("regrets", report.regrets())
-    _publish("targets", report.targets())
+def regret(data: Data = None, seeds: Seeds = 10, cache: Cache = CACHE) -> None:
+    """Regret beside the peers', in still worlds and in moving ones."""
+    report = Report(Results(cache, data), _seeds(seeds))
+    _publish("moving", report.moving())
+    _publish("regrets", report.still())
 
 
 @app.command()
-def time() -> None:
+def context(data: Data = None, seeds: Seeds = 3, cache: Cache = CACHE) -> None:
+    """The same on real tables, embeddings and tags."""
+    report = Report(Results(cache, data), _seeds(seeds))
+    _publish("tables", report.tables())
+    _publish("matching", report.matching())
+
+
+@app.command("lock-in")
+def locked(runs: Seeds = 2000) -> None:
+    """How often a wrong arm keeps a context."""
+    _publish("lock-in", lock_in.measure(_seeds(runs)))
+
+
+@app.command()
+def time(data: Data = None) -> None:
     """The time of a select and an update. Needs a quiet machine."""
-    _publish("time", timing.measure())
+    _publish("time", timing.measure(data))
+
+
+@app.command()
+def tune(data: Data = None, cache: Cache = CACHE) -> None:
+    """Print the best peer and setting for each still scenario."""
+    for name in worlds.compared(data):
+        typer.echo(f"{name}: {tuned_peer(Results(cache, data), name)}")
+
+
+def _seeds(count: int) -> range:
+    return range(FIRST_SEED, FIRST_SEED + count)
 
 
 def _publish(marker: str, text: str) -> None:

@@ -14,6 +14,7 @@ from hbalgo.offer import NamedFeatures, Offer
 from hbalgo.scenarios import Scenario, Score, noise_rng
 
 LANDMARKS = 192
+CROSSED = "--cb_explore_adf --squarecb -q UA --quiet"
 
 
 def _vw_features(features: NamedFeatures) -> str:
@@ -31,7 +32,7 @@ def _vw_features(features: NamedFeatures) -> str:
     return " ".join(words)
 
 
-def _vw_lines(offer: Offer) -> list[str]:
+def crossed_lines(offer: Offer) -> list[str]:
     named = offer.arms.named or [{}] * len(offer.arms)
     arms = [f"|A {arm} {_vw_features(each)}" for arm, each in zip(offer.arms.ids, named, strict=True)]
     return [f"shared |U {_vw_features(offer.context)}", *arms]
@@ -45,10 +46,10 @@ class CrossedVowpalWabbit:
         return "vw-crossed"
 
     def play(self, scenario: Scenario, seed: int) -> Score:
-        workspace = Workspace("--cb_explore_adf --squarecb -q UA --quiet")
+        workspace = Workspace(CROSSED)
         rng, score, waiting = np.random.default_rng([seed, 2]), Score(scenario), []
         for played in scenario.rounds(noise_rng(seed)):
-            lines = _vw_lines(played.offer)
+            lines = crossed_lines(played.offer)
             probabilities = workspace.predict(lines)
             cumulative = np.cumsum(probabilities)
             index = int(cumulative.searchsorted(rng.random() * cumulative[-1]))

@@ -23,15 +23,12 @@ class Auto:
     """The default policy, with feedback `delay` decisions late."""
 
     delay: int = 0
-    half_life: float | None = None
 
     def __str__(self) -> str:
-        return f"auto {_auto_digest()} delay={self.delay} half_life={self.half_life}"
+        return f"auto {_auto_digest()} delay={self.delay}"
 
     def play(self, scenario: Scenario, seed: int) -> Score:
-        return play(
-            create_policy("auto", scenario.problem, half_life=self.half_life), scenario, seed, self.delay
-        )
+        return play(create_policy("auto", scenario.problem), scenario, seed, self.delay)
 
 
 @cache

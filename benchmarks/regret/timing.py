@@ -1,7 +1,9 @@
 """The time of one select and one update in process, with each library called as its manual shows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from time import process_time
 
 import numpy as np
@@ -10,38 +12,53 @@ from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
 from benchmarks.pages import machine, table
+from benchmarks.regret import worlds
+from benchmarks.regret.context_peers import CROSSED, crossed_lines
 from benchmarks.regret.peers import vw_lines
-from benchmarks.verdicts import at_most
-from hbalgo import Observation, Offer, Problem, choose, create_policy
+from hbalgo import Arm, Observation, Offer, Problem, choose, create_policy
 from hbalgo.offer import ArmSet
-from hbalgo.scenarios import create_scenario, noise_rng
+from hbalgo.scenarios import noise_rng
 from hbalgo.scenarios.scenario import Round
 
 ROUNDS = 5000
-REPETITIONS = 3
+REPETITIONS = 2
 DIMENSION = 10
+# A shelf: so many slots of so many items, all new in each of so many requests.
+SLOTS, ITEMS, REQUESTS = 20, 5000, 20
+
+Library = Callable[[list[Round], np.random.Generator], None]
 
 
-def auto(rounds: list[Round], rng: np.random.Generator) -> None:
-    policy, given = create_policy("auto", Problem(dimension=DIMENSION)), None
+def auto(rounds: list[Round], rng: np.random.Generator, count: int = 1) -> None:
+    """It pays for checking each offer, as VW does for parsing it."""
+    first = rounds[0].offer.arms
+    policy, given = (
+        create_policy("auto", Problem(dimension=None if first.vectors is None else DIMENSION)),
+        None,
+    )
     for played in rounds:
-        if played.offer is not given:
-            given, offer = played.offer, Offer(played.offer.arms.vectors)
-        (choice,) = choose(policy, offer, 1, rng)
-        policy.update(Observation(offer, choice.arm, played.payoffs[int(choice.arm)], choice.probability))
+        if played.offer.arms is not given:
+            given = played.offer.arms
+            arms = ArmSet(given if given.vectors is None else given.vectors)
+        offer = Offer(arms, played.offer.context)
+        for slot, choice in enumerate(choose(policy, offer, count, rng)):
+            payoff = played.payoffs[arms.index[choice.arm]]
+            policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
 
 
 def vowpal_wabbit(rounds: list[Round], rng: np.random.Generator) -> None:
-    workspace = Workspace("--cb_explore_adf --quiet")
-    arms: ArmSet | None = None
+    shared = bool(rounds[0].offer.context)
+    workspace = Workspace(CROSSED if shared else "--cb_explore_adf --quiet")
+    offer: Offer | None = None
     for played in rounds:
-        if played.offer.arms is not arms:
-            arms, lines = played.offer.arms, vw_lines(played.offer.arms)
+        if played.offer is not offer:
+            offer = played.offer
+            lines = crossed_lines(offer) if shared else vw_lines(offer.arms)
         probabilities = workspace.predict(lines)
         cumulative = np.cumsum(probabilities)
         index = cumulative.searchsorted(rng.random() * cumulative[-1])
-        label = f"0:{-played.payoffs[index]}:{probabilities[index]} {lines[index]}"
-        workspace.learn([*lines[:index], label, *lines[index + 1 :]])
+        label = f"0:{-played.payoffs[index]}:{probabilities[index]} {lines[shared + index]}"
+        workspace.learn([*lines[: shared + index], label, *lines[shared + index + 1 :]])
 
 
 def mabwiser(rounds: list[Round], rng: np.random.Generator) -> None:
@@ -61,21 +78,50 @@ def bayesianbandits(rounds: list[Round], rng: np.random.Generator) -> None:
         model.partial_fit(vectors[index : index + 1], played.payoffs[index : index + 1])
 
 
-LIBRARIES = {"`auto`": auto, "VW": vowpal_wabbit, "MABWiser": mabwiser, "bayesianbandits": bayesianbandits}
+def _shelves() -> list[Round]:
+    rng, rounds = np.random.default_rng(0), []
+    for request in range(REQUESTS):
+        numbers, kinds = rng.random((ITEMS, 7)), rng.integers(12, size=(ITEMS, 3)).astype(str)
+        features = (
+            dict(zip("abcdefghij", [*x, *y], strict=True))
+            for x, y in zip(numbers.tolist(), kinds.tolist(), strict=True)
+        )
+        arms = [Arm(f"item-{request}-{index}", each) for index, each in enumerate(features)]
+        context = {"country": str(rng.integers(5)), "device": str(rng.integers(3)), "basket": rng.random()}
+        rounds.append(Round(Offer(arms, context), numbers[:, 0], rng.normal(numbers[:, 0])))
+    return rounds
 
 
-def _microseconds(run: Callable[[list[Round], np.random.Generator], None], rounds: list[Round]) -> float:
+def _cases(data: Path | None) -> Iterator[tuple[str, list[Round], list[Library]]]:
+    def rounds(name: str) -> list[Round]:
+        return list(replace(worlds.create(name, 0, data), horizon=ROUNDS).rounds(noise_rng(0)))
+
+    for label, name in (("the same", "S1"), ("new each round", "wild")):
+        yield (
+            f"20 × 10 vectors, {label} (`{name}`)",
+            rounds(name),
+            [auto, vowpal_wabbit, mabwiser, bayesianbandits],
+        )
+    for name in worlds.TABLES if data else ():
+        yield f"`{name}`", rounds(name), [auto, vowpal_wabbit]
+    label = f"{SLOTS} of {ITEMS:,} new items with 10 named features; VW learns one slot"
+    yield label, _shelves(), [partial(auto, count=SLOTS), vowpal_wabbit]
+
+
+def _microseconds(run: Library, rounds: list[Round]) -> float:
     started = process_time()
     run(rounds, np.random.default_rng(0))
     return (process_time() - started) / len(rounds) * 1e6
 
 
-def measure() -> str:
+def measure(data: Path | None) -> str:
     rows = []
-    for label, name in (("The same arms (`S1`)", "S1"), ("New arms each round (`wild`)", "wild")):
-        rounds = list(replace(create_scenario(name, 0), horizon=ROUNDS).rounds(noise_rng(0)))
-        runs = [[_microseconds(run, rounds) for run in LIBRARIES.values()] for _ in range(REPETITIONS)]
-        ours, *theirs = np.min(runs, axis=0)
-        rows.append([label, *(f"{each:.0f}" for each in (ours, *theirs)), *at_most(ours / min(theirs), 0.5)])
-    header = ["µs a round", *LIBRARIES, "Ratio to the fastest peer", "Target"]
-    return f"{table(header, rows)}\n\nMeasured on {machine()}."
+    for label, rounds, libraries in _cases(data):
+        times = np.min(
+            [[_microseconds(run, rounds) for run in libraries] for _ in range(REPETITIONS)], axis=0
+        )
+        cells = [f"{each:,.0f}" for each in times]
+        rows.append([label, *cells, *[""] * (4 - len(cells)), f"{times[0] / times[1]:.2f}"])
+    header = ["CPU µs a round", "`auto`", "VW", "MABWiser", "bayesianbandits", "`auto` ÷ VW"]
+    missing = "" if data else " The real tables were not run: they need `--data`."
+    return f"{table(header, rows)}\n\nMeasured on {machine()}.{missing}"

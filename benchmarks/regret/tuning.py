@@ -18,6 +18,14 @@ GRID = (
 # Successive halving: on how many seeds the remaining peers play, and how many of them are kept.
 STAGES = ((2, 4), (5, 2))
 FINAL_SEEDS = 8
+# What `tuned_peer` finds, which takes long. `python -m benchmarks.regret tune` prints it again.
+TUNED = {
+    **dict.fromkeys(("S1", "S2", "S3", "gauss"), Peer("mabwiser", 3)),
+    **dict.fromkeys(("S4", "wild", "glitch", "catalogue"), Peer("vw-squarecb", 100)),
+    **dict.fromkeys(("revenue", "retail"), Peer("mabwiser", 10)),
+    "refund": Peer("mabwiser", 0.3),
+    "latency": Peer("mabwiser", 0.1),
+}
 
 
 def tuned_peer(results: Results, scenario: str) -> Peer:

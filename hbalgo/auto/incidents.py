@@ -10,9 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from hbalgo.auto import constants as c
 from hbalgo.offer import Floats
-
-FALSE_ALARM = 0.01
 
 
 def own_incidents(
@@ -46,4 +45,4 @@ def _is_pattern(own: int, same: int, opposite: int, *, share: float, is_loss: bo
         math.comb(total, k) * chance**k * (1 - chance) ** (total - k) for k in range(own, total + 1)
     )
     # An arm with a small share is one of many that could have been so lucky.
-    return by_luck < FALSE_ALARM * chance
+    return by_luck < c.FALSE_ALARM * chance

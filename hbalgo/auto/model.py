@@ -1,134 +1,192 @@
-"""What `auto` knows, and how one observation enters it."""
+"""What `auto` knows, and how observations enter it. Payoffs are signed so that more is better.
+
+A payoff is a baseline, plus what the `shared` regression, the `contexts`' regressions and the `light` terms
+each add, plus noise. At a refit each of the three learns what the other two leave unexplained.
+"""
+
+import sys
+from typing import NamedTuple
 
 import numpy as np
 
-from hbalgo.auto.fit import Fit
-from hbalgo.auto.history import History
-from hbalgo.auto.state import Saved
-from hbalgo.auto.terms import ArmTerms, Kind, Term, coordinate_keys, named_terms
-from hbalgo.auto.vocabulary import Slots, Vocabulary
-from hbalgo.offer import Floats, NamedFeatures, Offer
+from hbalgo.auto import constants as c
+from hbalgo.auto import features, light
+from hbalgo.auto.arrays import Integers, padded, within
+from hbalgo.auto.change import Change
+from hbalgo.auto.contexts import Contexts
+from hbalgo.auto.inherited import Inherited
+from hbalgo.auto.light import Light, Pairs
+from hbalgo.auto.numbers import Numbers
+from hbalgo.auto.pending import Batch, Pending
+from hbalgo.auto.shared import Residuals, Shared
+from hbalgo.auto.state import Saved, names
+from hbalgo.auto.terms import BARE_ID, ArmTerms, id_key, joined, made, vector_terms
+from hbalgo.offer import Floats, Observation
 
-# Of one observation. They bound the time of an update, however many features it has.
-MAX_CROSSED_CONTEXT = 64
-MAX_OBSERVED_TERMS = 2048
+
+class _Design(NamedTuple):
+    """n observations for each part: rows, contexts with the regression of each, and light terms."""
+
+    rows: Floats
+    contexts: Floats | None
+    owners: Integers
+    pairs: Pairs | None
 
 
 class Model(Saved):
-    """Payoffs are signed so that more is better.
+    """The parts, and when they learn.
 
     Attributes:
         observations: how many were learned.
-        fitted: how many of those the last refit saw.
-        changes: rises whenever a prediction may have changed.
+        fitted: how many of those the last refit saw. Predictions change only with it.
+        due: at how many the next refit comes.
+        latest: the time of the latest decision.
     """
 
-    saved = ("observations", "fitted", "changes", "vocabulary", "history", "fit")
+    stored = names(
+        observations="observations",
+        fitted="fitted",
+        due="due",
+        latest="latest",
+        pending="pending",
+        numbers="numbers",
+        shared="shared",
+        contexts="contexts",
+        light="light",
+        change="change",
+        inherited="inherited",
+    )
 
     def __init__(self, dimension: int, half_life: float | None) -> None:
-        self.dimension = dimension
-        self.half_life = half_life
-        self.observations = self.fitted = self.changes = 0
-        self.vocabulary = Vocabulary(dimension)
-        self.history = History(1 + dimension)
-        self.fit = Fit()
+        self.dimension, self._half_life = dimension, half_life
+        self.observations = self.fitted = self.due = 0
+        self.latest = -sys.float_info.max
+        self.pending, self.numbers, self.change = Pending(dimension), Numbers(), Change()
+        self.shared, self.contexts, self.light = Shared(dimension), Contexts(), Light()
+        self.inherited = Inherited()
 
-    def context_terms(self, context: NamedFeatures) -> list[Term]:
-        return self.vocabulary.from_origins(named_terms("context", context))
-
-    def learn(self, offer: Offer, index: int, payoff: float, place: int = 0) -> None:
-        """`place` is the choice's slot in its decision."""
-        arms, vocabulary = offer.arms.derived(ArmTerms), self.vocabulary
+    def learn(self, observation: Observation, payoff: float) -> None:
+        offer, index = observation.offer, observation.index
+        arms, key = offer.arms.derived(ArmTerms), id_key(observation.arm)
         self.observations += 1
-        slot = vocabulary.slots.get(arms.id_keys[index], 0)
-        if vocabulary.columns[slot] and not (offer.context or place) and offer.arms.named is None:
-            vocabulary.counts[slot] += 1
-            self._append(arms, index, payoff)[vocabulary.columns[slot]] = 1
-        else:
-            slots, values = self._admit(arms, index, offer.context, place)
-            vocabulary.counts[slots] += 1
-            row, columns = self._append(arms, index, payoff), vocabulary.columns[slots]
-            row[columns] = values
-            row[0] = 1
-            light = (columns == 0) & (np.abs(values) > 1e-30)
-            if light.any():
-                self._learn_light(slots[light], values[light], row, payoff)
-        if self.observations - self.fitted >= self.refit_interval():
-            self.refit()
+        time = self.latest if observation.decided_at is None else observation.decided_at
+        self.latest = max(self.latest, time)
+        vector, inherited = None if arms.vectors is None else arms.vectors[index], 0.0
+        if offer.context or observation.slot or offer.arms.named is not None or len(self.inherited):
+            terms = features.observed(observation, self.observations)
+            self.pending.add_terms(terms)
+            if len(self.inherited):
+                vectors = None if vector is None else vector[None]
+                (inherited,) = self.inherited.explain(np.array([key]), vectors, terms.arm, terms.context)
+        if self.dimension and vector is None:
+            vector = padded(self.shared.regression.centre[: self.dimension], self.dimension)
+        self.pending.add((payoff, time, inherited), (key, arms.id_kind(index)), vector)
+        if self.observations >= self.due or self.pending.terms > c.PENDING_TERMS:
+            self._refit()
 
-    def _append(self, arms: ArmTerms, index: int, payoff: float) -> Floats:
-        columns = len(self.vocabulary.column_fields)
-        row = self.history.append(self.observations, arms.id_keys[index], payoff, columns)
-        if arms.vectors is not None:
-            row[1 : 1 + self.dimension] = arms.vectors[index]
-        elif self.dimension and len(self.history.anchor):
-            row[1 : 1 + self.dimension] = self.history.anchor[1 : 1 + self.dimension]
-        return row
+    def _refit(self) -> None:
+        batch, shared = self.pending.take(), self.shared
+        numbers = np.arange(self.fitted, self.observations) + 1
+        weights, times = np.ones(len(numbers)), batch.times + 1j * numbers
+        if self._half_life:
+            self._fade(0.5 ** min(len(numbers) / self._half_life, 60))
+            weights = 0.5 ** np.minimum((self.observations - numbers) / self._half_life, 60)
+        design = self._design(batch, numbers)
+        common = own = lightly = np.zeros(len(numbers))
+        if design.contexts is not None:
+            common, own = self.contexts.explain(design.contexts, design.owners)
+        if design.pairs is not None:
+            lightly = self.light.explain(design.pairs, len(numbers))
+        offsets = own + lightly + batch.inherited
+        shared.add(
+            design.rows,
+            payoffs=batch.payoffs,
+            # The parts learn from each other's predictions, so an error of one must not grow without bound.
+            offsets=within(common + offsets, 2 * shared.noise.fence),
+            weights=weights,
+            times=times,
+            arms=batch.id_keys,
+        )
+        predictions = (design.rows - design.rows[0]) @ shared.regression.coefficients[:, 0] + offsets
+        variance = shared.variance
 
-    def _admit(self, arms: ArmTerms, index: int, features: NamedFeatures, place: int) -> tuple[Slots, Floats]:
-        """The slots and values of an observation's terms."""
-        vocabulary, id_kind = self.vocabulary, arms.id_kind(index)
-        context = named_terms("context", features)
-        vocabulary.note_origins(context)
-        context = vocabulary.from_origins(context)
-        own = [Term(arms.id_keys[index], id_kind, 1.0), *arms.named_of(index)]
-        terms = [(*own[0], id_kind), *((*term, Kind.ARM_FEATURE) for term in own[1:])]
-        # What a later place costs or adds is not the arm's doing. Arms are compared as if shown first.
-        position = named_terms("choice", {"slot": str(place)}) if place else []
-        terms += [(*term, Kind.CONTEXT) for term in position + context]
-        if context and arms.vectors is not None:
-            coordinates = zip(coordinate_keys(self.dimension), arms.vectors[index].tolist(), strict=True)
-            own += [Term(key, Kind.VECTOR, value) for key, value in coordinates]
-        context = context[:MAX_CROSSED_CONTEXT]
-        terms += [
-            (key ^ other_key, field ^ (other_field >> 1), value * other_value, Kind.CROSS)
-            for key, field, value in own[: MAX_OBSERVED_TERMS // max(len(context), 1)]
-            for other_key, other_field, other_value in context
-        ]
-        del terms[MAX_OBSERVED_TERMS:]
-        vocabulary.make_room(len(terms))
-        known = vocabulary.slots
-        slots = [known.get(key) or vocabulary.admit(key, field, kind) for key, field, _, kind in terms]
-        return np.array(slots), np.array([term[2] for term in terms])
+        residuals = shared.refit(len(numbers))
+        if residuals is not None and shared.noise.confirmed:
+            self._learn_rest(design, residuals, common + own, lightly, weights)
+            order = times.argsort()
+            if (
+                variance
+                and self.fitted > c.LATEST
+                and self.change.noticed(
+                    batch.id_keys[order], predictions[order], residuals.surprises[order], variance
+                )
+            ):
+                self._fade(c.KEPT)
+        self.fitted, self.due = self.observations, self.observations + self._refit_interval()
 
-    def _learn_light(self, slots: Slots, values: Floats, row: Floats, payoff: float) -> None:
-        """Share the residual among light terms, each of which takes the others' uncertainty for noise."""
-        vocabulary, fit = self.vocabulary, self.fit
-        self.changes += 1
-        vocabulary.sizes[slots] = np.maximum(vocabulary.sizes[slots], np.abs(values))
-        if not fit.ready:
-            vocabulary.weights[slots] += values[:, None] ** 2 / len(slots)
-            return
-        means, variances = vocabulary.light_posterior(slots, fit.ratios)
-        values = values[:, None]
-        means, variances = means * values, variances * values**2
-        offsets = self.history.offsets[self.history.length - 1] = means.sum(axis=0)
-        columns = len(fit.coefficients)
-        body, tail = ((row[:columns] - self.history.anchor) @ fit.coefficients + offsets).tolist()
-        fenced = min(max(payoff, fit.usual - fit.fence), fit.usual + fit.fence)
-        residual = min(max(fenced - fit.origin - body, -2 * fit.fence), 2 * fit.fence)
-        doubt = 1 + variances.sum(axis=0)
-        clip = fit.clip * doubt[0] ** 0.5
-        clipped = min(max(residual, -clip), clip)
-        gains = values / np.maximum(doubt - variances, 1)
-        vocabulary.weights[slots] += gains * values
-        vocabulary.sums[slots] += gains * (means + np.array([clipped, residual - clipped - tail]))
+    def _design(self, batch: Batch, numbers: Integers) -> _Design:
+        """Also gives columns, scales and regressions to what is new."""
+        columns, contexts, size = self.shared.columns, self.contexts, len(numbers)
+        self.numbers.observe(joined([batch.contexts, batch.samples, self.numbers.unknown(batch.arms)]))
+        ids = made(np.arange(size), batch.id_keys, batch.id_kinds, batch.id_kinds)
+        own = self.numbers.standardised(batch.arms)
+        terms = joined([ids, own])
+        columns.admit(terms)
+        rows = columns.rows(terms, size)
+        rows[:, : self.dimension] = batch.vectors
+        places = columns.find(terms.keys)
+        id_columns, parts = places[:size], [light.alone(terms.where(places < 0))] if places.min() < 0 else []
+        if not (len(batch.contexts.rows) or contexts.seen):
+            return _Design(rows, None, id_columns, light.in_rows(parts))
 
-    def refit_interval(self) -> int:
-        """Observations between refits: a small share of those known, and more for a model slow to refit."""
-        known = min(self.observations, 2 * self.half_life) if self.half_life else self.observations
-        cost = len(self.vocabulary.column_fields) ** 2 / 1000 + self.vocabulary.used / 200
-        return int(max(min(known / 32, 64), min(cost, self.observations / 8, 256), 1))
+        context = self.numbers.standardised(batch.contexts)
+        contexts.columns.admit(context)
+        # An id that may never come again gets no regression of its own, and is not crossed.
+        plays = padded(self.shared.regression.centre, len(columns))[id_columns] * self.shared.count
+        contexts.admit(id_columns[(id_columns >= 0) & ((batch.id_kinds == BARE_ID) | (plays >= c.RECURRING))])
+        known = ids.where((id_columns >= 0) | self.light.knows(batch.id_keys))
+        owners, dense = contexts.owners(id_columns), contexts.columns.find(context.keys) >= 0
+        own = joined([own, self.numbers.standardised(vector_terms(batch.vectors))])
+        parts += features.crosses(known, own, context, dense, owners, numbers)
+        return _Design(rows, contexts.columns.rows(context, size), owners, light.in_rows(parts))
 
-    def refit(self) -> None:
-        history = self.history
-        weights = np.ones(history.length)
-        if self.half_life:
-            factor = 0.5 ** min((self.observations - self.fitted) / self.half_life, 60)
-            history.decay(factor)
-            self.vocabulary.decay(factor)
-            ages = self.observations - history.numbers[: history.length]
-            weights = 0.5 ** np.minimum(ages / self.half_life, 60)
-        self.fit.refit(history, self.vocabulary, weights, self.dimension)
-        self.fitted = self.observations
-        self.changes += 1
+    def _learn_rest(
+        self, design: _Design, residuals: Residuals, by_context: Floats, lightly: Floats, weights: Floats
+    ) -> None:
+        """These parts have one regression for both body and tail, which enters as it proves lopsided."""
+        shared, contexts, regression = self.shared, self.contexts, self.shared.regression
+        lopsided = c.TAIL_TRUST * shared.count * shared.noise.lean[1] ** 2
+        left = residuals.bodies + residuals.tails * lopsided / (lopsided + regression.variances[1])
+        signal = regression.signal / shared.variance * (c.INHERITED_SHARE if len(self.inherited) else 1)
+        if design.contexts is not None:
+            # Each learns all of its arm's payoff above the first baseline, as the arm's average may change.
+            averages = shared.first_level + np.append(0, regression.effects[contexts.arms])
+            contexts.learn(
+                design.contexts, design.owners, left + by_context + averages[design.owners], weights
+            )
+            contexts.refit(averages, shared.variance, signal)
+            left += by_context - sum(contexts.explain(design.contexts, design.owners))
+        if design.pairs is not None:
+            self.light.learn(
+                design.pairs, left + lightly, weights, shared.expected_ratios(), signal, shared.variance
+            )
+
+    def _fade(self, factor: float) -> None:
+        for part in (self.shared, self.contexts, self.light):
+            part.fade(factor)
+
+    def unrest(self) -> float:
+        """From 0 to 1, how much it looks as if the best arm had changed.
+
+        While the leader has nearly all the traffic, its own fall cannot be told from the baseline's.
+        """
+        return min((self.shared.fall / c.FALL) ** 2 + c.SUSPICION * self.change.suspicion() ** 3, 1)
+
+    def _refit_interval(self) -> int:
+        """A small share of the observations remembered, and more for a model that is slow to refit."""
+        remembered, least = self.shared.count, 1 if self.observations < c.LATEST else c.STRETCH
+        usual = min(remembered * c.REFIT_SHARE, c.REFIT_INTERVAL / (1 + 2 * self.unrest()))
+        cost = (
+            len(self.shared.columns) ** 2 + self.contexts.grams.size + len(self.light)
+        ) / c.COST_PER_OBSERVATION
+        return int(max(usual, min(cost, 2 * remembered * c.REFIT_SHARE, 2 * c.REFIT_INTERVAL), least))

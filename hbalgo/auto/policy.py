@@ -1,30 +1,27 @@
 """The default policy: it needs no parameters, and takes payoffs in any unit."""
 
 import math
-import weakref
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
+from hbalgo.auto import constants as c
+from hbalgo.auto.convert import convert
+from hbalgo.auto.exploration import earning, proving
 from hbalgo.auto.model import Model
-from hbalgo.auto.predict import Comparison, compare
-from hbalgo.offer import ArmSet, Floats, Observation, Offer
-from hbalgo.policy import Description, Policy, Problem, Snapshot
+from hbalgo.auto.predict import Predictor
+from hbalgo.offer import Floats, Observation, Offer
+from hbalgo.policy import Description, LearningWarning, Policy, Problem, Snapshot
 from hbalgo.settings import Settings, setting
 
-# How much less than their summed weight a crowd of challengers gets: 0 is all of it, 1 that of the strongest.
-CROWDING = 0.5
-# The share of traffic spread evenly is this over the square root of the number of observations.
-FLOOR = 0.1
-PROVING_FLOOR = 0.05
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoSettings(Settings):
     half_life: float | None = setting(
-        "Observations after which an observation counts half. Leave it out if payoffs do not drift.",
+        "Observations after which an observation counts half. Without it, a change must be noticed first.",
         default=None,
         ge=1,
         le=1e12,
@@ -40,16 +37,11 @@ class AutoSettings(Settings):
     )
 
 
-class _Answer(NamedTuple):
-    arms: "weakref.ref[ArmSet]"
-    changes: int
-    shares: Floats
-
-
 class Auto(Policy[AutoSettings]):
     """Plays the arm with the best estimated mean, and each other arm as often as it may be the better one."""
 
     name = "auto"
+    revision = 2
     settings_type = AutoSettings
     uses_features = True
     uses_context = True
@@ -57,83 +49,70 @@ class Auto(Policy[AutoSettings]):
     def __init__(self, settings: AutoSettings, problem: Problem) -> None:
         super().__init__(settings, problem)
         self._model = Model(problem.dimension or 0, settings.half_life)
-        self._last: _Answer | None = None
+        self._predictor: Predictor | None = None
 
     def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
-        count = len(offer.arms)
-        if not self._model.fit.ready:
+        model, count = self._model, len(offer.arms)
+        if not model.shared.noise.ready:
             return np.full(count, 1 / count)
-        floor = self._floor(count)
-        return self._shares(offer) * (1 - count * floor) + floor
+        predictor = self._predictor
+        if predictor is None or predictor.fitted != model.fitted:
+            predictor = self._predictor = Predictor(
+                model, proving if self.settings.aim == "prove" else earning
+            )
+        floor = self._floor(count, predictor.unrest)
+        return predictor.shares(offer) * (1 - count * floor) + floor
 
-    def _shares(self, offer: Offer) -> Floats:
-        last, changes = self._last, self._model.changes
-        if last and last.changes == changes and last.arms() is offer.arms and not offer.context:
-            return last.shares
-        shares = (_top_two if self.settings.aim == "prove" else _shares)(compare(self._model, offer))
-        if not offer.context:
-            self._last = _Answer(weakref.ref(offer.arms), changes, shares)
-        return shares
-
-    def _floor(self, count: int) -> float:
+    def _floor(self, count: int, unrest: float) -> float:
         if self.settings.min_probability is not None:
             return min(self.settings.min_probability, 1 / count)
         if self.settings.aim == "prove":
-            return PROVING_FLOOR / count
-        remembered = min(self._model.observations, self.settings.half_life or math.inf)
-        return FLOOR / math.sqrt(remembered) / count
+            return c.PROVING_FLOOR / count
+        shared = self._model.shared
+        return (max(c.FLOOR / math.sqrt(max(shared.count, 1)), c.LEAST_FLOOR) + c.UNREST * unrest) / count
 
     def update(self, observation: Observation) -> None:
-        payoff = self.problem.sign * observation.payoff
-        self._model.learn(observation.offer, observation.index, payoff, observation.slot)
+        self._model.learn(observation, self.problem.sign * observation.payoff)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(_FORMAT, self._model.save())
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._model.load(snapshot.arrays_in_format(_FORMAT))
-        self._last = None
+        model = Model(self._model.dimension, self.settings.half_life)
+        if snapshot.format == 1:
+            convert(snapshot.arrays, model)
+        else:
+            model.load(snapshot.arrays_in_format(_FORMAT))
+        self._model, self._predictor = model, None
 
     def describe(self) -> Description:
-        model, fit = self._model, self._model.fit
+        model, shared, noise = self._model, self._model.shared, self._model.shared.noise
         state: dict[str, Any] = {
             "observations": model.observations,
             "fitted_observations": model.fitted,
-            "terms": model.vocabulary.used - 1,
-            "light_terms": model.vocabulary.light_terms,
-            "usual_payoff": self.problem.sign * fit.usual,
-            "clip_level": fit.clip,
-            "fence": fit.fence,
-            "body_noise": math.sqrt(fit.noise[0]),
-            "tail_noise": math.sqrt(fit.noise[1]),
+            "terms": len(shared.columns)
+            - model.dimension
+            + len(model.contexts.columns) * (1 + len(model.contexts.arms))
+            + len(model.light),
+            "light_terms": len(model.light),
+            "usual_payoff": self.problem.sign * noise.usual,
+            "clip_level": noise.clip,
+            "fence": noise.fence,
+            "body_noise": math.sqrt(shared.regression.variances[0]),
+            "tail_noise": math.sqrt(shared.regression.variances[1]),
+            "changes": model.change.alarms,
         }
         if model.dimension:
-            theta = fit.effects[1 : 1 + model.dimension] if fit.ready else np.zeros(model.dimension)
+            theta = shared.regression.effects[: model.dimension] if noise.ready else np.zeros(model.dimension)
             state["theta"] = (self.problem.sign * theta).tolist()
-        return Description(state)
+        return Description(state, self._warnings())
 
-
-def _shares(comparison: Comparison) -> Floats:
-    """A challenger weighs exp(-z²) against the leader's 1, with z its gap in standard deviations."""
-    gaps, variances, _ = comparison
-    weights = np.exp(-gaps * gaps / np.maximum(variances, 1e-200))
-    leaders = gaps == 0
-    weights[leaders] = 0
-    crowd = weights.sum()
-    if crowd > 1e-100:
-        weights *= (weights.max() / crowd) ** CROWDING
-    weights[leaders] = 1
-    shares: Floats = weights / weights.sum()
-    return shares
-
-
-def _top_two(comparison: Comparison) -> Floats:
-    """Half to the leader, and half to the challengers by how likely each is to beat it."""
-    leaders = comparison.gaps == 0
-    shares: Floats = leaders / leaders.sum()
-    if leaders.sum() > 1 or leaders.all():
-        return shares
-    scores = np.where(leaders, np.inf, comparison.gaps**2 / np.maximum(2 * comparison.doubts, 1e-200))
-    weights = np.exp(scores.min() - scores)
-    shares += weights / weights.sum()
-    return shares / 2
+    def _warnings(self) -> list[LearningWarning]:
+        if not (forgotten := self._model.light.forgotten):
+            return []
+        message = (
+            f"The features have more values and combinations than the {c.LIGHT_TERMS:,} that `auto` can "
+            f"hold, so it forgot the {forgotten:,} that predicted least. Leave out features whose values "
+            "rarely repeat, such as a user's id, or send shorter embeddings."
+        )
+        return [LearningWarning("capacity_exceeded", message)]

@@ -1,156 +1,138 @@
-"""How the arms of an offer compare under the posterior, at a cost linear in their number."""
+"""What the model believes of an offer's arms, at a cost linear in their terms."""
 
+import weakref
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hbalgo.auto.model import MAX_CROSSED_CONTEXT, Model
-from hbalgo.auto.terms import ArmTerms, Kind, Term, coordinate_keys
-from hbalgo.auto.vocabulary import Slots
-from hbalgo.offer import Floats, Offer
-
-# A light cross is worth exploring only if it comes back: its variance counts by n / (n + this).
-_RECURRENCE = 3.0
-# The share of a gap's variance that counts even if playing the leader teaches as much.
-_LEAST_DOUBT = 0.1
-
-
-class Comparison(NamedTuple):
-    """(K,) how far each arm's mean is below the leader's, and the variance that exploring it would remove."""
-
-    gaps: Floats
-    variances: Floats
-    doubts: Floats
-
-
-class _Features(NamedTuple):
-    """The K arms' values in F columns, and the (K,) means and variances from their light terms."""
-
-    columns: Slots
-    values: Floats
-    means: Floats
-    variances: Floats
+from hbalgo.auto import constants as c
+from hbalgo.auto.arrays import Integers, padded
+from hbalgo.auto.exploration import Beliefs
+from hbalgo.auto.matches import has_lists, matches
+from hbalgo.auto.model import Model
+from hbalgo.auto.terms import (
+    BARE_ID,
+    NO_TERMS,
+    SLOT,
+    ArmTerms,
+    Terms,
+    joined,
+    made,
+    named_terms,
+    vector_terms,
+)
+from hbalgo.offer import ArmSet, Floats, NamedFeatures, Offer, Remainder
 
 
-def compare(model: Model, offer: Offer) -> Comparison:
-    """The model must be ready."""
-    fit, arms = model.fit, offer.arms.derived(ArmTerms)
-    slots = model.vocabulary.find(arms.id_keys)
-    ids = _fitted_columns(model, slots)
-    covariance = fit.covariance
-    means, apart = fit.effects[ids], None
-    if not ids.all():
-        light_means, apart = _light(model, slots)
-        means += light_means
-        apart += ((ids == 0) & (apart == 0)) * (fit.ratios[arms.id_kinds] @ fit.noise)
-    for arm, effect in zip(fit.incident_arms.tolist(), fit.incident_effects.tolist(), strict=True):
-        if slot := model.vocabulary.slots.get(arm):
-            means[slots == slot] += effect
-
-    columns: Slots | slice = slice(1, 1 + model.dimension)
-    values, context = arms.vectors, model.context_terms(offer.context) if offer.context else []
-    if context or offer.arms.named is not None:
-        columns, values, light_means, light_variances = _features(model, arms, context[:MAX_CROSSED_CONTEXT])
-        means += light_means
-        apart = light_variances if apart is None else apart + light_variances
-    if values is not None:
-        # Differences from one arm, so that a large offset in a feature cancels exactly.
-        means += (values - values[0]) @ fit.effects[columns]
-
-    leader = _leader(means, offer)
-    from_centre = -fit.centre
-    from_centre[ids[leader]] += 1
-    if values is not None:
-        from_centre[columns] += values[leader]
-    if context:
-        keys, _, factors = zip(*context, strict=True)
-        from_centre[_fitted_columns(model, model.vocabulary.find(keys))] += factors
-    with_id, with_leader = covariance[ids[leader]], covariance @ from_centre
-
-    # Of each gap, its variance and its covariance with the leader's own mean.
-    variances = covariance.diagonal()[ids] - 2 * with_id[ids] + with_id[ids[leader]]
-    shared = with_leader[ids] - with_leader[ids[leader]]
-    if values is not None:
-        steps, block = values - values[leader], covariance[columns]
-        variances += np.vecdot(steps, steps @ block[:, columns] + 2 * (block.T[ids] - with_id[columns]))
-        shared += steps @ with_leader[columns]
-    if apart is not None:
-        variances += apart + apart[leader]
-        shared -= apart[leader]
-    # Playing the leader teaches too, so an arm is explored only as far as it is the less well known.
-    excess = variances + 2 * np.minimum(shared, 0)
-    return Comparison(means[leader] - means, np.maximum(excess, _LEAST_DOUBT * variances), variances)
+class _Answer(NamedTuple):
+    arms: "weakref.ref[ArmSet]"
+    context: NamedFeatures
+    beliefs: Beliefs
+    shares: Floats
 
 
-def _leader(means: Floats, offer: Offer) -> int:
-    """Ties go by id, so that the caller's order changes nothing."""
-    order = offer.arms.by_id
-    return int(order[means[order].argmax()])
+class Predictor:
+    """A model that is ready, as of one refit. It remembers the last offer, which each later slot asks about.
+
+    An arm is measured from the centre of what was observed, so that a large offset in a feature cancels. In
+    the arrays by column, the last place is for an id that has none.
+    """
+
+    def __init__(self, model: Model, rule: Callable[[Beliefs], Floats]) -> None:
+        self._model, self._rule, self.fitted, self.unrest = model, rule, model.fitted, model.unrest()
+        self._last: _Answer | None = None
+        self._lookup = model.light.lookup(model.shared.variance) if len(model.light) else None
+        shared, kinds = model.shared, model.shared.columns.kinds
+        size, are_ids = len(kinds) + 1, shared.columns.are_ids
+        covariance, centre = (
+            padded(shared.covariance, size, size),
+            padded(shared.regression.centre * are_ids, size),
+        )
+        pulls = covariance @ centre
+        self._id_effects = padded(shared.regression.effects, size)
+        self._id_variances = (
+            covariance.diagonal() - 2 * pulls + centre @ pulls + shared.doubt / max(shared.count, 1)
+        )
+        self._used = used = (~are_ids & (kinds != SLOT)).nonzero()[0]
+        self._centre, self._effects = shared.regression.centre[used], self._id_effects[used]
+        self._with_ids = 2 * (covariance[:, used] - pulls[used])
+        self._covariance = covariance[used][:, used]
+        self._has_named = len(used) > model.dimension
+        self._id_priors = model.light.id_ratios(shared.expected_ratios()) * shared.doubt
+        self._owners = model.contexts.owners(np.arange(size))
+
+    def shares(self, offer: Offer) -> Floats:
+        """(K,) before the floor. Do not change them."""
+        arms, last = offer.arms, self._last
+        whole = arms.whole if isinstance(arms, Remainder) else arms
+        if last is None or last.arms() is not whole or not _same(last.context, offer.context):
+            beliefs = self._believe(whole, offer.context)
+            last = self._last = _Answer(weakref.ref(whole), offer.context, beliefs, self._rule(beliefs))
+        if isinstance(arms, Remainder):
+            return self._rule(Beliefs(*(each[arms.places] for each in last.beliefs)))
+        return last.shares
+
+    def _believe(self, offered: ArmSet, features: NamedFeatures) -> Beliefs:
+        model, arms, lookup = self._model, offered.derived(ArmTerms), self._lookup
+        ids, noise = model.shared.columns.find(arms.id_keys), model.shared.noise
+        means, variances = self._id_effects[ids], self._id_variances[ids]
+        raw = context = NO_TERMS
+        levels = lookup is not None and lookup.has_levels
+        if features:
+            raw = named_terms("context", [features])
+            context = model.numbers.standardised(raw, levels=levels)
+        if lookup is not None:
+            lookup = lookup.in_context(context) if len(lookup.keys) else None
+        certainties = np.zeros(len(ids))
+        if offered.named is not None or lookup is not None or self._has_named or len(model.inherited):
+            for span, own in arms.slices():
+                vectors = None if arms.vectors is None else arms.vectors[span]
+                if len(model.inherited):
+                    means[span] += model.inherited.explain(arms.id_keys[span], vectors, own, raw)
+                if features and (len(own.rows) or has_lists(features)):
+                    own = joined([own, matches(own, arms.id_keys[span], raw)])
+                terms = model.numbers.standardised(own, levels=levels)
+                self._add_columns(Beliefs(means[span], variances[span]), ids[span], vectors, terms)
+                if lookup is not None and len(lookup.keys):
+                    size = span.stop - span.start
+                    parts = [made(np.arange(size), arms.id_keys[span], 0, BARE_ID), terms]
+                    if features and vectors is not None:
+                        parts.append(model.numbers.standardised(vector_terms(vectors), levels=False))
+                    effects, certainties[span] = lookup.of_arms(joined(parts), size)
+                    means[span] += effects
+        elif arms.vectors is not None:
+            self._add_columns(Beliefs(means, variances), ids, arms.vectors, None)
+        if lookup is not None or ids.min() < 0:
+            # An unknown light term has its whole prior, so doubt is measured from the surest arm.
+            unknown = (ids < 0) * self._id_priors[arms.id_kinds - BARE_ID]
+            doubts = unknown - certainties * model.shared.doubt
+            variances += doubts - min(doubts.min(), 0)
+        if len(model.contexts.spreads):
+            effects, doubts = model.contexts.predict(model.contexts.columns.rows(context, 1))
+            owners = self._owners[ids]
+            means += effects[owners]
+            variances += doubts[owners] * (model.shared.doubt * c.CONTEXT_DOUBT)
+        for arm, effect in zip(noise.incident_arms.tolist(), noise.incident_effects.tolist(), strict=True):
+            means[arms.id_keys == arm] += effect
+        return Beliefs(means, np.maximum(variances, 0))
+
+    def _add_columns(
+        self, beliefs: Beliefs, ids: Integers, vectors: Floats | None, terms: Terms | None
+    ) -> None:
+        """Add what the vectors and the named features with columns say."""
+        dimension, (means, variances) = self._model.dimension, beliefs
+        if terms is not None and self._has_named:
+            values = self._model.shared.columns.rows(terms, len(ids))[:, self._used] - self._centre
+            values[:, :dimension] = 0 if vectors is None else vectors - self._centre[:dimension]
+        elif vectors is not None:
+            values = vectors - self._centre
+        else:
+            return
+        means += np.vecdot(values, self._effects)
+        variances += np.vecdot(values, values @ self._covariance + self._with_ids[ids])
 
 
-def _fitted_columns(model: Model, slots: Slots) -> Slots:
-    columns = model.vocabulary.columns[slots]
-    if len(model.vocabulary.column_fields) > len(model.fit.effects):
-        columns[columns >= len(model.fit.effects)] = 0
-    return columns
-
-
-def _light(model: Model, slots: Slots) -> tuple[Floats, Floats]:
-    means, variances = np.zeros(slots.shape), np.zeros(slots.shape)
-    light = model.vocabulary.sizes[slots] > 0
-    if light.any():
-        parts, ratios = model.vocabulary.light_posterior(slots[light], model.fit.ratios)
-        means[light], variances[light] = parts.sum(axis=1), ratios @ model.fit.noise
-    return means, variances
-
-
-def _features(model: Model, arms: ArmTerms, context: list[Term]) -> _Features:
-    """Looks up each distinct arm term once: alone, and crossed with each term of the context."""
-    vocabulary, named, count = model.vocabulary, arms.named, len(arms.id_keys)
-    dimension = 0 if arms.vectors is None else model.dimension
-    # Arm terms in the order ids, named features, coordinates; a key of 0 leaves them uncrossed.
-    keys = np.array([*arms.id_keys, *named.keys, *(coordinate_keys(dimension))])
-    other_keys = np.array([0, *(term.key for term in context)])
-    factors = np.array([1.0, *(term.value for term in context)])
-    slots = vocabulary.find((keys[:, None] ^ other_keys).ravel().tolist()).reshape(len(keys), -1)
-    slots[:count, 0] = 0
-    columns = _fitted_columns(model, slots)
-    first_coordinate = len(keys) - dimension
-    columns[first_coordinate:, 0] = np.arange(1, 1 + dimension)
-
-    terms, others = np.nonzero(columns)
-    wanted, places = np.unique(terms, return_inverse=True)
-    values = _values(arms, wanted, count, len(keys))[:, places] * factors[others]
-
-    means, variances = _light(model, slots)
-    counts = vocabulary.counts[slots[:, 1:]]
-    variances[:, 1:] *= counts / (counts + _RECURRENCE)
-    means, variances = means @ factors, variances @ factors**2
-    arm_means, arm_variances = means[:count], variances[:count]
-    if named.keys:
-        entries = count + named.places
-        unknown = (slots[entries, 0] == 0) * (model.fit.ratios[Kind.ARM_FEATURE] @ model.fit.noise)
-        # A term that every arm has cannot tell them apart, however little is known of it.
-        telling = 1 - np.bincount(named.places)[named.places] / count
-        spread = (variances[entries] * named.values**2 + unknown) * telling
-        arm_means += np.bincount(named.arms, means[entries] * named.values, count)
-        arm_variances += np.bincount(named.arms, spread, count)
-    if arms.vectors is not None:
-        centred = arms.vectors - arms.vectors.mean(axis=0)
-        arm_means += centred @ means[first_coordinate:]
-        arm_variances += centred**2 @ variances[first_coordinate:]
-    return _Features(columns[terms, others], values, arm_means, arm_variances)
-
-
-def _values(arms: ArmTerms, wanted: Slots, count: int, terms: int) -> Floats:
-    """(K, W) each arm's value of the wanted terms."""
-    named = arms.named
-    # The last column takes the terms that are not wanted.
-    places = np.full(terms, len(wanted))
-    places[wanted] = np.arange(len(wanted))
-    values = np.zeros((count, len(wanted) + 1))
-    values[np.arange(count), places[:count]] = 1
-    values[named.arms, places[count + named.places]] = named.values
-    if arms.vectors is not None:
-        values[:, places[count + len(named.keys) :]] = arms.vectors
-    return values
+def _same(first: NamedFeatures, second: NamedFeatures) -> bool:
+    """True equals 1, but is a category."""
+    return first == second and list(map(type, first.values())) == list(map(type, second.values()))

@@ -1,6 +1,7 @@
 """Saving and loading of the parts of `auto`, whose state is all numbers and arrays."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,35 +10,39 @@ from numpy.typing import NDArray
 Arrays = Mapping[str, NDArray[Any]]
 
 
-class Saved:
-    """A part whose learned state is the attributes named in `saved`, some of which may be parts too."""
+def names(**attributes: str) -> Mapping[str, str]:
+    return MappingProxyType(attributes)
 
-    saved: ClassVar[tuple[str, ...]]
+
+class Saved:
+    """A part with learned state.
+
+    Attributes:
+        stored: from each name in a snapshot to the attribute that it holds, which may be a part too. The
+            names are the stored format: they stay when an attribute is renamed.
+    """
+
+    stored: ClassVar[Mapping[str, str]]
 
     def save(self, prefix: str = "") -> dict[str, NDArray[Any]]:
         arrays: dict[str, NDArray[Any]] = {}
-        for name in self.saved:
-            value = getattr(self, name)
+        for name, attribute in self.stored.items():
+            value = getattr(self, attribute)
             if isinstance(value, Saved):
                 arrays |= value.save(f"{prefix}{name}.")
             else:
-                arrays[prefix + name] = np.array(value)
+                arrays[prefix + name] = np.array(value, order="C")
         return arrays
 
     def load(self, arrays: Arrays, prefix: str = "") -> None:
-        for name in self.saved:
-            part = getattr(self, name)
+        for name, attribute in self.stored.items():
+            part = getattr(self, attribute)
             if isinstance(part, Saved):
                 part.load(arrays, f"{prefix}{name}.")
             else:
                 array = arrays[prefix + name]
-                setattr(self, name, np.array(array, order="C") if array.ndim else array.item())
+                setattr(self, attribute, np.array(array, order="C") if array.ndim else array.item())
+        self._derive()
 
-
-def padded(array: NDArray[Any], *shape: int) -> NDArray[Any]:
-    """`array` in the corner of zeros of a shape that is no smaller."""
-    if array.shape == shape:
-        return array
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
+    def _derive(self) -> None:
+        """Work out whatever the part keeps that follows from what is stored."""

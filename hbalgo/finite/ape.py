@@ -6,7 +6,7 @@ draw is integrated, so that the logged probability is the true one. The choices 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class ApeSettings(Settings):
 @dataclass
 class _Record(Sample):
     # Σ ψ(y / (s n^(1/p))).
-    influence: float = 0.0
+    influence: float = field(default=0.0, metadata={"stored": "influence"})
 
 
 class Ape(RecordPolicy[ApeSettings, _Record]):

@@ -25,10 +25,10 @@ def no_points() -> Floats:
 
 @dataclass
 class ArmRecord:
-    """Its fields are numbers and one-dimensional arrays, and are what a snapshot holds."""
+    """Its fields are numbers and one-dimensional arrays, which a snapshot holds by their `stored` names."""
 
-    count: int = 0
-    last_payoff: float = 0.0
+    count: int = field(default=0, metadata={"stored": "count"})
+    last_payoff: float = field(default=0.0, metadata={"stored": "last_payoff"})
 
     def add(self, payoff: float) -> None:
         self.count += 1
@@ -39,8 +39,8 @@ class ArmRecord:
 class Sample(ArmRecord):
     """Payoffs whose order does not matter, as weighted points."""
 
-    values: Floats = field(default_factory=no_points)
-    weights: Floats = field(default_factory=no_points)
+    values: Floats = field(default_factory=no_points, metadata={"stored": "values"})
+    weights: Floats = field(default_factory=no_points, metadata={"stored": "weights"})
 
     def add(self, payoff: float) -> None:
         super().add(payoff)
@@ -98,18 +98,25 @@ class RecordPolicy(Policy[S], Generic[S, R]):
         for spec in fields(self._record_type):
             column = [getattr(record, spec.name) for record in self._records.values()]
             if spec.type is Floats:
-                arrays[spec.name] = np.concatenate([no_points(), *column])
-                arrays[f"{spec.name}_ends"] = np.cumsum([len(each) for each in column], dtype=np.int64)
+                arrays[spec.metadata["stored"]] = np.concatenate([no_points(), *column])
+                arrays[spec.metadata["stored"] + "_ends"] = np.cumsum(
+                    [len(each) for each in column], dtype=np.int64
+                )
             else:
-                arrays[spec.name] = np.array(column)
+                arrays[spec.metadata["stored"]] = np.array(column)
         return arrays
 
     def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._observations = int(arrays["observations"])
         columns = [
-            [part.copy() for part in np.split(arrays[spec.name], arrays[f"{spec.name}_ends"])[:-1]]
+            [
+                part.copy()
+                for part in np.split(
+                    arrays[spec.metadata["stored"]], arrays[spec.metadata["stored"] + "_ends"]
+                )[:-1]
+            ]
             if spec.type is Floats
-            else arrays[spec.name].tolist()
+            else arrays[spec.metadata["stored"]].tolist()
             for spec in fields(self._record_type)
         ]
         records = map(self._record_type, *columns)

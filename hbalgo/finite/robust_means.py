@@ -51,10 +51,10 @@ class TruncatedMean(RobustMean):
 
     bounds_raw_moment = True
 
-    settled_sum: float = 0.0
-    values: Floats = field(default_factory=no_points)
+    settled_sum: float = field(default=0.0, metadata={"stored": "settled_sum"})
+    values: Floats = field(default_factory=no_points, metadata={"stored": "values"})
     # The Λ up to which each value counts.
-    expiries: Floats = field(default_factory=no_points)
+    expiries: Floats = field(default_factory=no_points, metadata={"stored": "expiries"})
 
     def learn(self, payoff: float, level: Level) -> None:
         super().learn(payoff, level)
@@ -84,8 +84,8 @@ class TruncatedMean(RobustMean):
 class MedianOfMeans(RobustMean):
     """Payoffs in order, summed in blocks that double in size whenever there are too many."""
 
-    block_size: int = 1
-    block_sums: Floats = field(default_factory=no_points)
+    block_size: int = field(default=1, metadata={"stored": "block_size"})
+    block_sums: Floats = field(default_factory=no_points, metadata={"stored": "block_sums"})
 
     def add(self, payoff: float) -> None:
         if self.count == MAX_POINTS * self.block_size:

@@ -46,7 +46,17 @@ def recorded(request, database_url):
 def test_a_released_database_opens_and_carries_on(recorded, database_url):
     with Server(database_url) as server:
         for path, answer in recorded["reads"].items():
-            assert_holds(server.get(path), answer, path)
+            read = server.get(path)
+            if path.endswith("/state") and answer["policy"]["name"] == "auto":
+                # `auto` has been redesigned, so its state keeps its names and its leaders, not its values.
+                assert answer.pop("state").keys() <= read["state"].keys()
+            assert_holds(read, answer, path)
+        for select, answer in recorded["selects"]:
+            if select["experiment"] in ("auto", "sums"):
+                again = server.post(
+                    "/select", **select | {"decision_id": "again", "explain": True, "defer": True}
+                )
+                assert max(again["probabilities"], key=again["probabilities"].get) == answer["arm"]
         for name, means in recorded["means"].items():
             arms = server.get(f"/experiments/{name}/results")["arms"]
             assert_holds({each["arm"]: [each["observations"], each["mean"]] for each in arms}, means, name)

@@ -130,3 +130,10 @@ def test_an_arm_is_not_credited_with_its_position(seed):
                 payoff = rng.normal([10, 3, 1][slot] * (1.3 if choice.arm == "c" else 1))
                 policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
     assert probabilities(policy, offer)["c"] > 0.9
+
+
+def test_proving_splits_traffic_between_the_leader_and_its_closest_challenger():
+    policy = create_policy("auto", aim="prove")
+    chosen = run(policy, ARMS, lambda rng, _, arm: rng.normal({"a": -3, "b": 1.5, "c": 1.3}[arm]), 2000)[500:]
+    assert min(chosen.count("b"), chosen.count("c")) > 0.42 * len(chosen)
+    assert probabilities(policy, ARMS)["a"] == pytest.approx(0.05 / 3, rel=0.05)

@@ -1,0 +1,82 @@
+"""`auto` in a world that moves, and on observations that come out of order."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hbalgo import Observation, Offer, create_policy
+from hbalgo.auto.baseline import Contrasts
+from hbalgo.scenarios import create_scenario, play
+from tests.hbalgo.auto.runs import probabilities, run
+
+PAIR = Offer(["better", "worse"])
+
+
+def misleading_log(rng, count=3000):
+    """Traffic moves to the better arm just as the baseline falls, so its plain mean is the lower."""
+    log = []
+    for time in range(count):
+        late = time >= count / 2
+        better = rng.random() < (0.9 if late else 0.1)
+        payoff = float(rng.random() < (0.1 if late else 0.5) + 0.15 * better)
+        log.append(Observation(PAIR, "better" if better else "worse", payoff, decided_at=time))
+    return log
+
+
+ARRIVALS = {
+    "in order": lambda rng, each: each.decided_at,
+    "newest first": lambda rng, each: -each.decided_at,
+    "shuffled": lambda rng, each: rng.random(),
+    "late": lambda rng, each: each.decided_at + rng.exponential(500),
+    "zeros late": lambda rng, each: each.decided_at + 700 * (each.payoff == 0),
+    "purchases late": lambda rng, each: each.decided_at + 700 * each.payoff,
+    "by arm": lambda rng, each: (each.arm, each.decided_at),
+}
+
+
+@pytest.mark.parametrize("arrival", ARRIVALS)
+def test_arms_are_compared_at_the_same_times_in_whatever_order_they_arrive(arrival):
+    rng, policy = np.random.default_rng(0), create_policy("auto")
+    for observation in sorted(misleading_log(rng), key=lambda each: ARRIVALS[arrival](rng, each)):
+        policy.update(observation)
+    assert probabilities(policy, PAIR)["better"] > 0.9
+
+
+def test_only_the_order_of_times_counts():
+    rng, first, second = np.random.default_rng(0), create_policy("auto"), create_policy("auto")
+    for observation in sorted(misleading_log(rng, 600), key=lambda each: ARRIVALS["late"](rng, each)):
+        first.update(observation)
+        second.update(replace(observation, decided_at=observation.decided_at**3 - 1e9))
+    assert first.describe() == second.describe()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["market", "daily", "reversal"])
+def test_a_moving_world_needs_no_setting(name):
+    world = create_scenario(name, 0)
+    assert play(create_policy("auto", world.problem), world, 0).percent_of_random() < 25
+
+
+@pytest.mark.slow
+def test_a_change_of_each_context_s_best_arm_is_followed():
+    def offers(rng):
+        return Offer(["a", "b", "c"], {"likes": rng.choice(["a", "b"])})
+
+    policy = create_policy("auto")
+    run(policy, offers, lambda rng, offer, arm: rng.normal(2 * (arm == offer.context["likes"])), 1000)
+    assert policy.describe().state["changes"] == 0
+    swapped = {"a": "b", "b": "a"}
+    run(
+        policy, offers, lambda rng, offer, arm: rng.normal(2 * (arm == swapped[offer.context["likes"]])), 1000
+    )
+    for likes, best in swapped.items():
+        assert probabilities(policy, Offer(["a", "b", "c"], {"likes": likes}))[best] > 0.8
+
+
+def test_the_contrasts_hold_all_that_differs_between_stretches():
+    rng = np.random.default_rng(0)
+    counts, means = rng.uniform(1, 50, 13), rng.normal(size=(13, 3))
+    contrasts, centred = Contrasts(counts, means), means - counts @ means / counts.sum()
+    assert contrasts.values.T @ contrasts.values == pytest.approx(centred.T * counts @ centred)
+    assert contrasts.levels(np.array([0, 1, 0]), np.ones(12)) == pytest.approx(means[:, 1])
