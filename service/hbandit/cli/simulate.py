@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +10,7 @@ import typer
 
 from hbandit import Client, HbanditError
 from hbandit.cli.failure import fail
+from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
 
 # Long enough to ride out a restart of the service.
 _PATIENCE_SECONDS = 60
@@ -18,7 +20,7 @@ _RETRIES = 30
 def simulate(
     scenario: Annotated[
         str,
-        typer.Argument(help="A named scenario, such as S1, or a CSV file with a column of payoffs per arm."),
+        typer.Argument(help="A named scenario, such as S1, or a table with a column of payoffs per arm."),
     ],
     policy: Annotated[str, typer.Option(metavar="NAME[,NAME]", help="The policies to compare.")] = "auto",
     parameter: Annotated[
@@ -41,9 +43,10 @@ def simulate(
     in_order: Annotated[
         bool, typer.Option("--in-order", help="Play a file's rows in order, not drawn at random.")
     ] = False,
-    decimal: Annotated[
-        Literal[".", ","] | None, typer.Option(help="A file's decimal mark, where it is ambiguous.")
-    ] = None,
+    columns: Columns = None,
+    date_column: DateColumn = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
     delay: Annotated[int, typer.Option(min=0, help="Report each payoff this many decisions late.")] = 0,
     batch: Annotated[int, typer.Option(min=1, max=1000, help="Decisions made before their feedback.")] = 1,
     concurrency: Annotated[int, typer.Option(min=1, max=100, help="Callers at once. Needs --url.")] = 1,
@@ -69,7 +72,18 @@ def simulate(
             from hbandit.simulator.plot import check_target, draw
 
             check_target(plot)
-        scenarios = instances(scenario, seeds, rounds, goal=goal, in_order=in_order, decimal=decimal)
+        scenarios = instances(
+            scenario,
+            seeds,
+            rounds,
+            goal=goal,
+            in_order=in_order,
+            tell=partial(typer.echo, err=True),
+            columns=split_names(columns),
+            date_column=date_column,
+            decimal=decimal,
+            sheet=sheet,
+        )
         policies = [name.strip().lower() for name in policy.split(",")]
         study = Study(Path(scenario).name, scenarios, policies, dict(map(_assignment, parameter or ())))
         with (

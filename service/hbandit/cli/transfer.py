@@ -3,8 +3,7 @@
 import gzip
 import io
 import sys
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
@@ -13,19 +12,14 @@ from typing import IO, Annotated, Any, Literal, cast
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
 
 from hbandit import Client, HbanditError
 from hbandit.cli.failure import fail
+from hbandit.cli.options import Decimal, Sheet
 
 _STANDARD_STREAM = Path("-")
-_FORMATS: dict[str, Literal["csv", "jsonl"]] = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".dsjson": "jsonl",
-}
 _IMPORT_SECONDS = 7 * 86_400
 _CHUNK_BYTES = 2**16
 
@@ -37,7 +31,10 @@ _DEFAULT_URL = "http://127.0.0.1:8000"
 
 def import_log(
     experiment: _Experiment,
-    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines or DSJSON; may end in .gz. - reads a pipe.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="CSV, JSON Lines, DSJSON, Parquet or .xlsx; may end in .gz. - reads a pipe."),
+    ],
     column: Annotated[
         list[str] | None,
         typer.Option(
@@ -47,23 +44,59 @@ def import_log(
     context_column: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A column that is a context feature. Repeat it.")
     ] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None, typer.Option(help="The decimal mark, if a CSV file leaves it in doubt.")
+    context_type: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME:TYPE", help="A context column's type: text, number or boolean. Repeat it."
+        ),
     ] = None,
+    first_slot: Annotated[
+        int | None, typer.Option(min=0, max=1, help="What slots count from. Default: 1 if no row has 0.")
+    ] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
     format: Annotated[
-        Literal["csv", "jsonl", "dsjson"] | None, typer.Option(help="Default: by the file's extension.")
+        Literal["csv", "jsonl", "dsjson", "parquet", "xlsx"] | None,
+        typer.Option(help="Default: by the file's extension."),
     ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Check the file and show how each column is read; import nothing."),
+    ] = False,
     url: _Url = _DEFAULT_URL,
     key: _Key = None,
 ) -> None:
     """Teach an experiment a past log: all of its rows, or none if one has a fault."""
-    if (format := format or _format_of(file)) is None:
-        fail(f"the name {file} does not show its format; add --format csv, jsonl or dsjson")
-    options: dict[str, Any] = dict(map(_assignment, column or ()))
-    options |= {"format": format, "context_column": context_column or []}
-    if decimal:
-        options["decimal"] = decimal
-    with _connected(url, key) as client, ExitStack() as stack:
+    from hbandit.files.formats import format_of
+
+    if (format := format or format_of(file)) is None:
+        fail(f"the name {file} does not show its format; add --format csv, jsonl, dsjson, parquet or xlsx")
+    options = _given(
+        **dict(map(_assignment, column or ())),
+        format=format,
+        context_column=context_column,
+        context_type=context_type,
+        first_slot=first_slot,
+        decimal=decimal,
+        sheet=sheet,
+        dry_run="true" if dry_run else None,
+    )
+    with _connected(url, key) as client:
+        report = _send(client, experiment, file, options)
+    for warning in report.get("warnings", ()):
+        typer.echo(f"Warning: {warning['message']}", err=True)
+    counts = f"duplicates {report['duplicates']:,}"
+    if "skipped" in report:
+        counts += f", skipped {report['skipped']:,} with no payoff"
+    if dry_run:
+        _print_columns(report["columns"])
+        typer.echo(f"{experiment}: checked {report['checked']:,}, {counts}; nothing was imported")
+    else:
+        typer.echo(f"{experiment}: imported {report['imported']:,}, {counts}")
+
+
+def _send(client: Client, experiment: str, file: Path, options: dict[str, Any]) -> Mapping[str, Any]:
+    with ExitStack() as stack:
         source = sys.stdin.buffer if file == _STANDARD_STREAM else stack.enter_context(file.open("rb"))
         before = client.get_experiment(experiment)["counts"]["observations"]
         progress = stack.enter_context(_progress())
@@ -74,28 +107,28 @@ def import_log(
         def show_learning() -> None:
             with suppress(HbanditError):
                 while not answered.wait(0.5):
-                    learned = client.get_experiment(experiment)["counts"]["observations"] - before
-                    progress.update(task, description=f"Learning: {learned:,} rows")
+                    if learned := client.get_experiment(experiment)["counts"]["observations"] - before:
+                        progress.update(task, description=f"Learning: {learned:,} rows")
 
         def chunks() -> Iterator[bytes]:
-            stream = gzip.GzipFile(fileobj=source) if _is_zipped(file) else source
-            sent = 0
-            while chunk := stream.read(_CHUNK_BYTES):
+            while chunk := source.read(_CHUNK_BYTES):
                 yield chunk
-                sent += len(chunk)
-                progress.update(task, completed=source.tell() if source.seekable() else sent)
+                progress.advance(task, len(chunk))
             if not progress.disable:
                 Thread(target=show_learning, daemon=True).start()
 
-        report = client.import_decisions(
-            experiment,
-            chunks(),
-            "csv" if format == "csv" else "jsonl",
-            options=options,
-            timeout=_IMPORT_SECONDS,
-        )
-    skipped = f", skipped {report['skipped']:,} with no payoff" if "skipped" in report else ""
-    typer.echo(f"{experiment}: imported {report['imported']:,}, duplicates {report['duplicates']:,}{skipped}")
+        # The format is among the options.
+        return client.import_decisions(experiment, chunks(), options=options, timeout=_IMPORT_SECONDS)
+
+
+def _print_columns(columns: Iterable[Mapping[str, str | None]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("Column", "Read as", "Type", "Example"):
+        table.add_column(heading, overflow="fold")
+    for column in columns:
+        cells = column["name"], column["read_as"] or "(not read)", column["type"], column["example"]
+        table.add_row(*(Text(repr(cell or "")[1:-1]) for cell in cells))
+    Console(highlight=False).print(table)
 
 
 def export_log(
@@ -110,6 +143,8 @@ def export_log(
     key: _Key = None,
 ) -> None:
     """Write an experiment's log, one row for each choice."""
+    from hbandit.files.formats import format_of
+
     shares_terminal = file == _STANDARD_STREAM and sys.stdout.isatty()
     with (
         _connected(url, key) as client,
@@ -117,7 +152,9 @@ def export_log(
         _progress(shares_terminal) as progress,
     ):
         counted = cast(IO[bytes], _Counted(target, progress))
-        client.export_decisions(experiment, counted, format or _format_of(file) or "jsonl")
+        client.export_decisions(
+            experiment, counted, format or ("csv" if format_of(file) == "csv" else "jsonl")
+        )
 
 
 class _Counted(io.RawIOBase):
@@ -133,20 +170,17 @@ class _Counted(io.RawIOBase):
         return self._target.write(data)
 
 
-def _is_zipped(file: Path) -> bool:
-    return file.suffix.lower() == ".gz"
-
-
-def _format_of(file: Path) -> Literal["csv", "jsonl"] | None:
-    return _FORMATS.get((Path(file.stem) if _is_zipped(file) else file).suffix.lower())
+def _given(**options: object) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _assignment(text: str) -> tuple[str, str]:
-    from hbandit.contract.transfer import FIELDS
+    from hbandit.contract.transfer import FIELDS, LATER_FIELDS
 
+    fields = (*FIELDS, *LATER_FIELDS)
     field, equals, name = text.partition("=")
-    if not equals or field not in FIELDS:
-        fail(f"--column {text}: write FIELD=NAME, where FIELD is one of {', '.join(FIELDS)}")
+    if not equals or field not in fields:
+        fail(f"--column {text}: write FIELD=NAME, where FIELD is one of {', '.join(fields)}")
     return field, name
 
 
@@ -176,7 +210,7 @@ def _connected(url: str, key: str | None) -> Iterator[Client]:
     except BrokenPipeError:
         # As in `hbandit export NAME | head`, which Typer ends quietly.
         raise
-    except (OSError, EOFError, zlib.error) as error:
+    except OSError as error:
         fail(str(error))
 
 
@@ -193,7 +227,7 @@ def _written_whole(file: Path) -> Iterator[IO[bytes]]:
         partial = file.with_name(f"{file.name}.partial")
         try:
             with partial.open("wb") as raw:
-                if _is_zipped(file):
+                if file.suffix.lower() == ".gz":
                     with gzip.GzipFile(file.stem, "wb", 6, raw) as zipped:
                         yield cast(IO[bytes], zipped)
                 else:

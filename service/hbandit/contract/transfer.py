@@ -9,7 +9,8 @@ from hbandit.contract import limits
 from hbandit.contract.fields import Arms, Id, NamedFeatures, Payoff
 
 ExportFormat = Literal["jsonl", "csv"]
-ImportFormat = Literal["jsonl", "csv", "dsjson"]
+ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
+FeatureType = Literal["text", "number", "boolean"]
 
 FIELDS = (
     "decision_id",
@@ -23,6 +24,10 @@ FIELDS = (
     "offered",
     "context",
 )
+# Users' files have these names for other things, so an import reads them only if it is told to, or from a
+# file that has every column of the signature.
+LATER_FIELDS = ("unit", "group", "control_share", "metrics", "weight", "allocation", "offered_id")
+EXPORT_SIGNATURE = (*FIELDS, "unit", "group", "control_share", "metrics", "feedback")
 
 
 class ImportedRow(BaseModel):
@@ -39,6 +44,7 @@ class ImportedRow(BaseModel):
     observation_number: int | None = Field(None, ge=0, le=2**53)
     offered: Arms | None = None
     context: NamedFeatures | None = None
+    weight: float | None = Field(None, gt=0, le=1e9)
 
 
 _Column = Annotated[
@@ -56,6 +62,16 @@ class ImportOptions(BaseModel):
     context_column: list[str] = Field(
         [], max_length=limits.NAMED_FEATURES, description="A column that holds one feature of the context."
     )
+    context_type: list[str] = Field(
+        [],
+        max_length=limits.NAMED_FEATURES,
+        description="NAME:text, NAME:number or NAME:boolean. Default: what fits the whole column.",
+    )
+    first_slot: int | None = Field(
+        None, ge=0, le=1, description="What the file counts slots from. Default: 1 if no row has 0."
+    )
+    sheet: str | None = Field(None, description="The sheet to read, of a workbook that has several.")
+    dry_run: bool = Field(False, description="Check the file and say how it is read, but import nothing.")
     decision_id: _Column = None
     slot: _Column = None
     arm: _Column = Field(None, min_length=1)
@@ -66,11 +82,40 @@ class ImportOptions(BaseModel):
     observation_number: _Column = None
     offered: _Column = None
     context: _Column = None
+    unit: _Column = None
+    group: _Column = None
+    control_share: _Column = None
+    metrics: _Column = None
+    weight: _Column = None
+    allocation: _Column = None
+    offered_id: _Column = None
+
+
+class ImportWarning(TypedDict):
+    """Something that may have been misread, in plain words, under a stable code."""
+
+    code: str
+    message: str
+
+
+class ColumnReading(TypedDict):
+    """`read_as` is a field, `context.NAME`, or null for a column that is not read."""
+
+    name: str
+    read_as: str | None
+    type: str | None
+    example: str | None
 
 
 class ImportReport(TypedDict):
-    """`duplicates` repeat a decision id and slot. `skipped`, if there are any, never had a payoff."""
+    """`duplicates` repeat a decision id and slot. `skipped`, if there are any, have no payoff.
+
+    A dry run imports nothing, and says how many rows it `checked` and how it read the `columns`.
+    """
 
     imported: int
     duplicates: int
     skipped: NotRequired[int]
+    warnings: NotRequired[list[ImportWarning]]
+    checked: NotRequired[int]
+    columns: NotRequired[list[ColumnReading]]

@@ -1,216 +1,211 @@
 """Reads a file as rows of an import, under the names that its columns have."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import IO, Any
+from collections.abc import Callable, Collection, Iterator
+from typing import IO, Any, cast
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from hbalgo import InvalidInput
 from hbandit.contract.faults import invalid
-from hbandit.contract.transfer import FIELDS, ImportedRow, ImportOptions
-from hbandit.files import dsjson
-from hbandit.files.tabular import Row, Table, column_key, is_total, lines_of, shown
+from hbandit.contract.fields import moment
+from hbandit.contract.transfer import (
+    FIELDS,
+    LATER_FIELDS,
+    ColumnReading,
+    FeatureType,
+    ImportedRow,
+    ImportOptions,
+    ImportWarning,
+)
+from hbandit.files.arm_names import Spellings, Totals
+from hbandit.files.cells import column_key, shown, text_of
+from hbandit.files.numbers import truth_of
+from hbandit.files.offers import OfferReader
+from hbandit.files.records import SUMMARY, Wanted, open_records
+from hbandit.files.survey import Survey
 from hbandit.files.times import epoch_seconds
-
-# A row's number, and its values by field. None for a row that holds nothing to learn.
-Record = tuple[int, dict[str, Any] | None]
 
 _REQUIRED = ("arm", "payoff")
 _NEVER_LEARNED = ("pending", "expired", "inactive")
 _FAULT = re.compile(r"(\w+)([^:]*): (.*)", re.DOTALL)
+# Before a column's name, makes the key of a feature.
+_FEATURE = "context."
+_EXAMPLE_ROWS = 100
+
+# From a row's number, a key and a cell to the value as JSON would hold it.
+_Converter = Callable[[int, str, Any], Any]
 
 
-class Reader(ABC):
+class Reader:
     """The rows of one file, with their numbers. Any fault is an `InvalidInput` that says where it is.
 
-    Some faults only show at the end of the file. `skipped` counts the rows that never had a payoff.
+    Some faults only show at the end of the file, and the attributes are complete only then.
+
+    Attributes:
+        skipped: how many rows have no payoff to learn.
     """
 
-    _noun: str
-
-    def __init__(self, stream: IO[bytes], options: ImportOptions) -> None:
+    def __init__(self, stream: IO[bytes], options: ImportOptions, arms: Collection[str] = ()) -> None:
+        """`arms` are the experiment's."""
         self.skipped = 0
-        self._stream = stream
-        self._options = options
-        given = {field: getattr(options, field) for field in FIELDS}
-        self._named = {field: name for field, name in given.items() if name}
-        # A column that was named for one field is not also read under its own name.
-        taken = set(map(column_key, [*self._named.values(), *options.context_column]))
-        self._names = self._named | {
-            field: field
-            for field, name in given.items()
-            if name is None and (field in _REQUIRED or column_key(field) not in taken)
+        self.warnings: list[ImportWarning] = []
+        self._arms = arms
+        self._features = {_FEATURE + name: name for name in options.context_column}
+        types = _feature_types(options)
+        self._records = records = open_records(
+            stream, options.format or "csv", _wanted(options), options.decimal, options.sheet
+        )
+        self._survey = Survey(records, types, options.first_slot)
+        self._offers = OfferReader()
+        self._examples: dict[str, Any] = {}
+        # For each key: what its values are called, and how one is read.
+        self._readers: dict[str, tuple[str, _Converter]] = {
+            **dict.fromkeys(("decision_id", "arm", "unit"), ("text", records.identifier)),
+            **dict.fromkeys(("status", "group"), ("text", lambda row, key, cell: text_of(cell).lower())),
+            **dict.fromkeys(("probability", "control_share"), ("number", records.fraction)),
+            **dict.fromkeys(("context", "metrics", "allocation"), ("JSON", self._object)),
+            **dict.fromkeys(self._features, ("as in the file", self._feature)),
+            "payoff": ("number", records.payoff),
+            "weight": ("number", records.number),
+            "slot": ("number", lambda *cell: self._whole(*cell) - self._survey.first_slot),
+            "observation_number": ("number", self._whole),
+            "decided_at": ("time", self._time),
         }
 
     def __iter__(self) -> Iterator[tuple[int, ImportedRow]]:
-        for number, values in self._records():
-            if values is None or ("payoff" not in values and values.get("status") in _NEVER_LEARNED):
+        totals, spellings = Totals(self._arms), Spellings(self._arms)
+        for count, (number, values) in enumerate(self._survey):
+            label = values and values.pop(SUMMARY, None)
+            if label and values is not None and "arm" not in values:
+                raise InvalidInput(f"row {number}: this looks like a row of totals; remove it")
+            if values is None or (row := self._row(number, values, count < _EXAMPLE_ROWS)) is None:
                 self.skipped += 1
                 continue
-            try:
-                if "decided_at" in values:
-                    values["decided_at"] = epoch_seconds(values["decided_at"])
-                row = ImportedRow.model_validate(values)
-            except ValidationError as error:
-                faults = error.errors(include_url=False, include_input=False)
-                of_first_field = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
-                raise self.located(number, invalid(of_first_field).detail) from None
-            except InvalidInput as error:
-                raise self.located(number, str(error)) from None
+            totals.see(number, row, label or None)
+            spellings.see(number, row.arm)
             yield number, row
+        self._records.settle()
+        first_column = next(iter(self._records.header), "")
+        self.warnings = [*totals.settle(first_column), *spellings.warnings(), *self._survey.warnings()]
 
     def located(self, number: int, message: str) -> InvalidInput:
         """The fault of a row, from a message that starts with the field it is about."""
         if parts := _FAULT.fullmatch(message):
             field, within, cause = parts.groups()
             field = "offered" if field == "arms" else field
-            if field in FIELDS:
-                cause = f"{field}{within}: {cause}" if within else cause
-                return InvalidInput(f"row {number}, {self._noun} {shown(self._name_of(field))}: {cause}")
+            if field + within in self._features:
+                return self._records.fault(number, field + within, cause)
+            if field in FIELDS or field in LATER_FIELDS:
+                return self._records.fault(number, field, f"{field}{within}: {cause}" if within else cause)
         return InvalidInput(f"row {number}: {message}")
 
-    def _name_of(self, field: str) -> str:
-        return self._names.get(field, field)
+    def columns(self) -> list[ColumnReading]:
+        """How each of the file's columns was read."""
+        found = self._records.found
+        read = [
+            ColumnReading(
+                name=name,
+                read_as=key,
+                type=self._survey.types.get(key) or self._readers.get(key, ("JSON",))[0],
+                example=self._examples.get(key),
+            )
+            for key, name in found.items()
+        ]
+        unread = [name for name in self._records.header if name and name not in found.values()]
+        return read + [ColumnReading(name=name, read_as=None, type=None, example=None) for name in unread]
 
-    @abstractmethod
-    def _records(self) -> Iterator[Record]:
-        """Each row's values as JSON would hold them, without the empty ones."""
+    def _row(self, number: int, values: dict[str, Any], is_example: bool) -> ImportedRow | None:
+        offered = None
+        if "offered" in values or "offered_id" in values:
+            # Also of a row that is skipped, since later ones may refer to it.
+            offered = self._offers.note(values.pop("offered", None), values.pop("offered_id", None))
+        for key, cell in values.items():
+            values[key] = self._readers[key][1](number, key, cell)
+        status = values.get("status")
+        if status == "void" or ("payoff" not in values and status in _NEVER_LEARNED):
+            return None
+        if is_example:
+            self._examples = {key: _example(key, value) for key, value in values.items()} | self._examples
+        if self._features:
+            features = {name: values.pop(key) for key, name in self._features.items() if key in values}
+            # A context that is no object is left for validation to refuse.
+            if features and isinstance(context := values.get("context") or {}, dict):
+                values["context"] = context | features
+        try:
+            row = ImportedRow.model_validate(values)
+            if offered is not None:
+                row.offered = self._offers.arms(offered)
+        except ValidationError as error:
+            faults = error.errors(include_url=False, include_input=False)
+            of_first_field = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
+            raise self.located(number, invalid(of_first_field).detail) from None
+        except InvalidInput as error:
+            raise self.located(number, str(error)) from None
+        return row
+
+    def _whole(self, row: int, key: str, cell: Any) -> float:
+        number = self._records.number(row, key, cell)
+        return int(number) if number.is_integer() else number
+
+    def _time(self, row: int, key: str, cell: Any) -> float:
+        try:
+            return epoch_seconds(cell)
+        except InvalidInput as error:
+            raise self.located(row, str(error)) from None
+
+    def _object(self, row: int, key: str, cell: Any) -> Any:
+        if isinstance(cell, dict):
+            # A Parquet struct has every name in every row.
+            return {name: value for name, value in cell.items() if value is not None}
+        try:
+            return from_json(cell) if isinstance(cell, str) else cell
+        except ValueError as error:
+            raise self._records.fault(row, key, f'must be JSON such as {{"name": 1}}: {error}') from None
+
+    def _feature(self, row: int, key: str, cell: Any) -> Any:
+        kind = self._survey.types.get(key)
+        if kind == "number":
+            return self._records.number(row, key, cell)
+        if kind == "boolean":
+            if (truth := truth_of(cell)) is None and text_of(cell) not in ("0", "1"):
+                raise self._records.fault(row, key, f"{shown(text_of(cell))} is neither true nor false")
+            return bool(truth) or text_of(cell) == "1"
+        return cell if kind is None and isinstance(cell, int | float | list | dict) else text_of(cell)
 
 
-class CsvReader(Reader):
-    _noun = "column"
-
-    def _records(self) -> Iterator[Record]:
-        table = Table(self._stream, expected=self._names.values(), decimal=self._options.decimal)
-        columns = {}
-        for field, name in self._names.items():
-            if (column := table.find(name)) is not None:
-                columns[field] = column
-            elif field in _REQUIRED or field in self._named:
-                raise _no_column(table, name, field)
-        features = {}
-        for name in self._options.context_column:
-            if (column := table.find(name)) is None:
-                raise _no_column(table, name, "context_column")
-            features[name] = column
-        labelled, last = 0, None
-        for row in table:
-            cells = ((field, at) for field, at in columns.items() if row.cells[at].strip())
-            values = {field: _value(table, row, field, at) for field, at in cells}
-            if features:
-                filled = ((name, at) for name, at in features.items() if row.cells[at].strip())
-                _add_features(values, {name: _feature(table, row, at) for name, at in filled})
-            last = row if is_total(row.cells[0]) and "offered" not in values else None
-            labelled += last is not None
-            yield row.number, values
-        # Only if no other row has the word: an arm may be called "sum".
-        if last is not None and labelled == 1:
-            raise table.fault(last, 0, "this looks like a row of totals; remove it")
-
-
-def _no_column(table: Table, name: str, option: str) -> InvalidInput:
-    names = ", ".join(map(shown, table.names[:20]))
-    return InvalidInput(
-        f"row {table.header_row}: the header has no column {shown(name)}, only {names}; "
-        f"name the column to read, as in `{option}=NAME`"
+def _wanted(options: ImportOptions) -> Wanted:
+    given = {field: getattr(options, field) for field in (*FIELDS, *LATER_FIELDS)}
+    named = {field: name for field, name in given.items() if name}
+    # A column that was named for one field is not also read under its own name.
+    taken = set(map(column_key, [*named.values(), *options.context_column]))
+    own = [
+        field
+        for field, name in given.items()
+        if name is None and (field in _REQUIRED or column_key(field) not in taken)
+    ]
+    features = {_FEATURE + name: name for name in options.context_column}
+    option_of = {field: field for field in (*_REQUIRED, *named)} | dict.fromkeys(features, "context_column")
+    return Wanted(
+        names={field: field for field in own if field in FIELDS} | named | features,
+        required={key: f"name the column to read, as in `{each}=NAME`" for key, each in option_of.items()},
+        in_exports={field: field for field in own if field in LATER_FIELDS},
     )
 
 
-def _value(table: Table, row: Row, field: str, column: int) -> Any:
-    if field in ("payoff", "probability"):
-        return table.number(row, column)
-    if field in ("slot", "observation_number"):
-        number = table.number(row, column)
-        return int(number) if number.is_integer() else number
-    text = table.text(row, column)
-    if field in ("offered", "context"):
-        try:
-            return from_json(text)
-        except ValueError as error:
-            example = '["a", "b"]' if field == "offered" else '{"country": "DE"}'
-            raise table.fault(row, column, f"must be JSON such as {example}: {error}") from None
-    return text.lower() if field == "status" else text
+def _feature_types(options: ImportOptions) -> dict[str, FeatureType | None]:
+    types: dict[str, FeatureType | None] = {_FEATURE + name: None for name in options.context_column}
+    keys = {column_key(name): _FEATURE + name for name in options.context_column}
+    for name, _, kind in (each.rpartition(":") for each in options.context_type):
+        if column_key(name) not in keys or kind not in ("text", "number", "boolean"):
+            raise InvalidInput(
+                f"context_type: must be NAME:text, NAME:number or NAME:boolean, where NAME is a "
+                f"`context_column`; {shown(f'{name}:{kind}')} is not"
+            )
+        types[keys[column_key(name)]] = cast(FeatureType, kind)
+    return types
 
 
-def _feature(table: Table, row: Row, column: int) -> float | bool | str:
-    text = table.text(row, column)
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    try:
-        return table.number(row, column)
-    except InvalidInput:
-        return text
-
-
-def _add_features(values: dict[str, Any], features: dict[str, Any]) -> None:
-    # A context that is no object is left for validation to refuse.
-    if isinstance(context := values.get("context") or {}, dict):
-        values["context"] = context | features
-
-
-class JsonReader(Reader):
-    """JSON Lines, in which any line may be DSJSON."""
-
-    _noun = "field"
-    _in_dsjson = False
-
-    def _records(self) -> Iterator[Record]:
-        unseen = {*self._named.values(), *self._options.context_column}
-        keys_of = lru_cache(maxsize=16)(self._keys_of)
-        anything = False
-        for number, line in enumerate(lines_of(self._stream, "\n"), 1):
-            if line.isspace():
-                continue
-            record = _json_object(number, line)
-            self._in_dsjson = self._options.format == "dsjson" or dsjson.is_event(record)
-            if self._in_dsjson:
-                try:
-                    if (converted := dsjson.to_row(record)) is None:
-                        yield number, None
-                        continue
-                except InvalidInput as error:
-                    raise InvalidInput(f"row {number}, {error}") from None
-                record = converted
-            keys = keys_of(tuple(record))
-            given = {name: record[key] for name, key in keys.items() if record[key] is not None}
-            values = {field: given[name] for field, name in self._names.items() if name in given}
-            if features := {name: given[name] for name in self._options.context_column if name in given}:
-                _add_features(values, features)
-            unseen.difference_update(keys)
-            anything = True
-            yield number, values
-        if unseen and anything:
-            raise InvalidInput(f"no row has the field {shown(min(unseen))}; check its spelling")
-
-    def _keys_of(self, keys: tuple[str, ...]) -> dict[str, str]:
-        """How a row spells each name that is wanted, for those that it has."""
-        spelled = {column_key(key): key for key in keys}
-        return {
-            name: name if name in keys else spelled[column_key(name)]
-            for name in (*self._names.values(), *self._options.context_column)
-            if column_key(name) in spelled
-        }
-
-    def _name_of(self, field: str) -> str:
-        return dsjson.SOURCES.get(field, field) if self._in_dsjson else super()._name_of(field)
-
-
-def _json_object(number: int, line: str) -> dict[str, Any]:
-    remedy = "write one JSON object on each line"
-    try:
-        # NaN passes here, so that validation can name its field.
-        record = from_json(line.rstrip(), allow_inf_nan=True)
-    except ValueError as error:
-        cause = str(error).replace("line 1 column", "character")
-        raise InvalidInput(f"row {number}: is not valid JSON ({cause}); {remedy}") from None
-    if not isinstance(record, dict):
-        raise InvalidInput(f"row {number}: is not a JSON object; {remedy}, with no list around them")
-    return record
-
-
-def open_reader(stream: IO[bytes], options: ImportOptions) -> Reader:
-    return (CsvReader if options.format == "csv" else JsonReader)(stream, options)
+def _example(key: str, value: Any) -> str:
+    return (moment(value).isoformat() if key == "decided_at" else text_of(value))[:40]

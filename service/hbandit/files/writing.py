@@ -10,7 +10,7 @@ import orjson
 from hbandit.contract.decisions import ChoiceStatus
 from hbandit.contract.fields import moment
 from hbandit.contract.transfer import FIELDS, ExportFormat
-from hbandit.files.tabular import guarded
+from hbandit.files.cells import guarded
 
 
 class ExportedRow(NamedTuple):

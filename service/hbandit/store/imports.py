@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, Table, bindparam, delete, insert, select, tuple_, update
 
+from hbandit.contract import limits
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
 from hbandit.store.tables import experiments, imports, staged_rows
@@ -33,6 +34,16 @@ class StagedRow(NamedTuple):
     arm_set: bytes | None
     context: str | None
     decided_at: float | None
+
+    @staticmethod
+    def line_of(number: int, slot: int) -> int:
+        """One row of a file may hold several slots, as a DSJSON event does."""
+        return number * limits.COUNT + slot
+
+    @property
+    def number(self) -> int:
+        """The row's number in its file."""
+        return self.line // limits.COUNT
 
 
 class Import(NamedTuple):
@@ -103,7 +114,8 @@ def _stage(dialect: Dialect) -> Executable:
 async def stage(transaction: Transaction, key: Key, rows: Sequence[StagedRow]) -> None:
     names = Key._fields + StagedRow._fields
     values = [dict(zip(names, key + row, strict=True)) for row in rows]
-    await transaction.execute_many(_stage(transaction.dialect), values)
+    if values:
+        await transaction.execute_many(_stage(transaction.dialect), values)
 
 
 async def take(transaction: Transaction, key: Key, of: Import) -> list[StagedRow]:

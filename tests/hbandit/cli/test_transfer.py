@@ -46,7 +46,7 @@ def test_progress_shows_on_a_terminal_and_stays_out_of_the_output(sqlite_server,
     [
         ("log.csv", b"arm,payoff\na,x\n" + b"a,1\n" * 3_000_000, [], "row 2, column 'payoff'"),
         ("log.csv.gz", gzip.compress(b"arm,payoff\n" + b"a,1\n" * 40_000)[:-20], [], "ended before"),
-        ("log.xlsx", b"", [], "add --format"),
+        ("log.ods", b"", [], "add --format"),
         ("log.csv", b"", ["--column=reward=x"], "FIELD is one of"),
         ("log.csv", None, [], "No such file"),
     ],

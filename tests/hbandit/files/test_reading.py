@@ -6,7 +6,7 @@ import pytest
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportOptions
-from hbandit.files.reading import open_reader
+from hbandit.files.reading import Reader
 
 EVENT = {
     "_label_cost": -2.5,
@@ -30,7 +30,7 @@ EVENT = {
 
 
 def read(text, format="csv", **options):
-    reader = open_reader(io.BytesIO(text.encode()), ImportOptions(format=format, **options))
+    reader = Reader(io.BytesIO(text.encode()), ImportOptions(format=format, **options))
     return [row.model_dump(exclude_defaults=True) for _, row in reader]
 
 
@@ -94,7 +94,7 @@ def test_dsjson(format):
         ({"p": [1]}, "p"),
         ({"p": [1, 0, 0]}, "p"),
         ({"c": []}, "c._multi"),
-        ({"c": {"_multi": [{}, 1, {}]}}, "c._multi[0]"),
+        ({"c": {"_multi": [{}, 1, {}]}}, "c._multi[1]"),
         ({"_outcomes": []}, "_outcomes"),
     ],
 )
@@ -123,10 +123,10 @@ def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
         ("arm,payoff,decided_at\na,1,45000.5\n", {}, "row 2, column 'decided_at'"),
         ("arm,payoff\na,1\nb,2\nTotal,3\n", {}, "row 4, column 'arm': this looks like a row of totals"),
         ('\n{"arm": "a", "payoff": NaN}', {"format": "jsonl"}, "row 2, field 'payoff': must be a finite"),
-        ('{"arm": "a", "payoff": "1"}', {"format": "jsonl"}, "row 1, field 'payoff'"),
+        ('{"arm": "a", "payoff": "one"}', {"format": "jsonl"}, "row 1, field 'payoff'"),
         ('{"arm": "a", "payoff": 1', {"format": "jsonl"}, "row 1: is not valid JSON"),
         ("[" * 5000, {"format": "jsonl"}, "row 1: is not valid JSON"),
-        ('[{"arm": "a", "payoff": 1}]', {"format": "jsonl"}, "row 1: is not a JSON object"),
+        ('[["a", 1]]', {"format": "jsonl"}, "row 1: is not a JSON object"),
         ('{"arm": "a", "payoff": 1}', {"format": "jsonl", "slot": "place"}, "no row has the field 'place'"),
     ],
 )

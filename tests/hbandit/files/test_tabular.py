@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbalgo import InvalidInput
-from hbandit.files import tabular
-from hbandit.files.tabular import Table, guarded, read_numbers
+from hbandit.files import delimited, formats
+from hbandit.files.cells import guarded
+from hbandit.files.tabular import Table
+from hbandit.tabular import read_numbers
 
 
 def read(text, **options):
@@ -94,7 +96,8 @@ def test_a_fault_is_named_with_its_place(text, message):
 
 @pytest.mark.parametrize("row", ["1," + "2" * 200 + "\n", '1,"' + "2\n" * 200 + '"\n'])
 def test_a_row_past_the_limit_is_refused(row, monkeypatch):
-    monkeypatch.setattr(tabular, "ROW_CHARACTERS", 100)
+    for module in (formats, delimited):
+        monkeypatch.setattr(module, "ROW_CHARACTERS", 100)
     with pytest.raises(InvalidInput, match=r"(line|row) 2"):
         read("a,b\n" + row)
 
@@ -103,7 +106,7 @@ def test_expected_names_find_the_header_and_the_separator():
     text = 'Arm\nExported,today,by,me\nNote, ARM ,Decision ID\n"a;b;c;d",x,1\n"e;f;g;h",y,2\n'
     table = Table(io.BytesIO(text.encode()), expected=["arm", "decision_id"])
     assert (table.find("arm"), table.find("decision_id"), table.find("payoff")) == (1, 2, None)
-    assert [(row.number, table.text(row, 1)) for row in table] == [(4, "x"), (5, "y")]
+    assert [(row.number, table.value(row, 1)) for row in table] == [(4, "x"), (5, "y")]
 
 
 @given(st.text("=+-@';\", \t\r\na", min_size=1, max_size=6))
@@ -113,7 +116,7 @@ def test_guarded_text_is_no_formula_and_reads_back_exactly(text):
     assert not any(part.startswith(tuple("=+-@")) for part in guarded(text).split(";"))
     assert not guarded(text)[0].isspace()
     table = Table(io.BytesIO(file.getvalue().encode()), expected=["id", "text"])
-    assert [table.text(row, 1) for row in table] == [text]
+    assert [table.value(row, 1) for row in table] == [text]
 
 
 @given(st.text('ab01,;.\t"\n\r \0', max_size=30))

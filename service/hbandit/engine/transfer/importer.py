@@ -6,14 +6,14 @@ before it is thrown away, and one that stops after it is finished by any replica
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
 from io import BufferedReader
 from time import monotonic
 from typing import Any, TypeVar
 
+from anyio import CapacityLimiter, from_thread, to_thread
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from hbandit.contract.transfer import ImportOptions, ImportReport
@@ -22,12 +22,13 @@ from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel, Models
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.runtime.tasks import Tasks
-from hbandit.engine.settling.ledger import choices_of
-from hbandit.engine.transfer.staging import CHUNK_ROWS, Stager
+from hbandit.engine.transfer.duplicates import Duplicates
+from hbandit.engine.transfer.staging import CHUNK_ROWS, Chunk, Stager
 from hbandit.engine.transfer.upload import Upload
-from hbandit.files.reading import open_reader
+from hbandit.files.formats import unzipped
+from hbandit.files.reading import Reader
 from hbandit.refusals import Unavailable, unknown_experiment
-from hbandit.store import arm_sets, decisions, experiments, imports, observations
+from hbandit.store import arm_sets, experiments, imports, observations
 from hbandit.store.database import Database, Transaction
 from hbandit.store.imports import Import, Key, StagedRow
 from hbandit.store.observations import ObservationRow, Source
@@ -37,6 +38,7 @@ T = TypeVar("T")
 
 _IMPORTS_AT_ONCE = 8
 _OUTAGE_SECONDS = 30
+_TOUCH_SECONDS = 60
 # How long an import may lie idle in each state before upkeep takes it over. Taking over a published one too
 # early does no harm. A finished one is kept until its request has read the counts.
 _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned": 0}
@@ -48,6 +50,8 @@ class Importer:
         self._models = models
         self._tasks = tasks
         self._turns = asyncio.Semaphore(_IMPORTS_AT_ONCE)
+        # Their own threads, which slow senders can block without taking any that others need.
+        self._threads = CapacityLimiter(_IMPORTS_AT_ONCE)
         # The imports that this replica is working on.
         self._attended: set[Key] = set()
 
@@ -55,25 +59,15 @@ class Importer:
         """Returns once the rows are learned. Raises `InvalidInput`, having imported nothing, at a fault."""
         async with self._turns:
             experiment = (await self._models.current(name)).experiment
-            async with self._database.write() as transaction:
-                key = await imports.begin(transaction, experiment.id, CHUNK_ROWS)
-            self._attended.add(key)
-            try:
-                plan, skipped = await self._stage(experiment, key, body, options)
-                done = await self._publish(name, key, plan)
-            except Gone:
-                raise unknown_experiment(name) from None
-            except Exception:
-                with suppress(Unavailable):
-                    async with self._database.write() as transaction:
-                        await imports.advance(transaction, key, "staging", state="abandoned")
-                raise
-            finally:
-                self._attended.discard(key)
-        report: ImportReport = {"imported": done.imported, "duplicates": done.duplicates}
-        if skipped:
-            report["skipped"] = skipped
-        logger.info("imported", extra={"experiment": name, **report})
+            duplicates = Duplicates(experiment.id)
+            work = self._rehearse if options.dry_run else self._import
+            report, reader = await work(experiment, body, options, duplicates)
+        if reader.skipped:
+            report["skipped"] = reader.skipped
+        if not options.dry_run:
+            logger.info("imported", extra={"experiment": name, **report})
+        if warnings := [*reader.warnings, *duplicates.warnings()]:
+            report["warnings"] = warnings
         return report
 
     async def tidy(self) -> None:
@@ -89,29 +83,87 @@ class Importer:
     def _release(self, key: Key, _: object) -> None:
         self._attended.discard(key)
 
-    async def _stage(
-        self, experiment: Experiment, key: Key, body: AsyncIterator[bytes], options: ImportOptions
-    ) -> tuple[dict[str, Any], int]:
-        """What to store with the import when it is published, and how many rows were skipped."""
-        # Its own thread, which a slow sender can block without taking one that models need.
-        thread = ThreadPoolExecutor(1)
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, thread)
-        try:
-            with closing(Upload(body)) as upload:
-                reader = open_reader(BufferedReader(upload, 2**16), options)
-                stager: Stager = await in_thread(Stager, experiment, reader)
-                while (chunk := await in_thread(stager.next_chunk)).rows:
-                    async with self._database.write() as transaction:
-                        await _keep_staging(transaction, key, chunk.sets)
-                        await imports.stage(transaction, key, chunk.rows)
-            if (usual := await in_thread(stager.usual_offer)) is not None:
-                async with self._database.write() as transaction:
-                    await _keep_staging(transaction, key, {usual.digest: usual.stored})
-        finally:
-            thread.shutdown(wait=False)
-        return {"arm_set": usual and usual.digest, "rows_per_move": stager.rows_per_move}, reader.skipped
+    async def _import(
+        self,
+        experiment: Experiment,
+        body: AsyncIterator[bytes],
+        options: ImportOptions,
+        duplicates: Duplicates,
+    ) -> tuple[ImportReport, Reader]:
+        async def stage(chunk: Chunk) -> None:
+            async with self._database.write() as transaction:
+                await _keep_staging(transaction, key, chunk.sets)
+                await imports.stage(transaction, key, chunk.rows)
 
-    async def _publish(self, name: str, key: Key, plan: dict[str, Any]) -> Import:
+        async def heeded() -> AsyncIterator[bytes]:
+            """Some files are read to their end before a row is staged, and the import must not seem idle."""
+            touched = monotonic()
+            async for piece in body:
+                if monotonic() > touched + _TOUCH_SECONDS:
+                    await stage(Chunk())
+                    touched = monotonic()
+                yield piece
+
+        async with self._database.write() as transaction:
+            key = await imports.begin(transaction, experiment.id, CHUNK_ROWS)
+        self._attended.add(key)
+        try:
+            stager = await self._read(experiment, heeded(), options, stage)
+            plan = {"arm_set": stager.usual_digest, "rows_per_move": stager.rows_per_move}
+            done = await self._publish(experiment.name, key, plan, duplicates)
+        except Gone:
+            raise unknown_experiment(experiment.name) from None
+        except Exception:
+            with suppress(Unavailable):
+                async with self._database.write() as transaction:
+                    await imports.advance(transaction, key, "staging", state="abandoned")
+            raise
+        finally:
+            self._attended.discard(key)
+        return {"imported": done.imported, "duplicates": done.duplicates}, stager.reader
+
+    async def _rehearse(
+        self,
+        experiment: Experiment,
+        body: AsyncIterator[bytes],
+        options: ImportOptions,
+        duplicates: Duplicates,
+    ) -> tuple[ImportReport, Reader]:
+        """With nothing staged, it finds a row's duplicate only in the log or in the same chunk."""
+        report: ImportReport = {"imported": 0, "duplicates": 0, "checked": 0}
+
+        async def count(chunk: Chunk) -> None:
+            async with self._database.read() as transaction:
+                report["duplicates"] += len(chunk.rows) - len(
+                    await duplicates.new_among(transaction, chunk.rows)
+                )
+            report["checked"] += len(chunk.rows)
+
+        reader = (await self._read(experiment, body, options, count)).reader
+        report["columns"] = reader.columns()
+        return report, reader
+
+    async def _read(
+        self,
+        experiment: Experiment,
+        body: AsyncIterator[bytes],
+        options: ImportOptions,
+        take: Callable[[Chunk], Coroutine[Any, Any, None]],
+    ) -> Stager:
+        def read() -> Stager:
+            with unzipped(BufferedReader(upload, 2**16)) as stream:
+                stager = Stager(experiment, stream, options)
+                for chunk in stager.chunks():
+                    if upload.closed:
+                        break
+                    from_thread.run(take, chunk)
+            return stager
+
+        # Closing it stops the thread of a request that was cancelled.
+        with Upload(body) as upload:
+            return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=self._threads)
+
+    async def _publish(self, name: str, key: Key, plan: dict[str, Any], duplicates: Duplicates) -> Import:
         async def publish() -> None:
             async with self._database.write() as transaction:
                 await imports.advance(transaction, key, "staging", state="published", **plan)
@@ -119,7 +171,7 @@ class Importer:
         try:
             await _patiently(publish)
             while True:
-                model, progress, position = await _patiently(partial(self._move, name, key))
+                model, progress, position = await _patiently(partial(self._move, name, key, duplicates))
                 # In step with the policy, so that a select never waits for more than a chunk.
                 await _reach(model, position)
                 if progress.state == "finished":
@@ -135,10 +187,10 @@ class Importer:
     async def _resume(self, name: str, key: Key) -> None:
         logger.info("finishing an import that was interrupted", extra={"experiment": name})
         with suppress(Gone):
-            while (await self._move(name, key))[1].state != "finished":
+            while (await self._move(name, key, Duplicates(key.experiment_id)))[1].state != "finished":
                 await asyncio.sleep(0.001)
 
-    async def _move(self, name: str, key: Key) -> tuple[LiveModel, Import, int]:
+    async def _move(self, name: str, key: Key, duplicates: Duplicates) -> tuple[LiveModel, Import, int]:
         """Move a chunk into the log. Returns also the position that the policy has to reach."""
         model = await self._models.using(name, _itself)
         if model.experiment.id != key.experiment_id:
@@ -152,7 +204,8 @@ class Importer:
             if progress.state not in ("published", "finished"):
                 raise _abandoned()
             staged = await imports.take(transaction, key, progress)
-            rows = [_observation(row, progress) for row in await _new_among(transaction, key, staged)]
+            new = await duplicates.new_among(transaction, staged)
+            rows = [_observation(row, progress) for row in new]
             appended = await observations.append(transaction, key.experiment_id, head, rows)
             await experiments.move_head(transaction, key.experiment_id, head)
             progress = _moved(progress, staged)._replace(
@@ -161,6 +214,7 @@ class Importer:
                 duplicates=progress.duplicates + len(staged) - len(rows),
             )
             await imports.advance(transaction, key, "published", **progress._asdict())
+        duplicates.appended(new, head.position)
         await self._models.committed(model, head, appended)
         return model, progress, head.learned_position
 
@@ -214,23 +268,6 @@ async def _keep_staging(transaction: Transaction, key: Key, sets: dict[bytes, by
 
 def _abandoned() -> Unavailable:
     return Unavailable("import_abandoned", "the import stalled and nothing was imported; send the file again")
-
-
-async def _new_among(transaction: Transaction, key: Key, staged: Sequence[StagedRow]) -> list[StagedRow]:
-    """The rows whose choice is not in the log, not waiting for feedback, and not among those before them."""
-    known: set[tuple[str | None, int]] = set()
-    if ids := {row.decision_id for row in staged if row.decision_id is not None}:
-        observed = await observations.of_decisions(transaction, key.experiment_id, ids)
-        known.update((row.decision_id, row.slot) for row in observed)
-        for decision in (await decisions.by_ids(transaction, key.experiment_id, ids)).values():
-            if not decision.closed:
-                known.update((decision.decision_id, slot) for slot in range(len(choices_of(decision))))
-    new = []
-    for row in staged:
-        if row.decision_id is None or (row.decision_id, row.slot) not in known:
-            known.add((row.decision_id, row.slot))
-            new.append(row)
-    return new
 
 
 def _observation(row: StagedRow, of: Import) -> ObservationRow:

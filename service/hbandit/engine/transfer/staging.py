@@ -1,20 +1,22 @@
 """Checks a file's rows against an experiment, and cuts them into chunks to stage. It blocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import IO
 
 from cachetools import LRUCache
 
 from hbalgo import InvalidInput, Observation, Offer
 from hbandit.contract import limits
-from hbandit.contract.transfer import ImportedRow
+from hbandit.contract.transfer import ImportedRow, ImportOptions
 from hbandit.engine.experiments.arms import PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.files.cells import shown
 from hbandit.files.reading import Reader
-from hbandit.files.tabular import shown
 from hbandit.store.imports import UNNUMBERED, StagedRow
 
 # What one transaction writes, so that it keeps others waiting for milliseconds only.
-CHUNK_ROWS = 500
+CHUNK_ROWS = 1000
 _CHUNK_BYTES = 2 * 2**20
 _CACHE_BYTES = 16 * 2**20
 
@@ -29,35 +31,45 @@ class Chunk:
 
 
 class Stager:
-    def __init__(self, experiment: Experiment, reader: Reader) -> None:
+    """Attributes are complete once the last chunk has been taken.
+
+    Attributes:
+        usual_digest: of the offer of the rows that name none.
+    """
+
+    def __init__(self, experiment: Experiment, stream: IO[bytes], options: ImportOptions) -> None:
         self._experiment = experiment
-        self._reader = reader
-        self._rows = iter(reader)
         # Never updated: the checks ignore what a policy has learned.
         self._policy = experiment.new_policy()
         self._prepared: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
         arms = experiment.arms
         self._own_arms = PreparedArms.of(arms, canonical(arms)) if arms else None
+        self._last_offered: tuple[object, PreparedArms] | None = None
         self._loose_arms: set[str] = set()
         self._widest = 1
+        self.reader = Reader(stream, options, self._own_arms.arms.index if self._own_arms else ())
+        self.usual_digest: bytes | None = None
 
     @property
     def rows_per_move(self) -> int:
         return max(1, min(CHUNK_ROWS, _CHUNK_BYTES // self._widest))
 
-    def next_chunk(self) -> Chunk:
-        """Empty at the end of the file. Raises `InvalidInput` at the first row that cannot be learned."""
+    def chunks(self) -> Iterator[Chunk]:
+        """Raises `InvalidInput` at the first row that cannot be learned."""
         chunk = Chunk()
-        for number, row in self._rows:
+        for number, row in self.reader:
             try:
                 self._add(chunk, number, row)
             except InvalidInput as error:
-                raise self._reader.located(number, str(error)) from None
+                raise self.reader.located(number, str(error)) from None
             if len(chunk.rows) == CHUNK_ROWS or chunk.size > _CHUNK_BYTES:
-                break
-        return chunk
+                yield chunk
+                chunk = Chunk()
+        if (usual := self._usual_offer()) is not None:
+            chunk.sets[usual.digest], self.usual_digest = usual.stored, usual.digest
+        yield chunk
 
-    def usual_offer(self) -> PreparedArms | None:
+    def _usual_offer(self) -> PreparedArms | None:
         """The arms of the rows that name none: the experiment's or, if it has none, all that they chose."""
         if not self._loose_arms:
             return self._own_arms
@@ -79,7 +91,7 @@ class Stager:
         chunk.rows.append(
             StagedRow(
                 rank=UNNUMBERED if row.observation_number is None else row.observation_number,
-                line=number,
+                line=StagedRow.line_of(number, row.slot),
                 decision_id=row.decision_id,
                 slot=row.slot,
                 arm=row.arm,
@@ -106,10 +118,13 @@ class Stager:
                     f"arm: the file has over {limits.ARMS} arms, too many for one offer; "
                     "give each row its own `offered`"
                 )
+        elif self._last_offered is not None and self._last_offered[0] is row.offered:
+            return self._last_offered[1]
         arms = self._experiment.with_features(row.offered or [row.arm])
         arms_json = canonical(arms)
         if (prepared := self._prepared.get(arms_json)) is None:
             prepared = PreparedArms.of(arms, arms_json)
             if prepared.memory() <= _CACHE_BYTES:
                 self._prepared[arms_json] = prepared
+        self._last_offered = row.offered, prepared
         return prepared

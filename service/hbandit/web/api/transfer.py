@@ -26,6 +26,9 @@ _FORMATS: Mapping[str, ImportFormat] = {
     "application/x-ndjson": "jsonl",
     "application/jsonl": "jsonl",
     "application/json": "jsonl",
+    "application/vnd.apache.parquet": "parquet",
+    "application/x-parquet": "parquet",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
 }
 _TEXT = {"schema": {"type": "string"}}
 _EXAMPLES = {
@@ -74,12 +77,13 @@ async def export_decisions(
 async def import_decisions(
     request: Request, name: NameInPath, options: Annotated[ImportOptions, Query()]
 ) -> ImportReport:
-    """Learn from a past log in CSV, JSON Lines or DSJSON: all of its rows, or none if one has a fault."""
+    """Learn from a past log in CSV, JSON Lines, DSJSON, Parquet or .xlsx: all its rows, or none."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     options.format = options.format or _FORMATS.get(media_type)
     if options.format is None:
         raise Invalid(
-            "Content-Type: must be text/csv or application/x-ndjson; set it, or add ?format=csv",
+            "Content-Type: must be text/csv, application/x-ndjson or that of Parquet or .xlsx; "
+            "set it, or add ?format=csv",
             "unknown_format",
         )
     return await engine_of(request).importer.run(name, request.stream(), options)

@@ -140,7 +140,8 @@ def test_a_repeated_choice_counts_once(server):
     filler = "".join(f"n{at},0,a,0\n" for at in range(600))
     file = "decision_id,slot,arm,payoff\nx,0,a,1\nx,1,b,2\nx,0,a,3\nwaiting,0,a,4\n"
     file += f"{filler}x,1,b,5\n,,a,6\n,,a,6\n"
-    assert send(server, name, file).json() == {"imported": 604, "duplicates": 3}
+    report = send(server, name, file).json()
+    assert (report["imported"], report["duplicates"]) == (604, 3)
     assert [row["payoff"] for row in rows_of(server, name) if row["payoff"]] == [1, 2, 6, 6]
     assert server.post("/feedback", experiment=name, decision_id="waiting", payoff=1)["status"] == "recorded"
 

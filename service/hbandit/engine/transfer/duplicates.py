@@ -1,0 +1,87 @@
+"""Rows of an import whose choice is known already."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from hbandit.contract.transfer import ImportWarning
+from hbandit.engine.settling.ledger import choices_of
+from hbandit.files.cells import shown
+from hbandit.store import decisions, observations
+from hbandit.store.database import Transaction
+from hbandit.store.imports import StagedRow
+from hbandit.store.observations import ObservationRow
+
+_MOST_NAMED = 10
+_MOST_RUNS = 10_000
+
+# An earlier row, an observation, or the arm of a choice that waits for feedback.
+_Known = StagedRow | ObservationRow | str
+
+
+class Duplicates:
+    """Finds them, and remembers those that disagree with the choice that stands."""
+
+    def __init__(self, experiment_id: int) -> None:
+        self._experiment_id = experiment_id
+        self._disagreements: dict[int, str] = {}
+        self._more = False
+        # Where the file's rows went: the first position, the first row and the length of each run.
+        self._runs: list[list[int]] = []
+
+    async def new_among(self, transaction: Transaction, staged: Sequence[StagedRow]) -> list[StagedRow]:
+        """The rows whose choice is not in the log, not waiting for feedback, and not in a row before them."""
+        known: dict[tuple[str | None, int], _Known] = {}
+        if ids := {row.decision_id for row in staged if row.decision_id is not None}:
+            for decision in (await decisions.by_ids(transaction, self._experiment_id, ids)).values():
+                for slot, (arm, _) in enumerate(() if decision.closed else choices_of(decision)):
+                    known[decision.decision_id, slot] = arm
+            for observed in await observations.of_decisions(transaction, self._experiment_id, ids):
+                known[observed.decision_id, observed.slot] = observed
+        new = []
+        for row in staged:
+            first = row if row.decision_id is None else known.setdefault((row.decision_id, row.slot), row)
+            if first is row:
+                new.append(row)
+            elif _disagree(row, first):
+                self._note(row, first)
+        return new
+
+    def appended(self, rows: Sequence[StagedRow], last_position: int) -> None:
+        for position, row in enumerate(rows, last_position - len(rows) + 1):
+            run = self._runs[-1] if self._runs else None
+            if run and position - run[0] == row.number - run[1] == run[2]:
+                run[2] += 1
+            elif len(self._runs) < _MOST_RUNS:
+                self._runs.append([position, row.number, 1])
+
+    def warnings(self) -> Iterator[ImportWarning]:
+        if self._disagreements:
+            yield ImportWarning(
+                code="duplicates_disagree",
+                message="Some rows are left out as duplicates, though their arm or payoff differs from the "
+                f"first with that id and slot: {'; '.join(self._disagreements.values())}"
+                f"{'; and more' if self._more else ''}. If they are other choices, give them a `slot`, or "
+                "leave the ids out with `decision_id=`.",
+            )
+
+    def _note(self, row: StagedRow, first: _Known) -> None:
+        if len(self._disagreements) == _MOST_NAMED:
+            self._more = True
+            return
+        place = "an open decision" if isinstance(first, str) else self._place_of(first)
+        self._disagreements[row.line] = f"{place} and row {row.number} share {shown(row.decision_id or '')}"
+
+    def _place_of(self, row: StagedRow | ObservationRow) -> str:
+        if isinstance(row, StagedRow):
+            return f"row {row.number}"
+        if at := bisect_right(self._runs, row.position, key=lambda run: run[0]):
+            position, number, length = self._runs[at - 1]
+            if row.position < position + length:
+                return f"row {number + row.position - position}"
+        return f"observation {row.position}"
+
+
+def _disagree(row: StagedRow, first: _Known) -> bool:
+    if isinstance(first, str):
+        return row.arm != first
+    return (row.arm, row.payoff) != (first.arm, first.payoff)

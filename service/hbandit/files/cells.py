@@ -1,0 +1,65 @@
+"""A table's cells: their text, their names, and the guard that keeps text from running as a formula."""
+
+import re
+from datetime import date, datetime, time
+from typing import Any, NamedTuple
+
+# Where a spreadsheet could find a formula: at the start, or after a semicolon where that is the separator.
+_FORMULA = r"""['"\s]*[=+\-@＝＋－＠]"""
+# Spaces at either end are guarded too, since a reader drops them from other cells.
+_RISKY_START = rf"{_FORMULA}|'*\s|(?s:.*)\s\Z"
+_NEEDS_GUARD = re.compile(rf"\A(?={_RISKY_START})|(?<=;)(?={_FORMULA})")
+_GUARD = re.compile(rf"\A'(?={_RISKY_START})|(?<=;)'(?={_FORMULA})")
+_SUMMARY = re.compile(
+    r"(grand |sub-?)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|std|st\.? ?dev|count",
+    re.IGNORECASE,
+)
+
+
+class Row(NamedTuple):
+    """Numbered as a spreadsheet shows it. A blank cell is "", and a CSV file's cells are all text."""
+
+    number: int
+    cells: list[Any]
+
+
+def guarded(text: str) -> str:
+    """Text that no spreadsheet runs as a formula, and that `unguarded` reads back exactly."""
+    return _NEEDS_GUARD.sub("'", text)
+
+
+def unguarded(cell: str) -> str:
+    """A cell without the spaces around it, and without what `guarded` added."""
+    text = cell.lstrip()
+    if "'" in text and guarded(original := _GUARD.sub("", text)) == text:
+        return original
+    return text.rstrip()
+
+
+def text_of(cell: object) -> str:
+    """Any cell, as a spreadsheet would save it."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime) and cell.timetz() == time():
+        cell = cell.date()
+    return cell.isoformat() if isinstance(cell, date) else str(cell)
+
+
+def is_summary(cell: object) -> bool:
+    """Whether this is a label such as Total or Average."""
+    return isinstance(cell, str) and bool(_SUMMARY.fullmatch(cell.strip(" :.")))
+
+
+def column_key(name: str) -> str:
+    """What two spellings of a column's name share, such as `Decision ID` and `decision_id`."""
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def shown(text: str) -> str:
+    """A user's text, short enough for a message."""
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def listed(items: list[str], most: int = 20) -> str:
+    """As many as a message has room for."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
