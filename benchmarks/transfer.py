@@ -1,15 +1,19 @@
-"""What an import and an export cost as the log grows. Rewrites its section of docs/import-export.md.
+"""The cost of import and export, beside an earlier revision's. Rewrites its section of docs/import-export.md.
 
 Run from the repository's root, on Linux: python -m benchmarks.transfer
 """
 
 import argparse
+import os
 import random
 import re
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +22,8 @@ from hbandit import Client
 from tests.support.postgres import Cluster
 from tests.support.server import Server
 
+ROOT = Path(__file__).parents[1]
+CASES = ["SQLite:uniform", "Postgres:uniform", "Postgres:auto"]
 ARMS = [f"arm-{number}" for number in range(10)]
 
 
@@ -44,41 +50,74 @@ def percentiles(milliseconds: list[float]) -> str:
     return " / ".join(f"{each:.0f}" for each in np.percentile(milliseconds, [50, 99]))
 
 
-def measure(database_url: str, folder: Path, rows: int, policy: str) -> list[str]:
-    write_log(folder / "in.csv", rows)
-    with Server(database_url) as server, Client(server.url) as client, ThreadPoolExecutor(1) as pool:
+class Figures(NamedTuple):
+    """`rates` are rows a second: imported, exported as CSV and exported as JSON Lines."""
+
+    rates: list[float]
+    megabytes: float
+    waits: str
+
+
+def measure(source: Path, database_url: str, log: Path, rows: int, policy: str) -> Figures:
+    paths = os.pathsep.join(str(source / each) for each in ("", "service", "migrations"))
+    command = ("env", f"PYTHONPATH={paths}", sys.executable, "-m", "hbandit")
+    with (
+        Server(database_url, command=command) as server,
+        Client(server.url) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
         name, other = (server.create(arms=ARMS, policy={"name": policy}) for _ in range(2))
-        idle = [select_milliseconds(client, other) for _ in range(100)]
-        with (folder / "in.csv").open("rb") as file:
-            started, busy = time.perf_counter(), []
+        client.select(other)
+        with log.open("rb") as file:
+            started, waits = time.perf_counter(), []
             importing = pool.submit(client.import_decisions, name, file, "csv")
             while not importing.done():
-                busy.append(select_milliseconds(client, other))
-            import_seconds = time.perf_counter() - started
+                waits.append(select_milliseconds(client, other))
+            seconds = [time.perf_counter() - started]
         assert importing.result()["imported"] == rows
-        with (folder / "out.csv").open("wb") as file:
-            started = time.perf_counter()
-            client.export_decisions(name, file, "csv")
-            export_seconds = time.perf_counter() - started
-        rates = [f"{rows / seconds:,.0f}" for seconds in (import_seconds, export_seconds)]
-        return [f"{rows:,}", *rates, f"{peak_megabytes(server):.0f}", percentiles(idle), percentiles(busy)]
+        for format in ("csv", "jsonl"):
+            with log.with_name("export").open("wb") as file:
+                started = time.perf_counter()
+                client.export_decisions(name, file, format)
+                seconds.append(time.perf_counter() - started)
+        return Figures([rows / each for each in seconds], peak_megabytes(server), percentiles(waits))
+
+
+def check_out(revision: str, folder: Path) -> Path:
+    archive = subprocess.run(["git", "archive", revision], cwd=ROOT, check=True, capture_output=True).stdout
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+def cells(now: Figures, before: Figures) -> list[str]:
+    rates = [f"{new:,.0f} (×{new / old:.1f})" for new, old in zip(now.rates, before.rates, strict=True)]
+    return [*rates, f"{now.megabytes:.0f} ({before.megabytes:.0f})", f"{now.waits} ({before.waits})"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 50_000])
-    parser.add_argument("--policy", default="auto", help="one that needs no parameters")
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000])
+    parser.add_argument("--against", default="b83c52f", help="the git revision to compare with")
+    parser.add_argument("--cases", nargs="+", default=CASES, help="each DATABASE:POLICY")
     options = parser.parse_args()
     lines = []
-    with TemporaryDirectory() as folder, Cluster() as cluster:
-        for database in ("SQLite", "Postgres"):
-            for rows in options.rows:
-                url = f"sqlite:///{folder}/{rows}.db" if database == "SQLite" else cluster.new_database()
-                lines.append([database, *measure(url, Path(folder), rows, options.policy)])
-    header = ["Database", "Rows", "Imported a second", "Exported a second", "Peak memory, MB"]
-    text = table([*header, "Select when idle, ms", "Select during the import, ms"], lines)
-    text += f"\n\nPolicy `{options.policy}`; {machine()}."
-    print(text)
+    with TemporaryDirectory() as temporary, Cluster() as cluster:
+        folder = Path(temporary)
+        sources = ROOT, check_out(options.against, folder / "source")
+        for rows in options.rows:
+            write_log(log := folder / "log.csv", rows)
+            for database, policy in (case.split(":") for case in options.cases):
+                figures = []
+                for source in sources:
+                    with TemporaryDirectory() as home:
+                        url = f"sqlite:///{home}/log.db" if database == "SQLite" else cluster.new_database()
+                        figures.append(measure(source, url, log, rows, policy))
+                lines.append([database, f"`{policy}`", f"{rows:,}", *cells(*figures)])
+                print(*lines[-1], sep=" | ", flush=True)
+    rates = ["Imported a second", "Exported a second, CSV", "Exported a second, JSON Lines"]
+    text = table(["Database", "Policy", "Rows", *rates, "Peak memory, MB", "Select meanwhile, ms"], lines)
+    text += f"\n\nIn brackets: the ratio to revision {options.against}, or its own figure; {machine()}."
     rewrite("import-export.md", "transfer", text)
 
 

@@ -30,7 +30,7 @@ def read_numbers(
         del columns[0]
     if not (names := [table.names[at] for at in columns]):
         raise InvalidInput("the file has no column of numbers, only dates; add one for each arm")
-    check_header(names)
+    check_header(table.names[0], names)
     # Refuses a name that is repeated.
     table.find(Counter(names).most_common(1)[0][0])
     numbers = Numbers(table.fault, decimal, table.usual_mark)

@@ -20,7 +20,7 @@ from hbandit.cli.failure import fail
 from hbandit.cli.options import Decimal, Sheet
 
 _STANDARD_STREAM = Path("-")
-_IMPORT_SECONDS = 7 * 86_400
+_TRANSFER_SECONDS = 7 * 86_400
 _CHUNK_BYTES = 2**16
 
 _Experiment = Annotated[str, typer.Argument(help="The experiment's name.")]
@@ -118,7 +118,7 @@ def _send(client: Client, experiment: str, file: Path, options: dict[str, Any]) 
                 Thread(target=show_learning, daemon=True).start()
 
         # The format is among the options.
-        return client.import_decisions(experiment, chunks(), options=options, timeout=_IMPORT_SECONDS)
+        return client.import_decisions(experiment, chunks(), options=options, timeout=_TRANSFER_SECONDS)
 
 
 def _print_columns(columns: Iterable[Mapping[str, str | None]]) -> None:
@@ -137,7 +137,17 @@ def export_log(
         Path, typer.Argument(help="Where to write; may end in .gz. - is standard output.")
     ] = _STANDARD_STREAM,
     format: Annotated[
-        Literal["csv", "jsonl"] | None, typer.Option(help="Default: by the file's extension, or else jsonl.")
+        Literal["csv", "jsonl", "parquet"] | None,
+        typer.Option(help="Default: by the file's extension, or else jsonl."),
+    ] = None,
+    after: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Write only the observations numbered above N.")
+    ] = None,
+    corrected_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Write those corrected after this time, too or alone.")
+    ] = None,
+    offered: Annotated[
+        Literal["always", "once"] | None, typer.Option(help="With once, each arm set is written only once.")
     ] = None,
     url: _Url = _DEFAULT_URL,
     key: _Key = None,
@@ -145,6 +155,11 @@ def export_log(
     """Write an experiment's log, one row for each choice."""
     from hbandit.files.formats import format_of
 
+    if (chosen := format or format_of(file) or "jsonl") not in ("csv", "jsonl", "parquet"):
+        fail(
+            f"an export cannot be {chosen}; name the file .csv, which a spreadsheet opens, .jsonl or .parquet"
+        )
+    options = _given(after=after, corrected_after=corrected_after, offered=offered)
     shares_terminal = file == _STANDARD_STREAM and sys.stdout.isatty()
     with (
         _connected(url, key) as client,
@@ -152,9 +167,7 @@ def export_log(
         _progress(shares_terminal) as progress,
     ):
         counted = cast(IO[bytes], _Counted(target, progress))
-        client.export_decisions(
-            experiment, counted, format or ("csv" if format_of(file) == "csv" else "jsonl")
-        )
+        client.export_decisions(experiment, counted, chosen, options=options, timeout=_TRANSFER_SECONDS)
 
 
 class _Counted(io.RawIOBase):

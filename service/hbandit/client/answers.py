@@ -29,6 +29,13 @@ class ChoiceView(TypedDict):
     probability: float
 
 
+class ColumnReading(TypedDict):
+    name: str
+    read_as: str | None
+    type: str | None
+    example: str | None
+
+
 class Corrected(TypedDict):
     corrected: int
     relearned: NotRequired[bool]
@@ -82,10 +89,9 @@ class GuardrailRule(TypedDict):
     tolerance: NotRequired[float]
 
 
-class ImportReport(TypedDict):
-    imported: int
-    duplicates: int
-    skipped: NotRequired[int]
+class ImportWarning(TypedDict):
+    code: str
+    message: str
 
 
 class LiftView(TypedDict):
@@ -258,6 +264,15 @@ class FailedItem(TypedDict):
 
 class FeedbackResults(TypedDict):
     results: list[Receipt | FailedItem]
+
+
+class ImportReport(TypedDict):
+    imported: int
+    duplicates: int
+    skipped: NotRequired[int]
+    warnings: NotRequired[list[ImportWarning]]
+    checked: NotRequired[int]
+    columns: NotRequired[list[ColumnReading]]
 
 
 class MetricView(TypedDict):

@@ -1,14 +1,15 @@
 """Export and import: the rows, and the options of each route."""
 
+from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.fields import Arms, Id, NamedFeatures, Payoff
+from hbandit.contract.fields import Arms, Id, NamedFeatures, Payoff, TextId
 
-ExportFormat = Literal["jsonl", "csv"]
+ExportFormat = Literal["jsonl", "csv", "parquet"]
 ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
 FeatureType = Literal["text", "number", "boolean"]
 
@@ -30,6 +31,19 @@ LATER_FIELDS = ("unit", "group", "control_share", "metrics", "weight", "allocati
 EXPORT_SIGNATURE = (*FIELDS, "unit", "group", "control_share", "metrics", "feedback")
 
 
+class ExportOptions(BaseModel):
+    """What to write. With `after` or `corrected_after`, only the observations that either names."""
+
+    format: ExportFormat = "jsonl"
+    after: int | None = Field(None, ge=0, le=2**53, description="The observations numbered above this.")
+    corrected_after: datetime | None = Field(
+        None, description="The observations that were corrected after this time, whatever their numbers."
+    )
+    offered: Literal["always", "once"] = Field(
+        "always", description="With `once`, a row whose arm set was written before has only its `offered_id`."
+    )
+
+
 class ImportedRow(BaseModel):
     """One past choice. Only `arm` and `payoff` are required."""
 
@@ -44,6 +58,10 @@ class ImportedRow(BaseModel):
     observation_number: int | None = Field(None, ge=0, le=2**53)
     offered: Arms | None = None
     context: NamedFeatures | None = None
+    unit: Id | None = None
+    group: Literal["control", "policy"] | None = None
+    control_share: float | None = Field(None, ge=0, le=1)
+    metrics: dict[TextId, Payoff] | None = Field(None, max_length=64)
     weight: float | None = Field(None, gt=0, le=1e9)
 
 

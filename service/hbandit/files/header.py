@@ -6,6 +6,7 @@ from typing import Any
 
 from hbalgo import InvalidInput
 from hbandit.files.cells import Row, column_key, text_of
+from hbandit.files.clocks import is_date
 from hbandit.files.numbers import PLAIN
 
 # How far into a file its header is looked for.
@@ -57,6 +58,7 @@ def _header_among(rows: list[Row]) -> Row:
     width = _usual_width(rows)
     at = next(at for at, row in enumerate(rows) if len(row.cells) >= width)
     # Numbers under a narrower row of names are data with too many cells, not a header of numeric ids.
-    if at and len(_filled(rows[at - 1].cells)) > 1 and all(map(PLAIN.fullmatch, _filled(rows[at].cells))):
+    are_data = all(PLAIN.fullmatch(cell) or is_date(cell) for cell in _filled(rows[at].cells))
+    if at and len(_filled(rows[at - 1].cells)) > 1 and are_data:
         return rows[at - 1]
     return rows[at]

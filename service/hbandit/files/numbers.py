@@ -13,6 +13,8 @@ DecimalMark = Literal[".", ","]
 Column = TypeVar("Column", bound=Hashable)
 
 PLAIN = re.compile(r"[+-]?(?=[.,]?\d)\d*(?:([.,])\d*)?(?:[eE][+-]?\d+)?")
+# Nearly all numbers: they leave no doubt, and Python reads them as they are.
+_SIMPLE = re.compile(r"-?\d{1,30}(\.(?:\d{4,}|\d\d?))?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -63,6 +65,10 @@ class Numbers(Generic[Column]):
             if type(cell) is float:
                 raise self._fault(row, column, "must be a finite number, not NaN or infinite")
             cell = text_of(cell)
+        if simple := _SIMPLE.fullmatch(cell):
+            if simple[1]:
+                self._proven[column].add(".")
+            return float(cell)
         text = cell.replace("−", "-").removesuffix("%").rstrip()
         if plain := PLAIN.fullmatch(text):
             mark = plain[1]

@@ -28,11 +28,12 @@ class OfferWriter:
     def __init__(self) -> None:
         self._written: LRUCache[str, int] = LRUCache(_RECALLED_CHARACTERS, int)
 
-    def is_new(self, offered_id: str, json: str) -> bool:
-        if self._written.get(offered_id) is not None:
-            return False
+    def recalls(self, offered_id: str) -> bool:
+        return self._written.get(offered_id) is not None
+
+    def add(self, offered_id: str, json: str) -> str:
         self._written[offered_id] = min(_weight(json), _RECALLED_CHARACTERS)
-        return True
+        return json
 
 
 class OfferReader:

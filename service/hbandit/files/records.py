@@ -67,8 +67,12 @@ class Records(ABC):
 
     def payoff(self, row: int, key: str, value: Any) -> float:
         """A number, or a boolean as 1 or 0."""
-        truth = None if type(value) is float else truth_of(value)
-        return self.number(row, key, value) if truth is None else truth
+        try:
+            return self.number(row, key, value)
+        except InvalidInput:
+            if (truth := truth_of(value)) is None:
+                raise
+            return truth
 
     def fraction(self, row: int, key: str, value: Any) -> float:
         """A number that is at most 1, so that 1.000 cannot be a thousand."""
@@ -76,7 +80,7 @@ class Records(ABC):
 
     def identifier(self, row: int, key: str, value: Any) -> Any:
         """A spreadsheet or a data frame turns the id 7 into the number 7.0."""
-        return value if isinstance(value, str | list | dict | bytes) else text_of(value)
+        return value if isinstance(value, (str, list, dict, bytes)) else text_of(value)
 
     def settle(self) -> None:
         """Raise the faults that only show at the end of the file."""

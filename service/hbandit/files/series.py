@@ -89,9 +89,10 @@ def read_series(
     return grid.series(columns, date_column, prices, by_date)
 
 
-def check_header(names: Sequence[str]) -> None:
-    """Ids such as 20725 may name columns, but other numbers do not."""
-    if all(map(PLAIN.fullmatch, names)) and (len(set(names)) < len(names) or not "".join(names).isdigit()):
+def check_header(first: str, names: Sequence[str]) -> None:
+    """Ids such as 20725 may name columns, but other numbers do not. `first` is the header's first cell."""
+    are_ids = len(set(names)) == len(names) and "".join(names).isdigit() and not is_date(first)
+    if all(map(PLAIN.fullmatch, names)) and not are_ids:
         raise InvalidInput(
             "the file starts with numbers, not with a header; add a row that names each column"
         )
@@ -120,11 +121,14 @@ class _Grid:
         dated = None if date_column is None else self._named(date_column)
         dated = dated or next((each for each in self._columns if each.holds_dates()), None)
         kept = self._without_summaries(dated)
+        clock = None
         if not chosen:
             chosen, clock = self._arms(kept, dated, prices)
-            dated = dated or clock
-        if dated is not None:
-            kept = self._dated_rows(kept, dated)
+        if (labels := dated or clock) is not None:
+            kept = self._dated_rows(kept, labels)
+        # From a year upwards, a clock's numbers are dates, and no count.
+        if dated is None and clock is not None and np.nanmin(clock.values) >= 1900:
+            dated = clock
         self._check(chosen, kept, prices)
         kept = self._with_numbers(kept, chosen)
         if dated is not None and by_date:
@@ -258,12 +262,10 @@ class _Grid:
         if not arms:
             found = listed(others) or "dates"
             raise InvalidInput(f"the file has no column of numbers, only {found}; add one for each arm")
-        # A count that starts again dates nothing.
-        steps = ((each, np.diff(each.values[kept])) for each in clocks)
-        return arms, next((each for each, step in steps if not ((step > 0).any() and (step < 0).any())), None)
+        return arms, next(iter(clocks), None)
 
     def _check(self, chosen: list[_Column], kept: list[int], prices: bool) -> None:
-        check_header([each.name for each in chosen])
+        check_header(self._table.names[0], [each.name for each in chosen])
         repeated = Counter(each.name for each in chosen).most_common(1)[0][0]
         _check_distinct([each for each in chosen if each.name == repeated])
         played = set(kept)

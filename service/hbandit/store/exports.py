@@ -1,12 +1,15 @@
 """Paging through an experiment's decisions by key."""
 
+from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Executable, bindparam, func, select
 
 from hbandit.store.database import Transaction
-from hbandit.store.tables import decisions, observations
+from hbandit.store.dialects import Dialect
+from hbandit.store.tables import decisions, feedback, observations
 
 _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
 _LAST = (
@@ -53,3 +56,18 @@ async def unobserved_after(
     rows = (await transaction.execute(_DECISIONS, parameters)).all()
     ids = [decision_id for decision_id, choices, observed in rows if observed < len(orjson.loads(choices))]
     return Unobserved(ids, rows[-1][0] if rows else None)
+
+
+@cache
+def _feedback_counts(dialect: Dialect) -> Executable:
+    query = select(feedback.c.decision_id, func.count().label("parts")).group_by(feedback.c.decision_id)
+    own = query.where(feedback.c.experiment_id == bindparam("experiment"))
+    return dialect.look_up(own, feedback.c.decision_id)
+
+
+async def feedback_counts(
+    transaction: Transaction, experiment_id: int, ids: Collection[str]
+) -> dict[str, int]:
+    """How many parts of feedback are stored for each of these decisions that has any."""
+    parameters = {"experiment": experiment_id, "keys": list(ids)}
+    return dict((await transaction.execute(_feedback_counts(transaction.dialect), parameters)).all())

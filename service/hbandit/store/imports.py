@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Table, bindparam, delete, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Table, bindparam, delete, insert, select, tuple_, update
 
 from hbandit.contract import limits
+from hbandit.store.bulk import insert_rows
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.tables import experiments, imports, staged_rows
 
 # Rows that have no observation number go after those that have one.
@@ -34,6 +33,12 @@ class StagedRow(NamedTuple):
     arm_set: bytes | None
     context: str | None
     decided_at: float | None
+    unit: str | None
+    control: bool | None
+    control_share: float | None
+    allocation: str | None
+    metrics: str | None
+    weight: float | None
 
     @staticmethod
     def line_of(number: int, slot: int) -> int:
@@ -106,16 +111,8 @@ async def read(transaction: Transaction, key: Key) -> Import | None:
     return None if row is None else Import._make(row)
 
 
-@cache
-def _stage(dialect: Dialect) -> Executable:
-    return dialect.insert_many(staged_rows, [*Key._fields, *StagedRow._fields])
-
-
 async def stage(transaction: Transaction, key: Key, rows: Sequence[StagedRow]) -> None:
-    names = Key._fields + StagedRow._fields
-    values = [dict(zip(names, key + row, strict=True)) for row in rows]
-    if values:
-        await transaction.execute_many(_stage(transaction.dialect), values)
+    await insert_rows(transaction, staged_rows, StagedRow._fields, rows, **key._asdict())
 
 
 async def take(transaction: Transaction, key: Key, of: Import) -> list[StagedRow]:

@@ -53,6 +53,17 @@ def test_a_date_column_is_not_an_arm(file, text):
     assert outcome(*arguments) == clean
 
 
+def test_a_blank_is_not_on_offer_and_the_columns_are_named(file):
+    file.write_text("n,a,b,note,c\n" + "".join(f"{at},1%,{'3%' * (at % 2)},x,0%\n" for at in range(100)))
+    result = simulate(file, "--in-order", "--policy", "auto,uniform", "--seeds", 1, "--json")
+    assert "Columns used: 'a', 'b', 'c'" in result.stderr
+    assert "'n' (a time or an index), 'note' (text, such as 'x')" in result.stderr
+    found = json.loads(result.stdout)["policies"][0]
+    assert found["random_payoff"] == pytest.approx(50 * 0.01 / 2 + 50 * 0.04 / 3)
+    assert found["regret"] + found["payoff"] == pytest.approx(50 * 0.01 + 50 * 0.03)
+    assert outcome(file, "--columns", "c, n", "--policy", "uniform", "--rounds", 5)["arms"] == ["c", "n"]
+
+
 def test_over_http_gives_the_same_outcome_and_leaves_the_experiment(file, sqlite_server):
     arguments = (file, "--policy", "htinf", "--rounds", 200, "--seeds", 1, "--batch", 20, "--delay", 5)
     (served,) = outcome(*arguments, "--url", sqlite_server.url)["policies"][0]["runs"]

@@ -18,7 +18,7 @@ def run(sqlite_server):
     return run
 
 
-@pytest.mark.parametrize("file_name", ["log.csv", "log.jsonl", "log.CSV.gz"])
+@pytest.mark.parametrize("file_name", ["log.csv", "log.jsonl", "log.CSV.gz", "log.parquet"])
 def test_a_log_goes_in_by_pipe_out_to_a_file_and_in_again(sqlite_server, run, tmp_path, file_name):
     first, second = sqlite_server.create(policy=UNIFORM), sqlite_server.create(policy=UNIFORM)
     options = ["--format=csv", "--column=arm=item", "--context-column=land", "--context-column=age"]
@@ -29,6 +29,26 @@ def test_a_log_goes_in_by_pipe_out_to_a_file_and_in_again(sqlite_server, run, tm
     assert run("import", second, tmp_path / file_name).exit_code == 0
     row = json.loads(run("export", second).stdout)
     assert (row["arm"], row["payoff"], row["context"]) == ("a", 1250, {"land": "DE", "age": 31})
+
+
+def test_a_dry_run_shows_each_column_and_imports_nothing(sqlite_server, run):
+    name, file = sqlite_server.create(policy=UNIFORM), "Arm,cash,zip,[b]\nCup,1.5,01234,x\ncup,2,1234,y\n"
+    options = ["--format=csv", "--column=payoff=cash", "--context-column=zip", "--dry-run"]
+    done = run("import", name, "-", *options, input=file)
+    assert [line.split() for line in done.stdout.splitlines()[1:5]] == [
+        ["Arm", "arm", "text", "Cup"],
+        ["cash", "payoff", "number", "1.5"],
+        ["zip", "context.zip", "text", "01234"],
+        ["[b]", "(not", "read)"],
+    ]
+    assert "checked 2" in done.stdout and "spelled alike" in done.stderr
+    assert sqlite_server.get(f"/experiments/{name}")["counts"]["observations"] == 0
+
+
+def test_an_export_can_start_after_an_observation(sqlite_server, run):
+    name = sqlite_server.create(policy=UNIFORM)
+    run("import", name, "-", "--format=csv", input="arm,payoff\na,1\nb,2\n")
+    assert json.loads(run("export", name, "--after", 1).stdout)["arm"] == "b"
 
 
 def test_progress_shows_on_a_terminal_and_stays_out_of_the_output(sqlite_server, run):

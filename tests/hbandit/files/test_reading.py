@@ -5,7 +5,7 @@ import re
 import pytest
 
 from hbalgo import InvalidInput
-from hbandit.contract.transfer import ImportOptions
+from hbandit.contract.transfer import EXPORT_SIGNATURE, ImportOptions
 from hbandit.files.reading import Reader
 
 EVENT = {
@@ -58,8 +58,131 @@ def test_times(time):
     assert read(f"arm,payoff,decided_at\na,1,{time}\n")[0]["decided_at"] == 1704067200
 
 
-def test_an_arm_may_be_called_sum():
-    assert len(read("arm,payoff\nsum,1\nmax,2\nsum,3\n")) == 3
+@pytest.mark.parametrize("time", ["20260102143000", "202601021430", "20260102T1430", "2026-01-02 15:30+01"])
+def test_compact_times(time):
+    assert read(f"arm,payoff,decided_at\na,1,{time}\n")[0]["decided_at"] == 1767364200
+
+
+@pytest.mark.parametrize("rows", ["sum,1\nmax,2\nsum,3", "min,1\nmedian,2\nTotal,3", "a,1\nsum,1\nb,2"])
+def test_an_arm_may_be_called_sum(rows):
+    assert len(read(f"arm,payoff\n{rows}\n")) == 3
+
+
+def test_an_arm_of_the_experiment_is_no_row_of_totals():
+    reader = Reader(io.BytesIO(b"arm,payoff\na,1\na,2\nTotal,3\n"), ImportOptions(), ["a", "Total"])
+    assert (len(list(reader)), reader.warnings) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("cell", "payoff"),
+    [('"12.5"', 12.5), ("true", 1), ('"FALSE"', 0), ('"Wahr"', 1), ('"FAUX"', 0), ('"2.5%"', 0.025)],
+)
+def test_payoffs_in_quotes_and_booleans(cell, payoff):
+    expected = [{"arm": "a", "payoff": payoff}]
+    assert read(f'{{"arm": "a", "payoff": {cell}}}', "jsonl") == read(f"arm,payoff\na,{cell}\n") == expected
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_a_json_array(indent):
+    rows = [{"arm": "a", "payoff": 1, "context": {}}, {"arm": "b", "payoff": 2}]
+    assert read(json.dumps(rows, indent=indent), "jsonl") == rows
+    assert read("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]", "jsonl") == rows
+
+
+@pytest.mark.parametrize(
+    ("cells", "types", "values"),
+    [
+        (["1234", "04321"], [], ["1234", "04321"]),
+        (["1234", "12E3"], [], ["1234", "12E3"]),
+        (["1.50", "true"], [], ["1.50", "true"]),
+        (["1", "12345678901234567"], [], ["1", "12345678901234567"]),
+        (["0,5", "1.234"], [], [0.5, 1234]),
+        (["1.2E+04", "0"], [], [12000, 0]),
+        (["1234", "1235"], ["X:text"], ["1234", "1235"]),
+        (["007", "12E3"], ["x:number"], [7, 12000]),
+        (["1", "no"], ["x:boolean"], [True, False]),
+    ],
+)
+def test_a_column_has_one_type_however_late_it_shows(cells, types, values):
+    file = "arm;payoff;x\n" + f"a;1;{cells[0]}\n" * 1100 + f"a;1;{cells[1]}\n"
+    rows = read(file, context_column=["x"], context_type=types)
+    assert [rows[0]["context"]["x"], rows[-1]["context"]["x"]] == values
+
+
+@pytest.mark.parametrize(
+    ("slots", "options", "expected"),
+    [
+        ([2, 1], {}, [1, 0]),
+        ([1, 2, 0], {}, [1, 2, 0]),
+        ([1, 2], {"first_slot": 0}, [1, 2]),
+        ([2], {"first_slot": 1}, [1]),
+    ],
+)
+def test_slots_may_count_from_one(slots, options, expected):
+    rows = read("arm,payoff,slot\n" + "".join(f"a,1,{slot}\n" for slot in slots), **options)
+    assert [row.get("slot", 0) for row in rows] == expected
+
+
+def test_later_columns_are_read_only_if_named_or_in_an_export():
+    file = "arm,payoff,unit,group,weight\na,1,kg,B,70\n"
+    assert read(file) == [{"arm": "a", "payoff": 1}]
+    assert read(file, unit="unit") == [{"arm": "a", "payoff": 1, "unit": "kg"}]
+    exported = dict.fromkeys(EXPORT_SIGNATURE) | {"arm": "a", "payoff": 1, "unit": "u", "weight": 2}
+    assert read(json.dumps(exported), "jsonl", weight="") == [{"arm": "a", "payoff": 1, "unit": "u"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ("arm,payoff,x\nCup,1,\ncup,2,\n", "similar_arms", "'Cup' (row 2) and 'cup' (row 3)"),
+        ("arm,payoff,x\nth\xe9,1,\nthe\u0301,2,\n", "similar_arms", r"'th\xe9' (row 2) and 'the\u0301'"),
+        ("arm,payoff,x\na,1,n/a\na,2,31\n", "mixed_column", "row 2 has 'n/a'"),
+        ("arm,payoff,x\na,1,\nb,2,\nTotal,9,\n", "summary_row", "Row 4 starts with 'Total'"),
+        ("arm,payoff,x,slot\na,1,,1\n", "slots_from_one", "count from 1"),
+        ("arm,payoff,x,slot\na,1,,3\n", "no_first_slot", "lowest slot is 3"),
+    ],
+)
+def test_what_may_be_misread_has_a_warning(text, code, words):
+    reader = Reader(io.BytesIO(text.encode()), ImportOptions(context_column=["x"]))
+    assert len(list(reader)) == text.count("\n") - 1
+    ((found, message),) = map(dict.values, reader.warnings)
+    assert found == code and words in message
+
+
+def choices(*events):
+    rows = read("\n".join(each if isinstance(each, str) else json.dumps(each) for each in events), "jsonl")
+    return [(row["arm"], row["probability"], row["payoff"], row["offered"]) for row in rows]
+
+
+def test_dsjson_passes_over_what_vowpal_wabbit_does():
+    unlabelled = {"c": EVENT["c"]}
+    others = ['[{"offset": 4}]', EVENT, "-- restart --", EVENT | {"a": []}, EVENT | {"pdrop": 1}, unlabelled]
+    assert choices(*others) == choices(EVENT)
+
+
+def test_a_dsjson_event_stands_for_those_that_were_dropped():
+    assert read(json.dumps(EVENT | {"pdrop": 0.75}), "jsonl")[0]["weight"] == 4
+
+
+def test_dsjson_actions_are_known_by_their_places():
+    event = {"_label_cost": -1, "_label_probability": 0.2, "_labelIndex": 2, "p": [0.5, 0.3, 0.2]}
+    bare, repeated = {"_multi": [{}, {}, {}]}, {"_multi": [{"_tag": "x"}, {"_tag": "y"}, {"_tag": "x"}]}
+    assert choices(event | {"a": [0, 1, 2], "c": bare}, event | {"a": [3, 1, 2], "c": repeated}) == [
+        ("3", 0.2, 1, ["1", "2", "3"]),
+        ("x#2", 0.2, 1, ["x", "y", "x#2"]),
+    ]
+
+
+def test_dsjson_with_several_slots():
+    first, second = {"_a": [1, 0], "_p": [0.6, 0.4]}, {"_a": [0, 2], "_p": [0.9, 0.1]}
+    ranked = {
+        "c": {"_multi": [{}, {}, {}]},
+        "_outcomes": [first | {"_label_cost": -3}, second | {"_label_cost": 0}],
+    }
+    assert choices(ranked) == [("2", 0.6, 3, ["1", "2"]), ("1", 0.9, 0, ["1", "2", "3"])]
+    actions = [{"_slot_id": slot} for slot in (0, 0, 1, 1)]
+    slate = {"_label_cost": -5, "c": {"_multi": actions}, "_outcomes": [first, {"_a": 0, "_p": 0.7}]}
+    assert choices(slate) == [("2", 0.6, 5, ["1", "2"]), ("3", 0.7, 5, ["2", "3", "4"])]
 
 
 @pytest.mark.parametrize("format", ["jsonl", "dsjson"])
@@ -96,6 +219,8 @@ def test_dsjson(format):
         ({"c": []}, "c._multi"),
         ({"c": {"_multi": [{}, 1, {}]}}, "c._multi[1]"),
         ({"_outcomes": []}, "_outcomes"),
+        ({"_outcomes": [{"_a": [4], "_p": [1]}]}, "_outcomes[0]._a"),
+        ({"pdrop": 1.5}, "pdrop"),
     ],
 )
 def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
@@ -121,6 +246,19 @@ def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
         ),
         ("arm,payoff,decided_at\na,1,01/02/2024\n", {}, "row 2, column 'decided_at': '01/02/2024' is not"),
         ("arm,payoff,decided_at\na,1,45000.5\n", {}, "row 2, column 'decided_at'"),
+        ("arm,payoff,decided_at\na,1,2026010214300\n", {}, "would be in the year 2034"),
+        ("arm,payoff,decided_at\na,1,9999-12-31\n", {}, "would be in the year 9999"),
+        ('arm,payoff,x\na,2.345,"1,5"\n', {"context_column": ["x"]}, "column 'payoff': '2.345' is ambiguous"),
+        ("arm;payoff;probability\na;2.345;0.5\n", {}, "row 2, column 'payoff': '2.345' is ambiguous"),
+        (
+            "arm,payoff,x\na,1,no\n",
+            {"context_column": ["x"], "context_type": ["x:number"]},
+            "column 'x': 'no'",
+        ),
+        ("arm,payoff\na,1\n", {"context_type": ["x:text"]}, "context_type: must be"),
+        ("arm,payoff,set\na,1,s1\n", {"offered_id": "set"}, "row 2, column 'set': no earlier row"),
+        ("id,arm,payoff\n1,a,1\nSum,,1\n", {}, "row 3: this looks like a row of totals"),
+        ("arm,payoff\na,1\nb,2\nAverage,1.5\nMax,2\n", {}, "row 4, column 'arm': this looks like a row of"),
         ("arm,payoff\na,1\nb,2\nTotal,3\n", {}, "row 4, column 'arm': this looks like a row of totals"),
         ('\n{"arm": "a", "payoff": NaN}', {"format": "jsonl"}, "row 2, field 'payoff': must be a finite"),
         ('{"arm": "a", "payoff": "one"}', {"format": "jsonl"}, "row 1, field 'payoff'"),

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from hbandit.contract.transfer import ImportWarning
-from hbandit.engine.settling.ledger import choices_of
 from hbandit.files.cells import shown
 from hbandit.store import decisions, observations
 from hbandit.store.database import Transaction
@@ -33,7 +32,7 @@ class Duplicates:
         known: dict[tuple[str | None, int], _Known] = {}
         if ids := {row.decision_id for row in staged if row.decision_id is not None}:
             for decision in (await decisions.by_ids(transaction, self._experiment_id, ids)).values():
-                for slot, (arm, _) in enumerate(() if decision.closed else choices_of(decision)):
+                for slot, (arm, _) in enumerate(() if decision.closed else decision.chosen):
                     known[decision.decision_id, slot] = arm
             for observed in await observations.of_decisions(transaction, self._experiment_id, ids):
                 known[observed.decision_id, observed.slot] = observed
@@ -84,4 +83,7 @@ class Duplicates:
 def _disagree(row: StagedRow, first: _Known) -> bool:
     if isinstance(first, str):
         return row.arm != first
-    return (row.arm, row.payoff) != (first.arm, first.payoff)
+    return (row.arm, row.payoff) != (
+        first.arm,
+        first.payoff if isinstance(first, StagedRow) else first.standing_payoff,
+    )

@@ -1,141 +1,140 @@
 """Export: every choice once, as things stood at the start, with no transaction open between pages."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import takewhile
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
+from typing import Self
 
+from hbandit.contract.transfer import ExportOptions
+from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.log import Gone, load_sets, pages
-from hbandit.engine.reports.history import observed_status, unobserved_status
-from hbandit.engine.settling.ledger import choices_of
-from hbandit.files.writing import ExportedRow, Writer
+from hbandit.engine.settling.accounts import Accounts
+from hbandit.engine.transfer.exported_rows import RowMaker
+from hbandit.files.writing import WRITERS, Columns
 from hbandit.refusals import unknown_experiment
-from hbandit.store import arm_sets, decisions, experiments, exports, observations
+from hbandit.store import corrections, decisions, experiments, exports, feedback
 from hbandit.store.database import Database, Transaction
-from hbandit.store.decisions import Decision
+from hbandit.store.experiments import ExperimentRow
+from hbandit.store.feedback import FeedbackRow
 from hbandit.store.observations import ObservationRow
 
-_PAGE_ROWS = 500
-_PIECE_BYTES = 2**18
+_PAGE_DECISIONS = 500
+_PAGE_PARTS = 20_000
 
 
 class Export:
     """Observations in the order they were learned, then the choices that have none, by decision id."""
 
-    def __init__(self, database: Database, name: str, experiment_id: int, until: int, last_id: str) -> None:
+    def __init__(
+        self, database: Database, row: ExperimentRow, options: ExportOptions, last_id: str, now: float
+    ) -> None:
         self._database = database
-        self._name = name
-        self._experiment_id = experiment_id
-        self._until = until
+        self._experiment = Experiment(row)
+        self._head = row.head
+        self._options = options
         self._last_id = last_id
+        once = options.offered == "once"
+        self._maker = RowMaker(self._experiment, row.head.position, now, once)
+        self._writer = WRITERS[options.format](with_offered_ids=once)
+        self.media_type = self._writer.media_type
 
     @classmethod
-    async def begin(cls, database: Database, name: str) -> "Export":
+    async def begin(cls, database: Database, name: str, options: ExportOptions) -> Self:
         async with database.read() as transaction:
             if (row := await experiments.by_name(transaction, name)) is None:
                 raise unknown_experiment(name)
-            return cls(
-                database, name, row.id, row.head.position, await exports.last_decision_id(transaction, row.id)
-            )
+            last_id = await exports.last_decision_id(transaction, row.id)
+            return cls(database, row, options, last_id, await experiments.now(transaction))
 
-    async def stream(self, writer: Writer) -> AsyncIterator[bytes]:
-        yield writer.header
-        for part in (self._observed(), self._unobserved()):
-            async for rows in part:
-                # A page is small as stored, but each of its rows repeats an arm set of any size.
-                lines = map(writer.line, rows)
-                while piece := await asyncio.to_thread(_piece, lines):
-                    yield piece
-
-    async def _observed(self) -> AsyncIterator[Iterable[ExportedRow]]:
+    async def stream(self) -> AsyncIterator[bytes]:
+        yield await asyncio.to_thread(self._writer.start)
+        is_whole = self._options.after is None and self._options.corrected_after is None
         try:
-            async for page in pages(self._database, self._experiment_id, 0, self._until):
-                yield _rows_of_observations(page.rows, _unpacker(page.sets))
+            for part in (self._observed(), self._unobserved()) if is_whole else (self._news(),):
+                async for batches in part:
+                    pieces = map(self._writer.write, batches)
+                    while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
+                        yield piece
         except Gone:
-            raise unknown_experiment(self._name) from None
+            raise unknown_experiment(self._experiment.name) from None
+        yield await asyncio.to_thread(self._writer.end)
 
-    async def _unobserved(self) -> AsyncIterator[Iterable[ExportedRow]]:
-        after = ""
+    async def _news(self) -> AsyncIterator[Iterator[Columns]]:
+        end = self._head.position
+        after = end if self._options.after is None else min(end, self._options.after)
+        if self._options.corrected_after is not None:
+            since = _correction_number(self._options.corrected_after)
+            async with self._database.read() as transaction:
+                first = await corrections.first_changed(transaction, self._experiment.id, since)
+            async for batches in self._observed(after if first is None else first - 1, after, since):
+                yield batches
+        async for batches in self._observed(after):
+            yield batches
+
+    async def _observed(
+        self, after: int = 0, until: int | None = None, corrected_after: int | None = None
+    ) -> AsyncIterator[Iterator[Columns]]:
+        until = self._head.position if until is None else until
+        async for page in pages(self._database, self._experiment.id, after, until, self._head.corrected):
+            rows = page.rows
+            if corrected_after is not None:
+                rows = [row for row in rows if row.correction and row.correction.number > corrected_after]
+            while rows:
+                covered, parts = await self._parts_of(rows)
+                yield self._maker.of_observations(rows[:covered], page.sets, parts)
+                rows = rows[covered:]
+
+    async def _parts_of(self, rows: Sequence[ObservationRow]) -> tuple[int, list[FeedbackRow]]:
+        """For how many of the first rows the stored feedback fits in a page, and that feedback."""
+        ids = [row.decision_id if self._maker.may_have_parts(row) else None for row in rows]
+        if not any(ids):
+            return len(rows), []
+        async with self._database.read() as transaction:
+            await self._check_alive(transaction)
+            counts = await exports.feedback_counts(transaction, self._experiment.id, set(filter(None, ids)))
+            covered = _within_page(ids, counts)
+            wanted = counts.keys() & ids[:covered]
+            return covered, await feedback.of_decisions(
+                transaction, self._experiment.id, wanted
+            ) if wanted else []
+
+    async def _unobserved(self) -> AsyncIterator[Iterator[Columns]]:
+        after, experiment_id = "", self._experiment.id
         while True:
             async with self._database.read() as transaction:
                 await self._check_alive(transaction)
                 page = await exports.unobserved_after(
-                    transaction, self._experiment_id, after, self._last_id, self._until, _PAGE_ROWS
+                    transaction, experiment_id, after, self._last_id, self._head.position, _PAGE_DECISIONS
                 )
                 if page.last_id is None:
                     return
                 after = page.last_id
                 if not page.ids:
                     continue
-                found = await decisions.by_ids(transaction, self._experiment_id, page.ids)
-                decided = [found[decision_id] for decision_id in page.ids]
-                observed = await observations.of_decisions(transaction, self._experiment_id, page.ids)
-                sets = await load_sets(transaction, self._experiment_id, [each.arm_set for each in decided])
-            if (covered := _covered([each.arm_set for each in decided], sets)) < len(decided):
-                decided, after = decided[:covered], decided[covered - 1].decision_id
-            positions = {(row.decision_id, row.slot): row.position for row in observed}
-            yield self._rows_of_decisions(decided, positions, _unpacker(sets))
-
-    def _rows_of_decisions(
-        self,
-        decided: Iterable[Decision],
-        positions: Mapping[tuple[str | None, int], int],
-        offered: Callable[[bytes], str],
-    ) -> Iterator[ExportedRow]:
-        for decision in decided:
-            for slot, (arm, probability) in enumerate(choices_of(decision)):
-                position = positions.get((decision.decision_id, slot))
-                if position is None or position > self._until:
-                    yield ExportedRow(
-                        decision_id=decision.decision_id,
-                        slot=slot,
-                        arm=arm,
-                        probability=probability,
-                        payoff=None,
-                        status="pending" if position else unobserved_status(decision),
-                        decided_at=decision.decided_at,
-                        observation_number=None,
-                        offered=offered(decision.arm_set),
-                        context=decision.context or "{}",
-                    )
+                counts = await exports.feedback_counts(transaction, experiment_id, page.ids)
+                ids = page.ids[: _within_page(page.ids, counts)]
+                found = await decisions.by_ids(transaction, experiment_id, ids)
+                sets = await load_sets(transaction, experiment_id, [found[each].arm_set for each in ids])
+                loaded = [found[each].arm_set in sets for each in ids]
+                decided = {each: found[each] for each in ids[: [*loaded, False].index(False)]}
+                accounts = await Accounts.read(transaction, self._experiment, decided, self._head.corrected)
+            if len(decided) < len(page.ids):
+                after = page.ids[len(decided) - 1]
+            yield self._maker.of_decisions(decided.values(), sets, accounts)
 
     async def _check_alive(self, transaction: Transaction) -> None:
         """A deleted experiment loses rows, and an export that lacks some must not end as if it were whole."""
-        if await experiments.progress(transaction, self._experiment_id) is None:
-            raise unknown_experiment(self._name)
+        if await experiments.progress(transaction, self._experiment.id) is None:
+            raise Gone
 
 
-def _rows_of_observations(
-    rows: Iterable[ObservationRow], offered: Callable[[bytes], str]
-) -> Iterator[ExportedRow]:
-    for row in rows:
-        yield ExportedRow(
-            decision_id=row.decision_id,
-            slot=row.slot,
-            arm=row.arm,
-            probability=row.probability,
-            payoff=row.payoff,
-            status=observed_status(row),
-            decided_at=row.decided_at,
-            observation_number=row.position,
-            offered=offered(row.arm_set),
-            context=row.context or "{}",
-        )
+def _within_page(ids: Iterable[str | None], counts: Mapping[str, int]) -> int:
+    """For how many of the first ids the feedback fits in a page; at least one."""
+    totals = accumulate(counts.get(each or "", 0) for each in ids)
+    return max(1, sum(total <= _PAGE_PARTS for total in totals))
 
 
-def _covered(digests: Iterable[bytes], sets: Mapping[bytes, bytes]) -> int:
-    """How many of the first digests had their set loaded."""
-    return len(list(takewhile(sets.__contains__, digests)))
-
-
-def _unpacker(sets: Mapping[bytes, bytes]) -> Callable[[bytes], str]:
-    return lru_cache(maxsize=4)(lambda digest: arm_sets.unpack(sets[digest]).decode())
-
-
-def _piece(lines: Iterator[bytes]) -> bytes:
-    piece = bytearray()
-    for line in lines:
-        piece += line
-        if len(piece) >= _PIECE_BYTES:
-            break
-    return bytes(piece)
+def _correction_number(time: datetime) -> int:
+    since = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    return since // timedelta(microseconds=1)

@@ -28,7 +28,7 @@ from hbandit.engine.transfer.upload import Upload
 from hbandit.files.formats import unzipped
 from hbandit.files.reading import Reader
 from hbandit.refusals import Unavailable, unknown_experiment
-from hbandit.store import arm_sets, experiments, imports, observations
+from hbandit.store import arm_sets, changes, experiments, imports, observations
 from hbandit.store.database import Database, Transaction
 from hbandit.store.imports import Import, Key, StagedRow
 from hbandit.store.observations import ObservationRow, Source
@@ -207,13 +207,17 @@ class Importer:
             new = await duplicates.new_among(transaction, staged)
             rows = [_observation(row, progress) for row in new]
             appended = await observations.append(transaction, key.experiment_id, head, rows)
-            await experiments.move_head(transaction, key.experiment_id, head)
+            was_published = progress.state == "published"
             progress = _moved(progress, staged)._replace(
                 state="published" if len(staged) == progress.rows_per_move else "finished",
                 imported=progress.imported + len(rows),
                 duplicates=progress.duplicates + len(staged) - len(rows),
             )
             await imports.advance(transaction, key, "published", **progress._asdict())
+            if was_published and progress.state == "finished":
+                counts = {"imported": progress.imported, "duplicates": progress.duplicates}
+                await changes.add(transaction, key.experiment_id, head, "import", counts)
+            await experiments.move_head(transaction, key.experiment_id, head)
         duplicates.appended(new, head.position)
         await self._models.committed(model, head, appended)
         return model, progress, head.learned_position
@@ -285,6 +289,12 @@ def _observation(row: StagedRow, of: Import) -> ObservationRow:
         decided_at=of.started_at if row.decided_at is None else row.decided_at,
         # No later than its arm set was stored, which is what keeps retention from removing that.
         settled_at=of.started_at,
+        unit=row.unit,
+        control=row.control,
+        control_share=row.control_share,
+        allocation=row.allocation,
+        metrics=row.metrics,
+        weight=row.weight,
     )
 
 

@@ -81,13 +81,17 @@ class Stager:
     def _add(self, chunk: Chunk, number: int, row: ImportedRow) -> None:
         arms = self._offer_of(row)
         offer = Offer(arms.arms, row.context)
-        self._policy.check_observation(Observation(offer, row.arm, row.payoff, row.probability, row.slot))
+        # No policy learns the control's group, whose arm need not be on offer.
+        if row.group != "control":
+            self._policy.check_observation(Observation(offer, row.arm, row.payoff, row.probability, row.slot))
         if row.offered is not None and arms.digest not in chunk.sets:
             chunk.sets[arms.digest] = arms.stored
             chunk.size += len(arms.stored)
         context = canonical(row.context).decode() if row.context else None
-        chunk.size += len(context or "")
-        self._widest = max(self._widest, len(context or ""))
+        metrics = canonical(row.metrics).decode() if row.metrics else None
+        if width := len(context or "") + len(metrics or ""):
+            chunk.size += width
+            self._widest = max(self._widest, width)
         chunk.rows.append(
             StagedRow(
                 rank=UNNUMBERED if row.observation_number is None else row.observation_number,
@@ -100,12 +104,18 @@ class Stager:
                 arm_set=None if row.offered is None else arms.digest,
                 context=context,
                 decided_at=row.decided_at,
+                unit=row.unit,
+                control=row.group == "control" or None,
+                control_share=row.control_share,
+                allocation=None,
+                metrics=metrics,
+                weight=row.weight,
             )
         )
 
     def _offer_of(self, row: ImportedRow) -> PreparedArms:
         if row.offered is None and self._own_arms is not None:
-            if row.arm not in self._own_arms.arms.index:
+            if row.arm not in self._own_arms.arms.index and row.group != "control":
                 raise InvalidInput(
                     f"arm: {shown(row.arm)} is not among the experiment's arms; add it to them, "
                     "or give the row its own `offered`"

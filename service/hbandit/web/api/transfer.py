@@ -9,9 +9,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from starlette.types import Send
 
-from hbandit.contract.transfer import ExportFormat, ImportFormat, ImportOptions, ImportReport
+from hbandit.contract.transfer import ExportOptions, ImportFormat, ImportOptions, ImportReport
 from hbandit.engine.transfer.exporter import Export
-from hbandit.files.writing import WRITERS
 from hbandit.refusals import Invalid, Refusal
 from hbandit.web.problems import documented
 from hbandit.web.routing import NameInPath, engine_of
@@ -34,6 +33,7 @@ _TEXT = {"schema": {"type": "string"}}
 _EXAMPLES = {
     "text/csv": {**_TEXT, "example": "arm,payoff\nnone,0\nten-off,54.9\n"},
     "application/x-ndjson": _TEXT,
+    "application/vnd.apache.parquet": {"schema": {"type": "string", "format": "binary"}},
 }
 
 
@@ -58,15 +58,15 @@ async def _uninterrupted(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     responses={200: {"description": "One row for each choice.", "content": _EXAMPLES}, **documented(404)},
 )
 async def export_decisions(
-    request: Request, name: NameInPath, format: ExportFormat = "jsonl"
+    request: Request, name: NameInPath, options: Annotated[ExportOptions, Query()]
 ) -> StreamingResponse:
     """Stream the log: observations in the order they were learned, then the choices that have none."""
-    export, writer = await Export.begin(engine_of(request).database, name), WRITERS[format]
+    export = await Export.begin(engine_of(request).database, name, options)
     headers = {
-        "Content-Disposition": f'attachment; filename="{name}.{format}"',
+        "Content-Disposition": f'attachment; filename="{name}.{options.format}"',
         "X-Content-Type-Options": "nosniff",
     }
-    return _Download(_uninterrupted(export.stream(writer)), headers=headers, media_type=writer.media_type)
+    return _Download(_uninterrupted(export.stream()), headers=headers, media_type=export.media_type)
 
 
 @router.post(

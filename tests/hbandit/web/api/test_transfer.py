@@ -1,10 +1,12 @@
 import csv
+import gzip
 import io
 import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet
 import pytest
 
 from tests.support.results import import_rows
@@ -13,7 +15,21 @@ from tests.support.server import eventually
 UNIFORM = {"name": "uniform"}
 TSALLIS = {"name": "tsallis-inf", "loss_scale": 5, "payoff_ceiling": 10}
 OFUL = {"name": "oful", "noise_scale": 1, "arm_bound": 2, "theta_bound": 1}
-MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "jsonl": "application/x-ndjson",
+    "parquet": "application/vnd.apache.parquet",
+}
+LATER_COLUMNS = [
+    "unit",
+    "group",
+    "control_share",
+    "metrics",
+    "feedback",
+    "weight",
+    "allocation",
+    "corrected_at",
+]
 AWKWARD = ["=1+1", "-5", "'=x", " padded ", 'a,"b"\r\nc', "x;@y", "größe", "\tz"]
 
 
@@ -22,14 +38,14 @@ def send(server, name, body, format="csv", **options):
     return server.http.post(f"/experiments/{name}/import", content=body, headers=headers, params=options)
 
 
-def export(server, name, format="jsonl"):
-    answer = server.http.get(f"/experiments/{name}/decisions", params={"format": format})
+def export(server, name, format="jsonl", **options):
+    answer = server.http.get(f"/experiments/{name}/decisions", params={"format": format, **options})
     assert answer.headers["content-type"].startswith(MEDIA_TYPES[format])
     return answer.content
 
 
-def rows_of(server, name):
-    return list(map(json.loads, export(server, name).splitlines()))
+def rows_of(server, name, **options):
+    return list(map(json.loads, export(server, name, **options).splitlines()))
 
 
 def observations(server, name):
@@ -73,11 +89,13 @@ def test_export_then_import_gives_the_same_state_and_log(server, fields, feature
     play(server, source, features)
     state, learned = server.get(f"/experiments/{source}/state"), rows_of(server, source)[:105]
     assert state["observations"] == 105
-    for format in MEDIA_TYPES:
-        copy, file = server.create(**fields), export(server, source, format)
+    results = server.get(f"/experiments/{source}/results")
+    for format, offered in zip(MEDIA_TYPES, ("once", "always", "once"), strict=True):
+        copy, file = server.create(**fields), export(server, source, format, offered=offered)
         assert send(server, copy, file, format).json() == {"imported": 105, "duplicates": 0, "skipped": 15}
         assert server.get(f"/experiments/{copy}/state") == state
-        assert rows_of(server, copy) == learned
+        assert server.get(f"/experiments/{copy}/results")["arms"] == results["arms"]
+        assert rows_of(server, copy) == [row | {"feedback": None} for row in learned]
         assert send(server, copy, file, format).json() == {"imported": 0, "duplicates": 105, "skipped": 15}
 
 
@@ -114,7 +132,109 @@ def test_export_has_each_choice_once_across_pages(server):
         "observation_number": None,
         "offered": ["a", "b"],
         "context": {},
+        **dict.fromkeys(LATER_COLUMNS),
     }
+
+
+def test_later_columns_go_out_and_in(sqlite_server):
+    server, fields = sqlite_server, {"policy": UNIFORM, "arms": ["a", "b"]}
+    later = {"unit": "=7", "control_share": 0.1, "metrics": {"margin": 3.1}, "weight": 2.5}
+    rows = [
+        later | {"arm": "a", "payoff": 1, "group": "policy"},
+        later | {"arm": "old", "payoff": 2, "group": "control"},
+    ]
+    source, named = server.create(**fields), {name: name for name in [*later, "group"]}
+    assert send(server, source, "\n".join(map(json.dumps, rows)), "jsonl", **named).is_success
+    exported = rows_of(server, source)
+    assert list(exported[0])[10:] == LATER_COLUMNS
+    assert all(given.items() <= row.items() for given, row in zip(rows, exported, strict=True))
+    for format in MEDIA_TYPES:
+        assert send(
+            server, copy := server.create(**fields), export(server, source, format), format
+        ).is_success
+        assert rows_of(server, copy) == exported
+
+
+def test_a_nightly_job_fetches_what_is_new_or_corrected(server):
+    name = server.create(policy=UNIFORM, arms=["a"])
+    send(server, name, "decision_id,arm,payoff\n" + "".join(f"d{at},a,{at}\n" for at in range(1, 6)))
+    server.post("/select", experiment=name)
+
+    def fetched(**options):
+        return [(row["observation_number"], row["payoff"]) for row in rows_of(server, name, **options)]
+
+    def correct(decision_id, payoff):
+        server.post(
+            f"/experiments/{name}/corrections", payoffs=[{"decision_id": decision_id, "payoff": payoff}]
+        )
+
+    assert (fetched(after=3), fetched(after=9)) == ([(4, 4), (5, 5)], [])
+    correct("d1", -1)
+    since = rows_of(server, name)[0]["corrected_at"]
+    correct("d2", None)
+    correct("d5", 50)
+    assert fetched(after=4, corrected_after=since) == fetched(corrected_after=since) == [(2, None), (5, 50)]
+    assert fetched(after=3, corrected_after="2020-01-01") == [(1, -1), (2, None), (4, 4), (5, 50)]
+    file, copy = export(server, name, after=0), server.create(policy=UNIFORM)
+    assert json.loads(file.splitlines()[1])["status"] == "void"
+    assert send(server, copy, file, "jsonl").json() == {"imported": 4, "duplicates": 0, "skipped": 1}
+
+
+def test_an_export_has_the_parts_of_open_windows_and_late_ones(server):
+    name = server.create(policy=UNIFORM, arms=["a"], feedback={"aggregate": "sum"})
+
+    def give(part, payoff):
+        server.post("/feedback", experiment=name, decision_id="d", feedback_id=part, payoff=payoff)
+
+    def parts():
+        (row,) = rows_of(server, name)
+        return row["payoff"], [
+            (each["feedback_id"], each["payoff"], each["status"]) for each in row["feedback"]
+        ]
+
+    server.post("/select", experiment=name, decision_id="d")
+    give("order", 30)
+    assert parts() == (None, [("order", 30, "recorded")])
+    own = f"experiment_id = (SELECT id FROM experiments WHERE name = '{name}')"
+    server.sql(f"UPDATE decisions SET closes_at = decided_at WHERE {own}")
+    server.post(f"/experiments/{name}/corrections", payoffs=[{"decision_id": "d", "payoff": 25}])
+    give("refund", -30)
+    assert parts() == (25, [("order", 30, "recorded"), ("refund", -30, "late")])
+
+
+def test_each_arm_set_can_be_written_once(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM, arms=["a", "b", "c"])
+    sqlite_server.post("/select", experiment=name, count=3)
+    rows = rows_of(sqlite_server, name, offered="once")
+    assert [row["offered"] for row in rows] == [["a", "b", "c"], None, None]
+    assert len({row["offered_id"] for row in rows}) == 1
+
+
+def test_parquet_has_types(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    send(sqlite_server, name, gzip.compress(b"arm,payoff,decided_at\na,1.5,2026-01-02T03:04:05.678901Z\n"))
+    (row,) = pyarrow.parquet.read_table(io.BytesIO(export(sqlite_server, name, "parquet"))).to_pylist()
+    assert (row["payoff"], row["observation_number"], row["offered"]) == (1.5, 1, '["a"]')
+    assert row["decided_at"].isoformat() == "2026-01-02T03:04:05.678901+00:00"
+
+
+def test_duplicates_that_disagree_are_named(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    filler = "".join(f"n{at},a,0\n" for at in range(1100))
+    file = f"decision_id,arm,payoff\nx,a,1\nx,a,1\nx,b,1\ny,a,1\n{filler}y,a,2\n"
+    (warning,) = send(sqlite_server, name, file).json()["warnings"]
+    assert "slot: row 2 and row 4 share 'x'; row 5 and row 1106 share 'y'. " in warning["message"]
+    (warning,) = send(sqlite_server, name, "decision_id,arm,payoff\ny,a,3\n").json()["warnings"]
+    assert "observation 2 and row 2 share 'y'" in warning["message"]
+
+
+def test_dropped_events_count_in_an_evaluation(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    event = {"_labelIndex": 0, "_label_probability": 1, "c": {"_multi": [{}]}}
+    events = [event | {"_label_cost": -1}, event | {"_label_cost": 0, "pdrop": 0.75}] * 50
+    import_rows(sqlite_server, name, events)
+    found = sqlite_server.post(f"/experiments/{name}/evaluate", policy=UNIFORM)
+    assert found["logged_mean"] == pytest.approx(0.2)
 
 
 def test_an_empty_log_goes_out_and_in(sqlite_server):
