@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Executable, Select, bindparam, func, null, select, update
+from sqlalchemy import Executable, Select, bindparam, case, func, null, select, update
 
+from hbandit.store.bulk import insert_rows
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
 from hbandit.store.experiments import Head
@@ -107,11 +108,6 @@ async def _rows(transaction: Transaction, statement: Executable, **parameters: A
     return [ObservationRow(*row) for row in (await transaction.execute(statement, parameters)).all()]
 
 
-@cache
-def _insert(dialect: Dialect) -> Executable:
-    return dialect.insert_many(observations, ["experiment_id", *_STORED])
-
-
 async def append(
     transaction: Transaction, experiment_id: int, head: Head, rows: Sequence[ObservationRow]
 ) -> list[ObservationRow]:
@@ -122,9 +118,7 @@ async def append(
         head.checksum = row.checksum_after(head.checksum)
         head.voided += row.source >= Source.VOID
         numbered.append(ObservationRow._make((*row[:-3], head.position, head.checksum, None)))
-    if numbered:
-        values = [dict(zip(_STORED, row, strict=False), experiment_id=experiment_id) for row in numbered]
-        await transaction.execute_many(_insert(transaction.dialect), values)
+    await insert_rows(transaction, observations, _STORED, numbered, experiment_id=experiment_id)
     return numbered
 
 
@@ -133,9 +127,11 @@ def _between(dialect: Dialect) -> Executable:
     size = dialect.size(observations.c.context, observations.c.allocation, observations.c.metrics)
     before = func.sum(size).over(order_by=observations.c.position, rows=(None, 0)) - size
     sizes = _range(select(observations.c.position, before.label("before")).where(_OF_EXPERIMENT)).subquery()
-    last = (
-        select(func.max(sizes.c.position)).where(sizes.c.before < bindparam("most_bytes")).scalar_subquery()
-    )
+    fitting = select(func.max(sizes.c.position)).where(sizes.c.before < bindparam("most_bytes"))
+    # A running sum is slow, and nearly every page fits whole.
+    whole = _range(select(observations.c.position, size.label("size")).where(_OF_EXPERIMENT)).subquery()
+    fits = func.coalesce(func.sum(whole.c.size), 0) < bindparam("most_bytes")
+    last = select(case((fits, func.max(whole.c.position)), else_=fitting.scalar_subquery())).scalar_subquery()
     return _WHOLE.where(_AFTER, observations.c.position <= last).order_by(observations.c.position)
 
 

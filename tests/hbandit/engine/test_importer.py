@@ -4,10 +4,15 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from hbandit.contract.fields import moment
+from hbandit.engine.learning.log import decided_at
 from tests.support.server import Server, eventually
 
 UNIFORM = {"name": "uniform"}
@@ -101,3 +106,8 @@ def test_an_export_that_loses_its_experiment_does_not_end_as_if_whole(sqlite_ser
         with pytest.raises(httpx.RemoteProtocolError):
             answer.read()
     eventually(lambda: "an export was cut short" in sqlite_server.log())
+
+
+@given(st.floats(0, 4e9) | st.integers(0, 2**41).map(lambda tick: 1.7e9 + tick / 2**14))
+def test_a_time_is_learned_as_an_export_shows_it(seconds):
+    assert decided_at(SimpleNamespace(decided_at=seconds)) == moment(seconds).timestamp()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
-from time import monotonic, thread_time
+from time import monotonic, perf_counter, thread_time
 from typing import ClassVar, Generic, NamedTuple
 
 from hbandit import metrics
@@ -30,6 +30,7 @@ PATIENCE_SECONDS = 10
 # Fewer rows are quicker to learn than a snapshot is to load.
 _WORTH_SKIPPING = 100
 _RETRY_FAULT_SECONDS = 600
+_RUN_SECONDS, _RUN_ROWS = 0.0002, 100
 
 
 class Surroundings(NamedTuple):
@@ -150,37 +151,44 @@ class Follower(ABC, Generic[L]):
         `corrected` is the last correction that the page knows of.
         """
 
-        def learn(row: ObservationRow) -> None:
-            if (
-                self.loaded
-                and self.position + 1 == row.position <= self._limit
-                and self.model.name.corrected <= corrected
-            ):
-                self._learn(page, row)
+        def learn(start: int) -> None:
+            is_next = self.loaded and self.model.reached[0] + 1 == page.rows[start].position
+            if is_next and self.model.name.corrected <= corrected:
+                self._learn(page, start)
 
-        await self.pacer.map(learn, page.rows, heavy=page.heavy)
+        await self.pacer.map(learn, range(len(page.rows)), heavy=page.heavy)
         self._start_saving()
 
-    def _learn(self, page: Page, row: ObservationRow) -> None:
-        model, started = self.model, thread_time()
-        if not row.follows(model.reached[1]):
-            self._unload()
+    def _learn(self, page: Page, start: int) -> None:
+        """The row at `start`, and as many after it as take a moment: reading the CPU's clock is slow."""
+        model, started, deadline = self.model, thread_time(), perf_counter() + _RUN_SECONDS
+        before, interval = model.reached[0], self.snapshot_interval
+        most = max(0, int(min(self._limit - before, interval - before % interval, _RUN_ROWS)))
+        for at, row in enumerate(page.rows[start : start + most]):
+            if row.position != model.reached[0] + 1:
+                break
+            if not ((at and page.is_fresh) or row.follows(model.reached[1])):
+                self._unload()
+                return
+            try:
+                model.learned += self._update(page, row)
+            except Exception:
+                # A state changed half-way must be neither served nor saved.
+                self._unload()
+                self.fault = Fault(model.name, row.position, monotonic())
+                self.report_fault("update")
+                return
+            model.reached = row.position, row.checksum
+            if row.arm_set in page.ready:
+                model.cost.add_arm_set(row.arm_set, page.ready[row.arm_set].json_bytes)
+            if perf_counter() > deadline:
+                break
+        if (position := model.reached[0]) == before:
             return
-        try:
-            model.learned += self._update(page, row)
-        except Exception:
-            # A state changed half-way must be neither served nor saved.
-            self._unload()
-            self.fault = Fault(model.name, row.position, monotonic())
-            self.report_fault("update")
-            return
-        model.reached = row.position, row.checksum
-        model.cost.rows += 1
+        model.cost.rows += position - before
         model.cost.seconds += thread_time() - started
-        if row.arm_set in page.ready:
-            model.cost.add_arm_set(row.arm_set, page.ready[row.arm_set].json_bytes)
         # Mostly at fixed positions, so that replicas write the same snapshot and all but one are dropped.
-        if row.position % self.snapshot_interval == 0 or model.cost.is_high:
+        if position % interval == 0 or model.cost.is_high:
             self.was_costly |= model.cost.is_high
             self._take_snapshot(self._serves)
 

@@ -7,7 +7,6 @@ from itertools import accumulate, takewhile
 import orjson
 
 from hbalgo import Observation, Offer
-from hbandit.contract.fields import moment
 from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, from_stored, to_arm_set
 from hbandit.store import arm_sets, corrections, experiments, observations
 from hbandit.store.database import Database, Transaction
@@ -24,7 +23,8 @@ class Gone(Exception):
 class Page:
     """Consecutive rows of the log, with their arm sets: `sets` as stored, or `ready` for use.
 
-    Stored sets are unpacked only when asked for, so that it can happen off the event loop.
+    Stored sets are unpacked only when asked for, so that it can happen off the event loop. A page is fresh
+    if this process has just appended its rows: their checksums hold, and several followers will take it.
     """
 
     def __init__(
@@ -32,28 +32,43 @@ class Page:
         rows: Sequence[ObservationRow],
         sets: Mapping[bytes, bytes],
         ready: Mapping[bytes, PreparedArms] | None = None,
+        *,
+        is_fresh: bool = False,
     ) -> None:
         self.rows = rows
         self.sets = sets
-        self.ready = ready or {}
+        self.ready = ready = ready or {}
         stored = [*sets.values(), *(each.stored for each in self.ready.values())]
         self.heavy = any(len(each) > HEAVY_BYTES // 4 for each in stored)
-        self._unpack = lru_cache(2 if self.heavy else 64)(
-            lambda digest: to_arm_set(from_stored(sets[digest]))
+        self.is_fresh = is_fresh
+        # The offer of a row with no context.
+        self._bare = lru_cache(2 if self.heavy else 64)(
+            lambda digest: Offer(
+                ready[digest].arms if digest in ready else to_arm_set(from_stored(sets[digest]))
+            )
         )
+        is_small = sum(map(len, stored)) < HEAVY_BYTES // 4
+        self._shared: dict[int, Observation] | None = {} if is_fresh and is_small else None
 
     def observation(self, row: ObservationRow) -> Observation | None:
         """None for a row that no policy learns: a void one, or one of the control's group."""
+        if self._shared and row.position in self._shared:
+            return self._shared[row.position]
         if (payoff := row.standing_payoff) is None or row.control:
             return None
-        arms = self.ready[row.arm_set].arms if row.arm_set in self.ready else self._unpack(row.arm_set)
-        offer = Offer(arms, orjson.loads(row.context) if row.context else None)
-        return Observation(offer, row.arm, payoff, row.probability, row.slot, decided_at(row))
+        offer = self._bare(row.arm_set)
+        if row.context:
+            offer = Offer(offer.arms, orjson.loads(row.context))
+        observation = Observation(offer, row.arm, payoff, row.probability, row.slot, decided_at(row))
+        if self._shared is not None:
+            self._shared[row.position] = observation
+        return observation
 
 
 def decided_at(row: ObservationRow) -> float:
-    """To the microsecond, as an export has it, so that importing one leads to the same state."""
-    return moment(row.decided_at).timestamp()
+    """To the microsecond, as `moment` has it in an export, so that importing one leads to the same state."""
+    seconds, fraction = divmod(row.decided_at, 1)
+    return (seconds * 1e6 + round(fraction * 1e6)) / 1e6
 
 
 async def load_sets(
@@ -69,20 +84,30 @@ async def load_sets(
 
 
 async def read_page(
-    transaction: Transaction, experiment_id: int, after: int, until: int, corrected: int
+    transaction: Transaction,
+    experiment_id: int,
+    after: int,
+    until: int,
+    corrected: int,
+    most: int = PAGE_ROWS,
 ) -> Page:
     """The next rows that retention has left past the position `after`, and none past `until`.
 
     They have the corrections up to the number `corrected`.
     """
-    rows = await observations.between(transaction, experiment_id, after, until, PAGE_ROWS, _PAGE_BYTES)
+    rows = await observations.between(transaction, experiment_id, after, until, most, _PAGE_BYTES)
     sets = await load_sets(transaction, experiment_id, [row.arm_set for row in rows])
     rows = list(takewhile(lambda row: row.arm_set in sets, rows))
     return Page(await corrections.applied(transaction, experiment_id, rows, corrected), sets)
 
 
 async def pages(
-    database: Database, experiment_id: int, after: int, until: int, corrected: int | None = None
+    database: Database,
+    experiment_id: int,
+    after: int,
+    until: int,
+    corrected: int | None = None,
+    most: int = PAGE_ROWS,
 ) -> AsyncIterator[Page]:
     """Each page in turn, with no transaction open between them.
 
@@ -94,7 +119,7 @@ async def pages(
             if (progress := await experiments.progress(transaction, experiment_id)) is None:
                 raise Gone
             corrected = progress[1].corrected if corrected is None else corrected
-            page = await read_page(transaction, experiment_id, after, until, corrected)
+            page = await read_page(transaction, experiment_id, after, until, corrected, most)
         if not page.rows:
             return
         yield page

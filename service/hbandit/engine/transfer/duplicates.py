@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from hbandit.contract.transfer import ImportWarning
 from hbandit.files.cells import shown
-from hbandit.store import decisions, observations
+from hbandit.store import decisions, exports, observations
 from hbandit.store.database import Transaction
 from hbandit.store.imports import StagedRow
 from hbandit.store.observations import ObservationRow
@@ -25,13 +26,16 @@ class Duplicates:
         self._disagreements: dict[int, str] = {}
         self._more = False
         # Where the file's rows went: the first position, the first row and the length of each run.
-        self._runs: list[list[int]] = []
+        self._runs: list[tuple[int, int, int]] = []
 
     async def new_among(self, transaction: Transaction, staged: Sequence[StagedRow]) -> list[StagedRow]:
         """The rows whose choice is not in the log, not waiting for feedback, and not in a row before them."""
         known: dict[tuple[str | None, int], _Known] = {}
         if ids := {row.decision_id for row in staged if row.decision_id is not None}:
-            for decision in (await decisions.by_ids(transaction, self._experiment_id, ids)).values():
+            # Most imports start an experiment.
+            has_decisions = await exports.last_decision_id(transaction, self._experiment_id)
+            decided = await decisions.by_ids(transaction, self._experiment_id, ids) if has_decisions else {}
+            for decision in decided.values():
                 for slot, (arm, _) in enumerate(() if decision.closed else decision.chosen):
                     known[decision.decision_id, slot] = arm
             for observed in await observations.of_decisions(transaction, self._experiment_id, ids):
@@ -46,12 +50,10 @@ class Duplicates:
         return new
 
     def appended(self, rows: Sequence[StagedRow], last_position: int) -> None:
-        for position, row in enumerate(rows, last_position - len(rows) + 1):
-            run = self._runs[-1] if self._runs else None
-            if run and position - run[0] == row.number - run[1] == run[2]:
-                run[2] += 1
-            elif len(self._runs) < _MOST_RUNS:
-                self._runs.append([position, row.number, 1])
+        numbers = [row.number for row in rows] if len(self._runs) < _MOST_RUNS else []
+        starts = [at for at, (before, number) in enumerate(pairwise([-1, *numbers])) if number != before + 1]
+        first = last_position - len(rows) + 1
+        self._runs += [(first + at, numbers[at], end - at) for at, end in pairwise([*starts, len(numbers)])]
 
     def warnings(self) -> Iterator[ImportWarning]:
         if self._disagreements:

@@ -19,6 +19,7 @@ from hbandit.store.experiments import ExperimentRow
 from hbandit.store.feedback import FeedbackRow
 from hbandit.store.observations import ObservationRow
 
+_PAGE_ROWS = 4000
 _PAGE_DECISIONS = 500
 _PAGE_PARTS = 20_000
 
@@ -76,7 +77,9 @@ class Export:
         self, after: int = 0, until: int | None = None, corrected_after: int | None = None
     ) -> AsyncIterator[Iterator[Columns]]:
         until = self._head.position if until is None else until
-        async for page in pages(self._database, self._experiment.id, after, until, self._head.corrected):
+        async for page in pages(
+            self._database, self._experiment.id, after, until, self._head.corrected, _PAGE_ROWS
+        ):
             rows = page.rows
             if corrected_after is not None:
                 rows = [row for row in rows if row.correction and row.correction.number > corrected_after]

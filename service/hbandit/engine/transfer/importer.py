@@ -6,10 +6,12 @@ before it is thrown away, and one that stops after it is finished by any replica
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BufferedReader
+from itertools import takewhile
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -20,7 +22,7 @@ from hbandit.contract.transfer import ImportOptions, ImportReport
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel, Models
-from hbandit.engine.learning.log import Gone
+from hbandit.engine.learning.log import Gone, Page, load_sets
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
 from hbandit.engine.transfer.staging import CHUNK_ROWS, Chunk, Stager
@@ -39,6 +41,7 @@ T = TypeVar("T")
 _IMPORTS_AT_ONCE = 8
 _OUTAGE_SECONDS = 30
 _TOUCH_SECONDS = 60
+_IMPORT = Source.IMPORT.value
 # How long an import may lie idle in each state before upkeep takes it over. Taking over a published one too
 # early does no harm. A finished one is kept until its request has read the counts.
 _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned": 0}
@@ -110,7 +113,7 @@ class Importer:
         try:
             stager = await self._read(experiment, heeded(), options, stage)
             plan = {"arm_set": stager.usual_digest, "rows_per_move": stager.rows_per_move}
-            done = await self._publish(experiment.name, key, plan, duplicates)
+            done = await self._publish(experiment, key, plan, duplicates)
         except Gone:
             raise unknown_experiment(experiment.name) from None
         except Exception:
@@ -163,19 +166,25 @@ class Importer:
         with Upload(body) as upload:
             return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=self._threads)
 
-    async def _publish(self, name: str, key: Key, plan: dict[str, Any], duplicates: Duplicates) -> Import:
+    async def _publish(
+        self, experiment: Experiment, key: Key, plan: dict[str, Any], duplicates: Duplicates
+    ) -> Import:
         async def publish() -> None:
             async with self._database.write() as transaction:
                 await imports.advance(transaction, key, "staging", state="published", **plan)
 
         try:
             await _patiently(publish)
+            # It takes the rows from here, so it must know the experiment's settings as they are now.
+            await _reach(self._models.summary(experiment), math.inf)
             while True:
-                model, progress, position = await _patiently(partial(self._move, name, key, duplicates))
+                model, progress, position = await _patiently(
+                    partial(self._move, experiment.name, key, duplicates)
+                )
                 # In step with the policy, so that a select never waits for more than a chunk.
                 await _reach(model, position)
+                await _reach(self._models.summary(model.experiment), position)
                 if progress.state == "finished":
-                    await _reach(self._models.summary(model.experiment), position)
                     return progress
         except Unavailable as error:
             raise Unavailable(
@@ -218,7 +227,13 @@ class Importer:
                 counts = {"imported": progress.imported, "duplicates": progress.duplicates}
                 await changes.add(transaction, key.experiment_id, head, "import", counts)
             await experiments.move_head(transaction, key.experiment_id, head)
+            sets = await load_sets(transaction, key.experiment_id, [row.arm_set for row in appended])
         duplicates.appended(new, head.position)
+        # Straight from here, so that neither follower reads back what was just written.
+        page = Page(list(takewhile(lambda row: row.arm_set in sets, appended)), sets, is_fresh=True)
+        if head.frozen_position is None:
+            await model.apply(page, head.corrected)
+        await self._models.summary(model.experiment).apply(page, head.corrected)
         await self._models.committed(model, head, appended)
         return model, progress, head.learned_position
 
@@ -252,7 +267,7 @@ async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
     return result
 
 
-async def _reach(follower: Follower[Any], position: int) -> None:
+async def _reach(follower: Follower[Any], position: float) -> None:
     """Wait for as long as it takes. The rows are committed, so a follower that fails is left to catch up."""
     since = monotonic()
     with suppress(Unavailable):
@@ -278,23 +293,23 @@ def _observation(row: StagedRow, of: Import) -> ObservationRow:
     arm_set = row.arm_set or of.arm_set
     assert arm_set is not None
     return ObservationRow(
-        decision_id=row.decision_id,
-        slot=row.slot,
-        arm=row.arm,
-        probability=row.probability,
-        payoff=row.payoff,
-        arm_set=arm_set,
-        context=row.context,
-        source=Source.IMPORT.value,
-        decided_at=of.started_at if row.decided_at is None else row.decided_at,
-        # No later than its arm set was stored, which is what keeps retention from removing that.
-        settled_at=of.started_at,
-        unit=row.unit,
-        control=row.control,
-        control_share=row.control_share,
-        allocation=row.allocation,
-        metrics=row.metrics,
-        weight=row.weight,
+        row.decision_id,
+        row.slot,
+        row.arm,
+        row.probability,
+        row.payoff,
+        arm_set,
+        row.context,
+        _IMPORT,
+        of.started_at if row.decided_at is None else row.decided_at,
+        # Settled no later than its arm set was stored, which is what keeps retention from removing that.
+        of.started_at,
+        row.unit,
+        row.control,
+        row.control_share,
+        row.allocation,
+        row.metrics,
+        row.weight,
     )
 
 
