@@ -1,5 +1,6 @@
 """Export and import: the rows, and the options of each route."""
 
+import math
 from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.fields import Arms, Id, NamedFeatures, Payoff, TextId
+from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, TextId
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
@@ -61,8 +62,26 @@ class ImportedRow(BaseModel):
     unit: Id | None = None
     group: Literal["control", "policy"] | None = None
     control_share: float | None = Field(None, ge=0, le=1)
-    metrics: dict[TextId, Payoff] | None = Field(None, max_length=64)
+    metrics: dict[TextId, Payoff] | None = Field(None, max_length=limits.METRICS_PER_CHOICE)
     weight: float | None = Field(None, gt=0, le=1e9)
+
+
+class PastAllocation(Body):
+    weights: dict[TextId, float]
+    holdings: dict[TextId, float] = Field({})
+    payoffs: dict[TextId, float] | None = None
+
+
+class ImportedPeriod(ImportedRow):
+    """One past allocation. It needs no `payoff` if it has the arms' `payoffs`."""
+
+    allocation: PastAllocation
+    arm: Literal[""] = ""
+    payoff: Payoff = math.nan
+    slot: Literal[0] = 0
+    unit: None = None
+    group: None = None
+    metrics: None = None
 
 
 _Column = Annotated[

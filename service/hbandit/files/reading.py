@@ -15,6 +15,7 @@ from hbandit.contract.transfer import (
     LATER_FIELDS,
     ColumnReading,
     FeatureType,
+    ImportedPeriod,
     ImportedRow,
     ImportOptions,
     ImportWarning,
@@ -27,7 +28,6 @@ from hbandit.files.records import SUMMARY, Wanted, open_records
 from hbandit.files.survey import Survey
 from hbandit.files.times import epoch_seconds
 
-_REQUIRED = ("arm", "payoff")
 _NEVER_LEARNED = ("pending", "expired", "inactive")
 _FAULT = re.compile(r"(\w+)([^:]*): (.*)", re.DOTALL)
 # Before a column's name, makes the key of a feature.
@@ -47,15 +47,28 @@ class Reader:
         skipped: how many rows have no payoff to learn.
     """
 
-    def __init__(self, stream: IO[bytes], options: ImportOptions, arms: Collection[str] = ()) -> None:
-        """`arms` are the experiment's."""
+    def __init__(
+        self,
+        stream: IO[bytes],
+        options: ImportOptions,
+        arms: Collection[str] = (),
+        *,
+        allocates: bool = False,
+    ) -> None:
+        """`arms` are the experiment's. If it `allocates`, each row is an `ImportedPeriod`."""
+        self._validate = (ImportedPeriod if allocates else ImportedRow).__pydantic_validator__.validate_python
         self.skipped = 0
         self.warnings: list[ImportWarning] = []
         self._arms = arms
+        self._allocates = allocates
         self._features = {_FEATURE + name: name for name in options.context_column}
         types = _feature_types(options)
         self._records = records = open_records(
-            stream, options.format or "csv", _wanted(options), options.decimal, options.sheet
+            stream,
+            options.format or "csv",
+            _wanted(options, ("allocation",) if allocates else ("arm", "payoff")),
+            options.decimal,
+            options.sheet,
         )
         self._survey = Survey(records, types, options.first_slot)
         self._offers = OfferReader()
@@ -134,7 +147,11 @@ class Reader:
             if features and isinstance(context := values.get("context") or {}, dict):
                 values["context"] = context | features
         try:
-            row = ImportedRow.model_validate(values)
+            if "allocation" in values and not self._allocates:
+                raise InvalidInput(
+                    "allocation: this experiment chooses arms; import the file into a portfolio"
+                )
+            row: ImportedRow = self._validate(values)
             if offered is not None:
                 row.offered = self._offers.arms(offered)
         except ValidationError as error:
@@ -175,7 +192,7 @@ class Reader:
         return cell if kind is None and isinstance(cell, int | float | list | dict) else text_of(cell)
 
 
-def _wanted(options: ImportOptions) -> Wanted:
+def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:
     given = {field: getattr(options, field) for field in (*FIELDS, *LATER_FIELDS)}
     named = {field: name for field, name in given.items() if name}
     # A column that was named for one field is not also read under its own name.
@@ -183,12 +200,12 @@ def _wanted(options: ImportOptions) -> Wanted:
     own = [
         field
         for field, name in given.items()
-        if name is None and (field in _REQUIRED or column_key(field) not in taken)
+        if name is None and (field in required or column_key(field) not in taken)
     ]
     features = {_FEATURE + name: name for name in options.context_column}
-    option_of = {field: field for field in (*_REQUIRED, *named)} | dict.fromkeys(features, "context_column")
+    option_of = {field: field for field in (*required, *named)} | dict.fromkeys(features, "context_column")
     return Wanted(
-        names={field: field for field in own if field in FIELDS} | named | features,
+        names={field: field for field in own if field in (*FIELDS, *required)} | named | features,
         required={key: f"name the column to read, as in `{each}=NAME`" for key, each in option_of.items()},
         in_exports={field: field for field in own if field in LATER_FIELDS},
     )

@@ -38,6 +38,7 @@ class RowMaker:
     def __init__(self, experiment: Experiment, until: int, now: float, sets_once: bool) -> None:
         sums = experiment.feedback.aggregate == "sum"
         self._without_parts = {Source.IMPORT} if sums else {Source.IMPORT, Source.FEEDBACK}
+        self._allocates = experiment.allocates
         self._until = until
         self._now = now
         self._written = OfferWriter() if sets_once else None
@@ -64,6 +65,7 @@ class RowMaker:
             is_plain = not is_corrected and max(sources) < Source.VOID
             is_even = is_plain and len(sources) == 1
             blank = [None] * len(batch)
+            metrics = of["metrics"] if is_plain else [row.standing_metrics for row in batch]
             yield Columns(
                 decision_id=of["decision_id"],
                 slot=of["slot"],
@@ -80,10 +82,10 @@ class RowMaker:
                 unit=of["unit"],
                 group=list(map(_group, of["control"], of["control_share"])),
                 control_share=of["control_share"],
-                metrics=of["metrics"] if is_plain else [row.standing_metrics for row in batch],
+                metrics=blank if self._allocates else metrics,
                 feedback=blank if sources == {Source.IMPORT} else list(map(feedback, batch)),
                 weight=of["weight"],
-                allocation=of["allocation"],
+                allocation=list(map(_allocation, of["allocation"], metrics)) if self._allocates else blank,
                 corrected_at=[each and each.number / 1e6 for each in of["correction"]],
                 offered_id=offered_ids,
             )
@@ -119,7 +121,7 @@ class RowMaker:
                 metrics=blank,
                 feedback=[self._feedback(parts.values()) for parts in map(accounts.feedback_of, ids, slots)],
                 weight=blank,
-                allocation=[each.allocation for each in made],
+                allocation=[_allocation(each.allocation, None) for each in made],
                 corrected_at=blank,
                 offered_id=offered_ids,
             )
@@ -156,7 +158,7 @@ class RowMaker:
                 "feedback_id": part.feedback_id or None,
                 "status": "late" if part.late else "recorded",
                 "received_at": moment(part.received_at),
-                "metrics": part.metrics and orjson.Fragment(part.metrics),
+                "payoffs" if self._allocates else "metrics": part.metrics and orjson.Fragment(part.metrics),
             }
             for part in sorted(parts, key=lambda part: part.received_at)
             if part.received_at <= self._now
@@ -166,6 +168,11 @@ class RowMaker:
 
 def _group(control: bool | None, share: float | None) -> str | None:
     return "control" if control else None if share is None else "policy"
+
+
+def _allocation(stored: str | None, returns: str | None) -> str | None:
+    """The store keeps the arms' returns as metrics."""
+    return stored and f'{stored.removesuffix("}")},"payoffs":{returns or "null"}}}'
 
 
 def _offered_id(digest: bytes) -> str:

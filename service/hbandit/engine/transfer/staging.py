@@ -1,5 +1,6 @@
 """Checks a file's rows against an experiment, and cuts them into chunks to stage. It blocks."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
@@ -8,9 +9,10 @@ from cachetools import LRUCache
 
 from hbalgo import InvalidInput, Observation, Offer
 from hbandit.contract import limits
-from hbandit.contract.transfer import ImportedRow, ImportOptions
+from hbandit.contract.transfer import ImportedPeriod, ImportedRow, ImportOptions
 from hbandit.engine.experiments.arms import PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.periods import pack_allocation, period_of
 from hbandit.files.cells import shown
 from hbandit.files.reading import Reader
 from hbandit.store.imports import UNNUMBERED, StagedRow
@@ -47,7 +49,12 @@ class Stager:
         self._last_offered: tuple[object, PreparedArms] | None = None
         self._loose_arms: set[str] = set()
         self._widest = 1
-        self.reader = Reader(stream, options, self._own_arms.arms.index if self._own_arms else ())
+        self.reader = Reader(
+            stream,
+            options,
+            self._own_arms.arms.index if self._own_arms else (),
+            allocates=experiment.allocates,
+        )
         self.usual_digest: bytes | None = None
 
     @property
@@ -79,37 +86,41 @@ class Stager:
         return prepared
 
     def _add(self, chunk: Chunk, number: int, row: ImportedRow) -> None:
+        allocation, metrics = None, canonical(row.metrics).decode() if row.metrics else None
+        if isinstance(row, ImportedPeriod):
+            allocation, metrics = _settled(row)
         arms = self._offer_of(row)
-        offer = Offer(arms.arms, row.context)
         # No policy learns the control's group, whose arm need not be on offer.
-        if row.group != "control":
+        if allocation is None and row.group != "control":
+            offer = Offer(arms.arms, row.context)
             self._policy.check_observation(Observation(offer, row.arm, row.payoff, row.probability, row.slot))
         if row.offered is not None and arms.digest not in chunk.sets:
             chunk.sets[arms.digest] = arms.stored
             chunk.size += len(arms.stored)
         context = canonical(row.context).decode() if row.context else None
-        metrics = canonical(row.metrics).decode() if row.metrics else None
-        if width := len(context or "") + len(metrics or ""):
+        if context or metrics or allocation:
+            width = len(context or "") + len(metrics or "") + len(allocation or "")
             chunk.size += width
             self._widest = max(self._widest, width)
+        # By position, which is twice as quick.
         chunk.rows.append(
             StagedRow(
-                rank=UNNUMBERED if row.observation_number is None else row.observation_number,
-                line=StagedRow.line_of(number, row.slot),
-                decision_id=row.decision_id,
-                slot=row.slot,
-                arm=row.arm,
-                probability=row.probability,
-                payoff=row.payoff,
-                arm_set=None if row.offered is None else arms.digest,
-                context=context,
-                decided_at=row.decided_at,
-                unit=row.unit,
-                control=row.group == "control" or None,
-                control_share=row.control_share,
-                allocation=None,
-                metrics=metrics,
-                weight=row.weight,
+                UNNUMBERED if row.observation_number is None else row.observation_number,
+                StagedRow.line_of(number, row.slot),
+                row.decision_id,
+                row.slot,
+                row.arm,
+                row.probability,
+                row.payoff,
+                None if row.offered is None else arms.digest,
+                context,
+                row.decided_at,
+                row.unit,
+                row.group == "control" or None,
+                row.control_share,
+                allocation,
+                metrics,
+                row.weight,
             )
         )
 
@@ -138,3 +149,15 @@ class Stager:
                 self._prepared[arms_json] = prepared
         self._last_offered = row.offered, prepared
         return prepared
+
+
+def _settled(row: ImportedPeriod) -> tuple[str, str | None]:
+    """Fills in the row's payoff and offer, and returns its allocation and its arms' returns as stored."""
+    given = row.allocation
+    allocation = pack_allocation(given.weights, given.holdings)
+    returns = canonical(given.payoffs).decode() if given.payoffs else None
+    total = period_of(allocation, None if math.isnan(row.payoff) else row.payoff, returns).total
+    # A total that was added up from parts may differ in its last digit.
+    row.payoff = row.payoff if math.isclose(row.payoff, total) else total
+    row.offered = row.offered or list(given.weights)
+    return allocation, returns

@@ -155,6 +155,21 @@ def test_later_columns_go_out_and_in(sqlite_server):
         assert rows_of(server, copy) == exported
 
 
+def test_allocations_and_choices_do_not_mix(sqlite_server):
+    server = sqlite_server
+    book, other = server.create(policy={"name": "portfolio"}), server.create(policy=UNIFORM)
+    period = {"weights": {"A": 0.75, "B": 0.25}, "holdings": {}, "payoffs": {"A": 0.5, "B": -1}}
+    import_rows(server, book, [{"allocation": period}])
+    (row,) = rows_of(server, book)
+    assert (row["payoff"], row["allocation"], row["metrics"]) == (0.125, period, None)
+    assert "chooses arms" in send(server, other, export(server, book), "jsonl").json()["detail"]
+    assert "no column 'allocation'" in send(server, book, "arm,payoff\nA,1\n").json()["detail"]
+    short = json.dumps({"allocation": period | {"weights": {"A": 0.5, "B": 0.25}}})
+    assert (
+        send(server, book, short, "jsonl").json()["detail"].startswith("row 1: weights: they add up to 0.75")
+    )
+
+
 def test_a_nightly_job_fetches_what_is_new_or_corrected(server):
     name = server.create(policy=UNIFORM, arms=["a"])
     send(server, name, "decision_id,arm,payoff\n" + "".join(f"d{at},a,{at}\n" for at in range(1, 6)))
