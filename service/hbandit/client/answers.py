@@ -18,6 +18,16 @@ class ArmObject(TypedDict):
     features: NotRequired[list[float] | dict[str, str | bool | float | list[float] | list[str]] | None]
 
 
+class CataloguePage(TypedDict):
+    arms: list[ArmObject]
+    size: int
+    next: str | None
+
+
+class CatalogueSize(TypedDict):
+    size: int
+
+
 class ChangeView(TypedDict):
     at: str
     kind: Literal["patch", "correction", "import", "guardrail"]

@@ -1,6 +1,6 @@
 """Every method of both clients, written once."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from io import TextIOBase
@@ -261,6 +261,22 @@ class Routes:
         return (yield from _all_pages(path_of(experiment, "changes"), "changes"))
 
     @method
+    def put_arms(self, experiment: str, arms: "Arms") -> Steps[None]:
+        """Add any number of arms to the catalogue, or replace their features. They go in parts of 1,000."""
+        objects = [arm if isinstance(arm, Mapping) else {"id": arm} for arm in arms_body(arms) or ()]
+        yield from _change_catalogue(experiment, "put", objects)
+
+    @method
+    def delete_arms(self, experiment: str, ids: Collection[Id]) -> Steps[None]:
+        """Remove any number of arms from the catalogue."""
+        yield from _change_catalogue(experiment, "delete", arms_body(ids) or [])
+
+    @method
+    def list_arms(self, experiment: str) -> Steps[list[answers.ArmObject]]:
+        """The whole catalogue, in order of id."""
+        return (yield from _all_pages(path_of(experiment, "arms"), "arms"))
+
+    @method
     def delete_experiment(self, name: str) -> Steps[None]:
         """Delete an experiment with all its data."""
         # A repeat could delete a successor of the same name.
@@ -372,6 +388,11 @@ def _select_or_fall_back(
 def _correct(experiment: str, body: dict[str, Any]) -> Steps[answers.Corrected]:
     request = Request("POST", path_of(experiment, "corrections"), body, timeout=_LOG_SECONDS)
     return cast(answers.Corrected, (yield request))
+
+
+def _change_catalogue(experiment: str, field: str, items: list[Any]) -> Steps[None]:
+    for start in range(0, len(items), limits.BATCH):
+        yield Request("POST", path_of(experiment, "arms"), {field: items[start : start + limits.BATCH]})
 
 
 def _all_pages(path: str, field: str) -> Steps[list[Any]]:

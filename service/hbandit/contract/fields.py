@@ -73,18 +73,17 @@ else:
     Id = Annotated[_IdAsText | _IdAsInteger, FIRST_MATCH]
 
 
+ArmFeatures = Annotated[
+    Annotated[_Vector, Tag(NUMBERS)] | Annotated[NamedFeatures, Tag("<an object>")], FIRST_MATCH
+]
+
+
 @with_config(STRICT)
 class ArmObject(TypedDict):
     """An arm with features: a vector of `dimension` numbers, or named ones as in a context."""
 
     id: Id
-    features: NotRequired[
-        Annotated[
-            Annotated[_Vector, Tag(NUMBERS)] | Annotated[NamedFeatures, Tag("<an object>")],
-            FIRST_MATCH,
-        ]
-        | None
-    ]
+    features: NotRequired[ArmFeatures | None]
 
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Self
 
 from hbandit.engine.deciding.arm_sets import ArmSetCache
+from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.deciding.decision_writer import DecisionWriter
 from hbandit.engine.deciding.select import Selector
 from hbandit.engine.experiments.registry import Experiments
@@ -37,11 +38,14 @@ class Engine:
         self.readiness = Readiness(database, self.tasks)
         arm_sets = ArmSetCache()
         surroundings = Surroundings(database, self.tasks, Budget())
-        self.models = Models(surroundings, arm_sets.get, settings.live_models)
+        self.models = Models(surroundings, arm_sets.by_key, settings.live_models)
         self.experiments = Experiments(database, Overseer(database, self.models))
-        writer = DecisionWriter(database, self.tasks, settings.queue_depth)
+        writer = DecisionWriter(database, arm_sets, self.tasks, settings.queue_depth)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
-        self.selector = Selector(database, self.models, arm_sets, writer, self.feedback.report_many)
+        self.catalogues = Catalogues(database, self.models, self.tasks)
+        self.selector = Selector(
+            database, self.models, arm_sets, self.catalogues, writer, self.feedback.report_many
+        )
         self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
         self.corrector = Corrector(database, self.models)
         self.importer = Importer(database, self.models, self.tasks)

@@ -123,9 +123,35 @@ arm_sets = Table(
     required("offered_at", Double),
     required("experiment_id", Integer),
     required("digest", LargeBinary),
-    # JSON, compressed by zlib.
+    # A set's JSON, compressed by zlib, or one arm's JSON. The module `arm_sets` describes the keys.
     required("arms", LargeBinary),
     PrimaryKeyConstraint("experiment_id", "digest", name="arm_sets_stored_once"),
+)
+
+# The features that bare ids inherit. A removed arm stays as a row, so that replicas hear of it.
+catalogue = Table(
+    "catalogue",
+    metadata,
+    # Counts the changes to an experiment's catalogue.
+    required("version", BigInteger),
+    required("experiment_id", Integer),
+    required("arm_id", Key),
+    # JSON, or null once it is removed.
+    Column("arm", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "arm_id", name="catalogue_one_per_id"),
+    # For catalogue.changes.
+    Index("catalogue_by_version", "experiment_id", "version"),
+)
+
+# Changed only under the experiment's lock.
+catalogue_heads = Table(
+    "catalogue_heads",
+    metadata,
+    required("version", BigInteger),
+    required("size", BigInteger),
+    required("checksum", BigInteger),
+    required("experiment_id", Integer),
+    PrimaryKeyConstraint("experiment_id", name="catalogue_heads_pk"),
 )
 
 decisions = Table(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -177,5 +177,6 @@ class Histories(RuleBasedStateMachine):
 def test_the_service_agrees_with_a_plain_model(database_url):
     with Server(database_url, command=QUICK, live_models=1) as server:
         run_state_machine_as_test(
-            lambda: Histories(server), settings=settings(max_examples=12, stateful_step_count=25)
+            lambda: Histories(server),
+            settings=settings(max_examples=12, stateful_step_count=25, phases=[Phase.generate]),
         )

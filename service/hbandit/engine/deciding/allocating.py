@@ -53,7 +53,7 @@ def draft_of(
         policy.check_allocation(arms.arms, holdings)
         model.failed_to_choose()
         weights = equal_weights(list(arms.arms.ids))
-    row = new_row(experiment, decision_id, fingerprint, arms, _CHOICES) | {
+    row = new_row(experiment, decision_id, fingerprint, _CHOICES) | {
         "allocation": pack_allocation(weights, holdings)
     }
     return Draft(

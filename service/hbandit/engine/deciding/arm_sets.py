@@ -1,9 +1,7 @@
 """A set of arms that is offered again is prepared only once."""
 
 import asyncio
-import marshal
 from collections.abc import Sequence
-from functools import lru_cache
 
 from cachetools import LRUCache, TTLCache
 
@@ -14,16 +12,15 @@ from hbandit.engine.experiments.arms import (
     PreparedArms,
     canonical,
     canonical_arms,
-    digest_of,
 )
 
 _CACHE_BYTES = 64 * 2**20
-_DIGEST_CACHE_ENTRIES = 256
 _HUGE_SECONDS = 600
+_LISTED_KEYS = 10_000
 
 
-def _digest_of_packed(packed: bytes) -> bytes:
-    return digest_of(canonical(marshal.loads(packed)))
+async def json_of(arms: Sequence[WireArm]) -> bytes:
+    return canonical(arms) if len(arms) <= MANY_ARMS else await asyncio.to_thread(canonical_arms, arms)
 
 
 class ArmSetCache:
@@ -33,27 +30,33 @@ class ArmSetCache:
         self._sets: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
         # Apart, so that they neither push out all others nor have to be prepared for every request.
         self._huge_sets: TTLCache[bytes, PreparedArms] = TTLCache(2, ttl=_HUGE_SECONDS)
-        self._digest_of_packed = lru_cache(_DIGEST_CACHE_ENTRIES)(_digest_of_packed)
+        # By experiment and key, the digests of the sets that were stored arm by arm.
+        self.listed: LRUCache[tuple[int, bytes], bytes] = LRUCache(_LISTED_KEYS)
 
-    async def digest(self, arms: Sequence[WireArm]) -> bytes:
-        """Packing is many times quicker than writing and hashing JSON, so it is what finds a repeated set."""
-        # Version 2 does not depend on which objects are shared.
-        if len(arms) <= MANY_ARMS and len(packed := marshal.dumps(list(arms), 2)) < HEAVY_BYTES:
-            return self._digest_of_packed(packed)
-        return await asyncio.to_thread(lambda: digest_of(canonical_arms(arms)))
+    def by_key(self, experiment_id: int, key: bytes) -> PreparedArms | None:
+        """The set that a decision names."""
+        return self._get(self.listed.get((experiment_id, key), key))
 
-    def get(self, digest: bytes) -> PreparedArms | None:
-        try:
-            return self._sets[digest]
-        except KeyError:
-            return self._huge_sets.get(digest)
+    def _get(self, digest: bytes) -> PreparedArms | None:
+        return self._sets.get(digest) or (self._huge_sets.get(digest) if self._huge_sets else None)
 
-    async def prepare(self, arms: Sequence[WireArm]) -> PreparedArms:
-        if len(arms) <= MANY_ARMS and len(arms_json := canonical(arms)) < HEAVY_BYTES:
-            prepared = PreparedArms.of(arms, arms_json)
+    async def prepare(self, arms: Sequence[WireArm], digest: bytes, arms_json: bytes | None) -> PreparedArms:
+        """`arms_json` is None for the experiment's own arms. Raises `InvalidInput` for arms that make no set.
+
+        A set that comes again is stored whole, which takes least room. A new one may be from a catalogue.
+        """
+        if (known := self._get(digest)) is not None:
+            if known.arm_digests is None:
+                return known
+            prepared = known.whole()
         else:
-            prepared = await asyncio.to_thread(lambda: PreparedArms.of(arms, canonical_arms(arms)))
-        (self._sets if prepared.memory() <= _CACHE_BYTES // 2 else self._huge_sets)[prepared.digest] = (
-            prepared
-        )
+            make = PreparedArms.of if arms_json is None or len(arms) > MANY_ARMS else PreparedArms.one_by_one
+            arms_json = arms_json or await json_of(arms)
+            prepared = (
+                make(arms, arms_json)
+                if len(arms_json) < HEAVY_BYTES
+                else await asyncio.to_thread(make, arms, arms_json)
+            )
+        cache = self._sets if prepared.memory() <= _CACHE_BYTES // 2 else self._huge_sets
+        cache[digest] = prepared
         return prepared

@@ -4,16 +4,16 @@ import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from cachetools import TTLCache
-
 from hbandit import metrics
 from hbandit.contract.decisions import Selection
+from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.drafts import Draft, Key, replay
+from hbandit.engine.deciding.keeping import Keeper
 from hbandit.engine.deciding.units import Reused, take_turns
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Refusal
-from hbandit.store import arm_sets, decisions
+from hbandit.store import decisions
 from hbandit.store.database import Database, Transaction
 from hbandit.store.decisions import Decision
 
@@ -37,20 +37,20 @@ class _Redo(Exception):
 class DecisionWriter:
     """Large decisions are committed apart and a few at a time, so that small ones never wait for them."""
 
-    def __init__(self, database: Database, tasks: Tasks, depth: int) -> None:
-        self._light = GroupCommit("select", _Lane(database).commit, tasks, depth)
-        self._heavy = GroupCommit("select", _Lane(database).commit, tasks, depth, _HEAVY_GROUP)
+    def __init__(self, database: Database, arm_sets: ArmSetCache, tasks: Tasks, depth: int) -> None:
+        self._light = GroupCommit("select", _Lane(database, arm_sets).commit, tasks, depth)
+        self._heavy = GroupCommit("select", _Lane(database, arm_sets).commit, tasks, depth, _HEAVY_GROUP)
 
     async def submit(self, drafts: Sequence[Draft]) -> Sequence[Written]:
         return await (self._heavy if any(draft.is_heavy for draft in drafts) else self._light).submit(drafts)
 
 
 class _Lane:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, arm_sets: ArmSetCache) -> None:
         self._database = database
         self._writer_id = secrets.randbits(63)
-        # The arm sets that this replica has lately stored, by experiment and digest.
-        self._kept: TTLCache[tuple[int, bytes], bool] = TTLCache(10_000, ttl=120)
+        self._keeper = Keeper()
+        self._arm_sets = arm_sets
         # By experiment, the decisions that it has committed. If the database counts others, it has been
         # restored or has failed over, and may have lost arm sets too.
         self._counted: dict[int, int] = {}
@@ -74,17 +74,16 @@ class _Lane:
             reused = await take_turns(transaction, drafts)
             new = [draft for place, draft in enumerate(drafts) if place not in reused]
             first = {draft.key: draft for draft in reversed(new)}
-            sets = {(draft.key[0], draft.arms.digest): draft.arms.stored for draft in new}
-            unkept = {key: stored for key, stored in sets.items() if key not in self._kept}
-            await arm_sets.keep(transaction, unkept)
+            await self._keeper.keep(transaction, list(first.values()))
             inserted = await decisions.insert(transaction, [draft.row for draft in first.values()])
             added = dict.fromkeys((draft.key[0] for draft in drafts), 0)
             for experiment_id, _ in inserted:
                 added[experiment_id] += 1
             stamps, counted = await decisions.count(transaction, self._writer_id, added)
             if any(counted[key] != self._counted.get(key, 0) + added[key] for key in added):
-                self._kept.clear()
-                if len(unkept) < len(sets):
+                relied = self._keeper.relied
+                self._keeper.forget()
+                if relied:
                     raise _Redo(stamps)
             lost_a_turn = any(draft.row["turn"] and draft.key not in inserted for draft in new)
             if lost_a_turn or any(stamps[draft.key[0]] != draft.experiment.stamp for draft in drafts):
@@ -92,9 +91,12 @@ class _Lane:
             won = {id(first[key]) for key in inserted}
             winners = await _read_winners(transaction, {draft.key for draft in new if id(draft) not in won})
         self._counted |= counted
-        for key in unkept:
-            if added[key[0]]:
-                self._kept[key] = True
+        # A restore that undoes this commit is noticed only if it has added to every count.
+        if all(added[experiment_id] for experiment_id, _ in first):
+            self._keeper.committed()
+        for draft in first.values():
+            if draft.row["arm_set"] != draft.arms.digest:
+                self._arm_sets.listed[draft.key[0], draft.row["arm_set"]] = draft.arms.digest
         metrics.DECISIONS.inc(len(inserted))
         return [
             reused.get(place)

@@ -33,7 +33,9 @@ class Draft(NamedTuple):
     @property
     def is_heavy(self) -> bool:
         texts = (self.row["context"], self.row["probabilities"], self.row["allocation"])
-        return len(self.arms.stored) + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
+        # Arms that are stored one by one are mostly there already.
+        arms_bytes = len(self.arms.stored) if self.arms.arm_digests is None else 0
+        return arms_bytes + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
 
     @property
     def explains(self) -> bool:
@@ -48,16 +50,14 @@ def new_row(
     experiment: Experiment,
     decision_id: str,
     fingerprint: int,
-    arms: PreparedArms,
     choices: Sequence[tuple[str, float]],
 ) -> dict[str, Any]:
-    """An active decision that has nothing but its choices."""
+    """An active decision that has nothing but its choices. Its `arm_set` is added when that is stored."""
     return _BLANK_ROW | {
         "experiment_id": experiment.id,
         "decision_id": decision_id,
         "fingerprint": fingerprint,
         "active": True,
-        "arm_set": arms.digest,
         "choices": orjson.dumps(choices).decode(),
         "window_seconds": experiment.feedback.window_seconds,
     }

@@ -56,7 +56,7 @@ def draft_of(
         pairs = [(choice.arm, choice.probability) for choice in choices]
         explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
     share = None if experiment.control is None else experiment.control.share
-    row = new_row(experiment, decision_id, fingerprint, arms, pairs) | {
+    row = new_row(experiment, decision_id, fingerprint, pairs) | {
         "active": not request.defer,
         "context": canonical(request.context).decode() if request.context else None,
         "probabilities": explained and orjson.dumps(explained).decode(),

@@ -10,15 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from hbalgo import InvalidInput
+from hbandit.contract import limits
 from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import Activate, Select, Selection
 from hbandit.contract.fields import WireArm
 from hbandit.engine.deciding import allocating, drawing
-from hbandit.engine.deciding.arm_sets import ArmSetCache
+from hbandit.engine.deciding.arm_sets import ArmSetCache, json_of
+from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
 from hbandit.engine.deciding.drafts import Draft, replay
 from hbandit.engine.deciding.units import Reused
-from hbandit.engine.experiments.arms import MANY_ARMS, PreparedArms
+from hbandit.engine.experiments.arms import MANY_ARMS, PreparedArms, digest_of
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel, Models
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
@@ -30,6 +32,7 @@ Request = Select | Allocate
 _Prepared = tuple[Request, int, PreparedArms | Invalid]
 
 _SLICE_BYTES = 4 * 2**20
+_CATALOGUE_ARM_BYTES = 1000
 
 
 class _Drafting(Protocol):
@@ -58,12 +61,14 @@ class Selector:
         database: Database,
         models: Models,
         arm_sets: ArmSetCache,
+        catalogues: Catalogues,
         writer: DecisionWriter,
         activate: Callable[[Sequence[Activate]], Awaitable[Sequence[object]]],
     ) -> None:
         self._database = database
         self._models = models
         self._arm_sets = arm_sets
+        self._catalogues = catalogues
         self._writer = writer
         self._activate = activate
         # Seeded by the operating system, so that replicas never repeat each other's draws.
@@ -99,11 +104,13 @@ class Selector:
 
     async def _growth(self, request: Select) -> int:
         """About how many bytes of arms and probabilities the request makes, beyond those that it holds."""
-        if request.arms is None and not request.explain:
-            return 0
         try:
             experiment = (await self._models.find(request.experiment)).experiment
         except NotFound:
+            return 0
+        if experiment.has_catalogue:
+            return len(request.arms or experiment.arms or range(limits.ARMS)) * _CATALOGUE_ARM_BYTES
+        if request.arms is None and not request.explain:
             return 0
         return len(request.arms or experiment.arms or ()) * (experiment.bytes_per_arm + 30 * request.explain)
 
@@ -190,24 +197,34 @@ class Selector:
 
     async def _prepare(self, experiment: Experiment, request: Request) -> _Prepared:
         sent = request.arms
-        digest = b"" if sent is None else await self._arm_sets.digest(sent)
+        arms_json = None if sent is None else await json_of(sent)
+        digest = b"" if arms_json is None else digest_of(arms_json)
         fingerprint = _drafting(experiment).fingerprint_of(digest, request)
-        arms: Sequence[WireArm] = experiment.arms or ()
-        if sent is not None:
-            is_few = len(sent) <= MANY_ARMS
-            arms = (
-                experiment.with_features(sent)
-                if is_few
-                else await asyncio.to_thread(experiment.with_features, sent)
-            )
-        if not arms:
-            return request, fingerprint, Invalid("arms: is required, since the experiment has none")
-        if arms is not sent:
-            digest = experiment.arms_digest if sent is None else await self._arm_sets.digest(arms)
         try:
-            return request, fingerprint, self._arm_sets.get(digest) or await self._arm_sets.prepare(arms)
+            arms = await self._with_features(experiment, sent)
+            if not arms:
+                raise Invalid("arms: is required, since the experiment has none")
+            is_own, is_as_sent = arms is experiment.arms, arms is sent
+            if not is_as_sent:
+                arms_json = None if is_own else await json_of(arms)
+                digest = experiment.arms_digest if arms_json is None else digest_of(arms_json)
+            return request, fingerprint, await self._arm_sets.prepare(arms, digest, arms_json)
         except InvalidInput as error:
             return request, fingerprint, Invalid(str(error))
+        except Invalid as refusal:
+            return request, fingerprint, refusal
+
+    async def _with_features(
+        self, experiment: Experiment, sent: Sequence[WireArm] | None
+    ) -> Sequence[WireArm] | None:
+        arms = await self._catalogues.with_features(experiment, sent) if experiment.has_catalogue else sent
+        if arms is None:
+            return experiment.arms
+        return (
+            experiment.with_features(arms)
+            if len(arms) <= MANY_ARMS
+            else await asyncio.to_thread(experiment.with_features, arms)
+        )
 
     async def _replay_refused(
         self, experiment: Experiment, prepared: list[_Prepared], drawn: list[Draft | Selection | Refusal]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import orjson
@@ -43,15 +43,28 @@ def from_stored(stored: bytes) -> list[WireArm]:
 
 @dataclass(frozen=True, slots=True)
 class PreparedArms:
+    """`arm_digests` is set if the arms may be stored one by one. `stored` is then not yet compressed."""
+
     digest: bytes
     stored: bytes
     json_bytes: int
     arms: ArmSet
+    arm_digests: Sequence[bytes] | None = None
 
     @classmethod
     def of(cls, arms: Sequence[WireArm], arms_json: bytes) -> Self:
         """Raises `InvalidInput` for arms that make no set."""
         return cls(digest_of(arms_json), arm_sets.pack(arms_json), len(arms_json), to_arm_set(arms))
+
+    @classmethod
+    def one_by_one(cls, arms: Sequence[WireArm], arms_json: bytes) -> Self:
+        digests = [arm_sets.arm_digest(canonical(arm)) for arm in arms]
+        return cls(digest_of(arms_json), arms_json, len(arms_json), to_arm_set(arms), digests)
+
+    def whole(self) -> Self:
+        if self.arm_digests is None:
+            return self
+        return replace(self, stored=arm_sets.pack(self.stored), arm_digests=None)
 
     def memory(self) -> int:
         """A rough size, with room for what policies derive from the arms."""

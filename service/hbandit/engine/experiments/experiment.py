@@ -66,6 +66,7 @@ class Experiment:
         settings = self.definition | self.changed
         self.control = Control(**settings["control"]) if settings.get("control") else None
         self.sticky_seconds: float = settings.get("sticky_seconds", 0)
+        self.has_catalogue: bool = settings.get("catalogue", False)
         self.armed_at: float = settings.get("armed_at", 0.0)
         self.stopped: str | None = settings.get("stopped")
         # Learning purchases early and zeros late would favour whichever arm was played last.

@@ -169,9 +169,9 @@ class Models:
     """Finds an experiment's live model by name."""
 
     def __init__(
-        self, surroundings: Surroundings, prepared: Callable[[bytes], PreparedArms | None], capacity: int
+        self, surroundings: Surroundings, prepared: Callable[[int, bytes], PreparedArms | None], capacity: int
     ) -> None:
-        """`prepared` finds, by its digest, an arm set that need not be read from the database."""
+        """`prepared` finds, by experiment and key, an arm set that need not be read from the database."""
         self._surroundings = surroundings
         self._prepared = prepared
         # Told of each experiment whose log this replica has added to.
@@ -236,7 +236,11 @@ class Models:
         for watcher in self.watchers:
             watcher(model.experiment)
         digests = {row.arm_set for row in rows}
-        ready = {digest: each for digest in digests if (each := self._prepared(digest)) is not None}
+        ready = {
+            digest: each
+            for digest in digests
+            if (each := self._prepared(model.experiment.id, digest)) is not None
+        }
         if head.frozen_position is None and len(ready) == len(digests):
             await model.apply(Page(rows, {}, ready), head.corrected)
         if not model.loaded or model.position < head.learned_position:
