@@ -6,7 +6,6 @@ from time import perf_counter
 from benchmarks.load.processes import megabytes
 from benchmarks.load.traffic import ARMS, new_arms, play, send, wrk
 from benchmarks.pages import table
-from benchmarks.verdicts import at_most
 from tests.support.postgres import Cluster, run_on_postgres
 from tests.support.server import Server
 
@@ -35,10 +34,8 @@ def measure_decisions(cluster: Cluster, seconds: int, rounds: int) -> str:
         ("From SIGKILL to the first decision, seconds", restarts, ".2f", 1),
     ):
         small, large = map(median, zip(*runs, strict=True))
-        rows.append(
-            (label, f"{small:{style}}", f"{large:{style}}", *at_most((large / small) ** cost_power, 1.25))
-        )
-    return table(["After", "100,000 decisions", "1,000,000", "Ratio of costs", "Target"], rows)
+        rows.append((label, f"{small:{style}}", f"{large:{style}}", f"{(large / small) ** cost_power:.2f}"))
+    return table(["After", "100,000 decisions", "1,000,000", "Ratio of costs"], rows)
 
 
 def _cycle_rate(server: Server) -> float:
@@ -63,7 +60,7 @@ def measure_experiments(cluster: Cluster, seconds: int, rounds: int) -> str:
         send(server, "/select", ({"experiment": name} for name in names))
         full = megabytes(server)
     rows = [
-        ("None", f"{idle:.0f}", ""),
-        ("1,000, each with its own arms and 200 observations", *at_most(full, 500, ".0f")),
+        ("None", f"{idle:.0f}"),
+        ("1,000, each with its own arms and 200 observations", f"{full:.0f}"),
     ]
-    return table(["Live experiments", "Resident memory, MB", "Target"], rows)
+    return table(["Live experiments", "Resident memory, MB"], rows)

@@ -1,12 +1,14 @@
--- Posts the JSON in a file, with each @ replaced by the next of the numbers that follow `first`.
-local template, number, fixed
+-- Posts the lines of a file in turn, with each @ replaced by the next number.
+local lines, number, turn = {}, 0, 0
+local numbered
 
 function init(arguments)
-  template = io.open(arguments[1]):read("*a")
-  number = tonumber(arguments[2])
   wrk.method = "POST"
   wrk.headers["Content-Type"] = "application/json"
-  if not template:find("@") then fixed = wrk.format(nil, nil, nil, template) end
+  for line in io.lines(arguments[1]) do
+    numbered = line:find("@")
+    lines[#lines + 1] = numbered and line or wrk.format(nil, nil, nil, line)
+  end
 end
 
 local function next_number()
@@ -15,7 +17,8 @@ local function next_number()
 end
 
 function request()
-  return fixed or wrk.format(nil, nil, nil, (template:gsub("@", next_number)))
+  turn = turn % #lines + 1
+  return numbered and wrk.format(nil, nil, nil, (lines[turn]:gsub("@", next_number))) or lines[turn]
 end
 
 function done(summary, latency)

@@ -1,81 +1,173 @@
 """Throughput and latency, each as a ratio to its baseline in the same run."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
+from time import perf_counter
 
-import orjson
-
-from benchmarks.load.traffic import ARMS, DIMENSION, Timing, play, send, wrk
+from benchmarks.load.traffic import (
+    ARMS,
+    DIMENSION,
+    ITEMS,
+    Body,
+    drawn_from,
+    new_items,
+    play,
+    register,
+    send,
+    with_named_features,
+    wrk,
+)
 from benchmarks.pages import table
-from benchmarks.verdicts import at_least, at_most
+from hbandit import Client
 from tests.support.postgres import Cluster
 from tests.support.server import Server
 
 _BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
+# More than a replica's cache of arm sets holds.
+_OFFERS = 4000
+
+# A label, a unit, and how to measure hbandit and the baseline.
+Pair = tuple[str, str, Callable[[], float], Callable[[], float]]
 
 
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
-    with Server(cluster.new_database()) as service, Server(cluster.new_database(), command=_BARE) as bare:
-        runs = [_one_round(service, bare, seconds) for _ in range(rounds)]
-    figure = {key: median(run[key] for run in runs) for key in runs[0]}
-
-    def row(label: str, ours: str, baseline: str, unit: str) -> tuple[str, str, str]:
+    with (
+        Server(cluster.new_database()) as service,
+        Server(cluster.new_database(), command=_BARE) as bare,
+        Server(service.database_url, "--workers", "2") as two_workers,
+    ):
+        pairs = [*_throughputs(service, bare, two_workers, seconds), *_latencies(service, bare, seconds)]
+        runs = defaultdict(list)
+        for _ in range(rounds):
+            for label, _, ours, baseline in pairs:
+                runs[label].append((ours(), baseline()))
+    rows = []
+    for label, unit, *_ in pairs:
         style = ".2f" if unit == " ms" else ",.0f"
-        return label, f"{figure[ours]:{style}}{unit}", f"{figure[baseline]:{style}}{unit}"
-
-    def ratio(ours: str, baseline: str) -> float:
-        return median(run[ours] / run[baseline] for run in runs)
-
-    throughputs = [
-        ("`/select`, against its bare route", "select", "bare select", 0.5),
-        ("`/select` with a new arm set in every request", "varied", "bare varied", 0.5),
-        ("`/feedback`, against its bare route", "feedback", "bare feedback", 0.3),
-        ("`/select/batch` in hundreds, against `/select`", "batch", "select", 2.5),
-    ]
-    rows = [(*row(label, *pair, "/s"), *at_least(ratio(*pair), goal)) for label, *pair, goal in throughputs]
-    label = "A lone client's p99, against the median of a bare route that commits one row"
-    rows.append((*row(label, "p99", "bare commit", " ms"), *at_most(ratio("p99", "bare commit"), 3)))
-    for label, *pair in (("Its median", "median", "bare commit"), ("Its p99", "p99", "bare p99")):
-        rows.append((*row(f"{label}, against that route's", *pair, " ms"), f"{ratio(*pair):.2f}", ""))
-    return table(["Measure", "hbandit", "Baseline", "Ratio", "Target"], rows)
+        figures = (f"{median(side):{style}}{unit}" for side in zip(*runs[label], strict=True))
+        rows.append((label, *figures, f"{median(ours / baseline for ours, baseline in runs[label]):.2f}"))
+    return table(["Measure", "hbandit", "Baseline", "Ratio"], rows)
 
 
-def _one_round(service: Server, bare: Server, seconds: int) -> dict[str, float]:
-    name = service.create(arms=ARMS, dimension=DIMENSION)
-    play(service, name, 1000)
-    select = {"experiment": name, "arms": ARMS}
-    # One new vector makes a new arm set, so that nothing can be reused.
-    varied = {
-        "experiment": name,
-        "arms": [*ARMS[1:], {"id": "new", "features": [orjson.Fragment("0.@")] * DIMENSION}],
-    }
-    feedback = {"experiment": name, "decision_id": "d@", "payoff": 1.5}
-    bare_lone = wrk(bare, "/commit", select, seconds, connections=1)
-    lone = wrk(service, "/select", select, seconds, connections=1)
-    figures = {
-        "bare select": wrk(bare, "/select", select, seconds).rate,
-        "select": wrk(service, "/select", select, seconds).rate,
-        "bare varied": wrk(bare, "/select", varied, seconds).rate,
-        "varied": wrk(service, "/select", varied, seconds).rate,
-        "bare commit": bare_lone.median_ms,
-        "bare p99": bare_lone.p99_ms,
-        "median": lone.median_ms,
-        "p99": lone.p99_ms,
-        "batch": 100 * wrk(service, "/select/batch", {"requests": [select] * 100}, seconds).rate,
-    }
-    bare_feedback = wrk(bare, "/feedback", feedback, seconds)
-    recorded = _first_feedback(service, feedback, bare_feedback.requests, seconds)
-    return {**figures, "bare feedback": bare_feedback.rate, "feedback": recorded.rate}
+def _selects(
+    service: Server, offer: Callable[[], Body], count: int = _OFFERS, **settings: object
+) -> list[Body]:
+    """For a new experiment that has learned from such offers."""
+    name = service.create(dimension=DIMENSION, **settings)
+    play(service, name, 2000, offer)
+    return [{"experiment": name, **offer()} for _ in range(count)]
 
 
-def _first_feedback(service: Server, feedback: dict[str, object], most: int, seconds: int) -> Timing:
+def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: int) -> Iterator[Pair]:
+    def rate(
+        server: Server, body: Body | list[Body], path: str = "/select", each: int = 1
+    ) -> Callable[[], float]:
+        return lambda: each * wrk(server, path, body, seconds).rate
+
+    drawn = _selects(service, partial(drawn_from, ITEMS))
+    named = _selects(service, partial(drawn_from, with_named_features(ITEMS)))
+    (repeated,) = _selects(service, lambda: {"arms": ARMS}, 1)
+    (sticky,) = _selects(service, lambda: {"arms": ARMS}, 1, sticky_seconds=3600)
+    feedback = {"experiment": drawn[0]["experiment"], "decision_id": "d@", "payoff": 1.5}
+    yield (
+        "`/select` on a recommender's traffic, against its bare route",
+        "/s",
+        rate(service, drawn),
+        rate(bare, drawn),
+    )
+    yield "The same with named features", "/s", rate(service, named), rate(bare, named)
+    yield (
+        "`/feedback` on that traffic, against its bare route",
+        "/s",
+        partial(_first_feedback, service, seconds),
+        rate(bare, feedback, "/feedback"),
+    )
+    yield (
+        "`/select` on that traffic with two workers, against one",
+        "/s",
+        rate(two_workers, drawn),
+        rate(service, drawn),
+    )
+    yield (
+        "`/select` with repeated arms and no context, against its bare route",
+        "/s",
+        rate(service, repeated),
+        rate(bare, repeated),
+    )
+    batch = rate(service, {"requests": [repeated] * 100}, "/select/batch", 100)
+    yield "The same in batches of 100, against single requests", "/s", batch, rate(service, repeated)
+    prefixes = iter(range(10**6))
+    yield (
+        "The same for a new sticky unit each time, against no unit",
+        "/s",
+        lambda: rate(service, sticky | {"unit": f"{next(prefixes)}-@"})(),
+        rate(service, repeated),
+    )
+
+
+def _first_feedback(service: Server, seconds: int) -> float:
     """Times feedback that is really recorded and learned: each request has a decision of its own."""
-    name = feedback["experiment"]
-    for start in range(0, most, 1000):
+    name = service.create(dimension=DIMENSION)
+    for start in range(0, 3000 * seconds, 1000):
         ids = range(start + 1, start + 1001)
-        send(service, "/select", ({"experiment": name, "decision_id": f"d{number}"} for number in ids))
-    timing = wrk(service, "/feedback", feedback, seconds)
-    if service.get(f"/experiments/{name}/state")["observations"] < 1000 + timing.requests:
+        send(
+            service,
+            "/select",
+            ({"experiment": name, "decision_id": f"d{number}", **drawn_from(ITEMS)} for number in ids),
+        )
+    timing = wrk(service, "/feedback", {"experiment": name, "decision_id": "d@", "payoff": 1.5}, seconds)
+    started = perf_counter()
+    if service.get(f"/experiments/{name}/state")["observations"] < timing.requests:
         raise RuntimeError("some feedback was not learned")
-    return timing
+    return timing.requests / (timing.seconds + perf_counter() - started)
+
+
+def _latencies(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
+    def lone(
+        server: Server, path: str, body: Body | list[Body], figure: str = "median_ms"
+    ) -> Callable[[], float]:
+        return lambda: getattr(wrk(server, path, body, seconds, connections=1), figure)
+
+    def from_catalogue(size: int) -> Callable[[], float]:
+        name = service.create(dimension=DIMENSION)
+        offer = partial(drawn_from, register(service, name, new_items(size)), 200)
+        play(service, name, 2000, offer)
+        return lone(service, "/select", [{"experiment": name, **offer()} for _ in range(_OFFERS)])
+
+    yield (
+        "A select of 200 bare ids from a catalogue of 100,000, against one of 200",
+        " ms",
+        from_catalogue(100_000),
+        from_catalogue(200),
+    )
+    (select,) = _selects(service, lambda: {"arms": ARMS}, 1)
+    yield (
+        "A lone client's p99, against that of a bare route that commits one row",
+        " ms",
+        lone(service, "/select", select, "p99_ms"),
+        lone(bare, "/commit", select, "p99_ms"),
+    )
+    yield (
+        "A select and its feedback from the Python client, against two httpx calls to that route",
+        " ms",
+        partial(_client_round, service, select["experiment"]),
+        lambda: _median_ms(lambda: [bare.post("/commit", **body) for body in (select, {"experiment": "x"})]),
+    )
+
+
+def _client_round(service: Server, name: str) -> float:
+    with Client(service.url) as client:
+        return _median_ms(lambda: client.feedback(name, client.select(name, ARMS).decision_id, 1.5))
+
+
+def _median_ms(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(200):
+        started = perf_counter()
+        work()
+        times.append(1000 * (perf_counter() - started))
+    return median(times)

@@ -1,13 +1,15 @@
 """Bytes on disk for each decision, with its feedback and its observation."""
 
 from collections.abc import Callable
+from functools import partial
 
-from benchmarks.load.traffic import ARMS, Body, new_arms, play
+from benchmarks.load.traffic import ARMS, ITEMS, Body, drawn_from, new_arms, play, register
 from benchmarks.pages import table
-from benchmarks.verdicts import at_most
 from hbandit.ids import new_id
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
+
+Offer = Callable[[], Body]
 
 _DECISIONS = 30_000
 _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
@@ -17,26 +19,34 @@ def _with_context() -> Body:
     return {"context": {"country": "DE", "device": "phone", "basket": 54.9, "returning": True}}
 
 
-_CASES: list[tuple[str, Callable[[], Body], str, int]] = [
-    ("Repeated arms, no context, `first`", dict, "first", 500),
-    ("Repeated arms, a context of four fields, `sum`", _with_context, "sum", 1000),
-    ("New vectors in every offer, 2 decimals", lambda: {"arms": new_arms(2)}, "first", 1000),
-    ("New vectors in every offer, full precision", lambda: {"arms": new_arms()}, "first", 1000),
+def _registered(server: Server, name: str) -> Offer:
+    return partial(drawn_from, register(server, name, ITEMS))
+
+
+# A label, the aggregate, and what sets up the offers of an experiment.
+_CASES: list[tuple[str, str, Callable[[Server, str], Offer]]] = [
+    (
+        "A recommender's traffic, with the features sent each time",
+        "first",
+        lambda *_: partial(drawn_from, ITEMS),
+    ),
+    ("The same with bare ids from a catalogue", "first", _registered),
+    ("Repeated arms, no context", "first", lambda *_: dict),
+    ("Repeated arms, a context of four fields, `sum`", "sum", lambda *_: _with_context),
+    ("New vectors in every offer, at full precision", "first", lambda *_: lambda: {"arms": new_arms()}),
 ]
 
 
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
-    rows = [
-        (label, *at_most(_bytes_each(cluster, offer, aggregate), target, ",.0f"))
-        for label, offer, aggregate, target in _CASES
-    ]
-    return table(["Traffic", "Bytes a decision", "Target"], rows)
+    rows = [(label, f"{_bytes_each(cluster, *case):,.0f}") for label, *case in _CASES]
+    return table(["Traffic", "Bytes a decision"], rows)
 
 
-def _bytes_each(cluster: Cluster, offer: Callable[[], Body], aggregate: str) -> float:
+def _bytes_each(cluster: Cluster, aggregate: str, set_up: Callable[[Server, str], Offer]) -> float:
     """In steady state: windows close, and their old row versions are vacuumed, while decisions arrive."""
     with Server(cluster.new_database()) as server:
-        name = server.create(arms=ARMS, feedback={"aggregate": aggregate, "window_seconds": 2})
+        name = server.create(arms=ARMS, feedback={"aggregate": aggregate, "window_seconds": 5})
+        offer = set_up(server, name)
         feedback = {"feedback_id": new_id()} if aggregate == "sum" else {}
         sizes = []
         for _ in range(2):

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
@@ -23,7 +23,36 @@ def new_arms(decimals: int = 17) -> list[Body]:
     return [{"id": f"arm-{index}", "features": vector} for index, vector in enumerate(vectors)]
 
 
+def new_items(count: int) -> list[Body]:
+    vectors = _RNG.random((count, DIMENSION)).tolist()
+    return [{"id": f"item-{index}", "features": vector} for index, vector in enumerate(vectors)]
+
+
+def drawn_from(items: Sequence[Any], count: int = 20) -> Body:
+    """A recommender's offer: other candidates and another context each time."""
+    context = {
+        "country": str(_RNG.choice(["DE", "FR", "GB", "US"])),
+        "device": str(_RNG.choice(["phone", "desktop"])),
+        "basket": round(_RNG.lognormal(3), 2),
+    }
+    return {"arms": [items[at] for at in _RNG.choice(len(items), count, replace=False)], "context": context}
+
+
+def with_named_features(items: Iterable[Body]) -> list[Body]:
+    return [
+        {**item, "features": {f"f{at}": value for at, value in enumerate(item["features"])}} for item in items
+    ]
+
+
+def register(server: Server, name: str, items: Sequence[Body]) -> list[str]:
+    """Puts the items into the experiment's catalogue, and returns their ids."""
+    for start in range(0, len(items), 10_000):
+        server.post(f"/experiments/{name}/arms", put=items[start : start + 10_000])
+    return [item["id"] for item in items]
+
+
 ARMS = new_arms()
+ITEMS = new_items(5000)
 
 
 class Timing(NamedTuple):
@@ -38,13 +67,13 @@ class Timing(NamedTuple):
         return self.requests / self.seconds
 
 
-def wrk(server: Server, path: str, body: Body, seconds: int, connections: int = 64, first: int = 0) -> Timing:
-    """Each @ in the body becomes a new number, counting on from `first`."""
+def wrk(server: Server, path: str, body: Body | list[Body], seconds: int, connections: int = 64) -> Timing:
+    """Several bodies are sent in turn. Each @ in one becomes a new number."""
     with NamedTemporaryFile() as template:
-        template.write(orjson.dumps(body))
+        template.write(b"\n".join(map(orjson.dumps, body if isinstance(body, list) else [body])))
         template.flush()
         options = [f"-c{connections}", f"-d{seconds}s", "-t1", "--timeout=30s", f"--script={_SCRIPT}"]
-        command = ["wrk", *options, server.url + path, "--", template.name, str(first)]
+        command = ["wrk", *options, server.url + path, "--", template.name]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     timing = Timing(**json.loads(output.splitlines()[-1]))
     if timing.failures:

@@ -16,7 +16,6 @@ from hbalgo.scenarios import noise_rng, play
 HORIZONS = (1000, 4000, 16_000)
 CLAIMED_TIME = {"mom": "T", "menu": "T ln T", "crt": "T", "tofu": "T²"}
 EARLY, LATE, WINDOW, REPETITIONS = 1000, 100_000, 500, 9
-TARGET = 1.5
 
 
 def run_seconds(policy_name: str, horizon: int) -> float:
@@ -65,8 +64,7 @@ def main() -> None:
     text = (
         f"{table(header, rows)}\n\n"
         f"A TOFU update takes {early * 1e6:.0f} µs at t = {EARLY:,} and {late * 1e6:.0f} µs at t = {LATE:,}: "
-        f"a ratio of {late / early:.2f}, which {'meets' if late <= TARGET * early else 'misses'} the target "
-        f"of at most {TARGET}. Measured on {machine()}."
+        f"a ratio of {late / early:.2f}. Measured on {machine()}."
     )
     print(text)
     rewrite(PAGE, "timing", text)

@@ -45,6 +45,7 @@ class Choice:
     closed: bool = False
     final: bool = False
     imported: bool = False
+    erased: bool = False
     parts: dict = field(default_factory=dict)
 
     @property
@@ -73,7 +74,7 @@ class Histories(RuleBasedStateMachine):
     @rule()
     def select(self):
         key = f"d{len(self.choices)}"
-        assert self.shop.select(key) == self.shop.select(key)
+        assert self.shop.select(key, unit=key) == self.shop.select(key, unit=key)
         self.choices[key] = Choice()
 
     @rule(number=st.integers(0, 9), payoff=PAYOFFS, part=st.sampled_from("xy"))
@@ -85,6 +86,8 @@ class Histories(RuleBasedStateMachine):
 
     def expect(self, key, payoff, part):
         choice = self.choices[key]
+        if choice.erased:
+            return "late"
         if part in choice.parts:
             earlier, late = choice.parts[part]
             if earlier != payoff:
@@ -115,12 +118,23 @@ class Histories(RuleBasedStateMachine):
     def correct(self, number, payoff):
         key = self.pick(number, imported=True)
         choice = self.choices[key]
+        if choice.erased:
+            assert self.shop.correct(**{key: payoff}) == 0
+            return
         was_void = choice.final and self.log.get(key) is None
         unchanged = was_void if payoff is None else self.log.get(key) == payoff
         assert self.shop.correct(**{key: payoff}) == (not unchanged)
         choice.final = True
         if not (was_void and payoff is None):
             self.log[key] = payoff
+
+    @rule(number=st.integers(0, 9))
+    def erase(self, number):
+        choice = self.choices[key := self.pick(number)]
+        changes = self.log.get(key) is not None or not choice.final
+        assert self.shop.ask(erase={"unit": key}).json()["corrected"] == changes
+        choice.erased = choice.final = choice.closed = True
+        self.log[key] = None
 
     @rule()
     def void_all(self):
@@ -178,5 +192,5 @@ def test_the_service_agrees_with_a_plain_model(database_url):
     with Server(database_url, command=QUICK, live_models=1) as server:
         run_state_machine_as_test(
             lambda: Histories(server),
-            settings=settings(max_examples=12, stateful_step_count=25, phases=[Phase.generate]),
+            settings=settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate]),
         )

@@ -155,7 +155,9 @@ class LiveSummary(Rebuilding[Any]):
         if (observation := page.observation(row)) is None:
             self.learner.update_control(payoff, decided_at(row), slot=row.slot, **facts)
         else:
-            self.learner.update(observation, decided_at(row), imported=row.source == Source.IMPORT, **facts)
+            self.learner.update(
+                observation, observation.decided_at, imported=row.source == Source.IMPORT, **facts
+            )
         return True
 
     def _target(self, head: Head) -> int:
@@ -226,7 +228,9 @@ class Models:
     async def committed(self, model: LiveModel, head: Head, rows: Sequence[ObservationRow]) -> None:
         """Call after each commit under an experiment's lock, before answering, with the rows it appended."""
         # The cache may have replaced the model while the transaction ran.
-        model = self.cached(model.experiment)[0] or model
+        experiment = model.experiment
+        cached, summary = self.cached(experiment)
+        model = cached or model
         model.acknowledge(head)
         if model.loaded:
             model.notice(head)
@@ -234,22 +238,24 @@ class Models:
             return
         metrics.OBSERVATIONS.inc(len(rows))
         for watcher in self.watchers:
-            watcher(model.experiment)
-        digests = {row.arm_set for row in rows}
-        ready = {
-            digest: each
-            for digest in digests
-            if (each := self._prepared(model.experiment.id, digest)) is not None
-        }
-        if head.frozen_position is None and len(ready) == len(digests):
-            await model.apply(Page(rows, {}, ready), head.corrected)
+            watcher(experiment)
+        keys = {row.arm_set for row in rows}
+        ready = {key: each for key in keys if (each := self._prepared(experiment.id, key)) is not None}
+        if len(ready) == len(keys):
+            page = Page(rows, {}, ready, is_fresh=True)
+            # Spares the summary reading these rows back. A reader may hold it, so nobody waits for this.
+            if summary is not None and summary.position == rows[0].position - 1:
+                summary.experiment = experiment
+                self._surroundings.tasks.start(summary.apply(page, head.corrected))
+            if head.frozen_position is None:
+                await model.apply(page, head.corrected)
         if not model.loaded or model.position < head.learned_position:
             model.refresh()
         # Keeps a recent snapshot of the summary, so that results stay fast however long nobody looks.
         interval = LiveSummary.snapshot_interval
         if head.position // interval > (head.position - len(rows)) // interval or model.was_costly:
             model.was_costly = False
-            self.summary(model.experiment).refresh()
+            self.summary(experiment).refresh()
 
     async def settle(self, name: str) -> None:
         """Load the experiment's model and summary, and see their rebuilds through."""

@@ -42,10 +42,16 @@ class Rebuilding(Follower[L], ABC):
             await asyncio.wait([self._rebuild], timeout=_COURTESY_SECONDS)
 
     async def settle(self) -> None:
-        """Catch up, and see the rebuild through if one is due."""
+        """Catch up, see the rebuild through if one is due, and leave a snapshot in place of outdated ones."""
         await self.finish()
         if self._rebuild is not None:
             await asyncio.wait([self._rebuild])
+        await self.pacer.in_thread(self._snapshot_as_served)
+        await self._save()
+
+    def _snapshot_as_served(self) -> None:
+        if self.loaded:
+            self._take_snapshot(served=True)
 
     def notice(self, head: Head) -> None:
         self._head = head
@@ -66,8 +72,6 @@ class Rebuilding(Follower[L], ABC):
                     await self._replace_model()
         finally:
             self._rebuild = None
-        # Nobody may ask for a while, and more corrections may have come.
-        self.refresh()
 
     async def _replace_model(self) -> None:
         started, self._changed_before = monotonic(), self._head.changed
@@ -75,7 +79,7 @@ class Rebuilding(Follower[L], ABC):
         successor = type(self)(self.experiment, self._surroundings, serves=False)
         await successor.finish()
         # So that a restart, and the other replicas, need not repeat the rebuild.
-        await successor.pacer.in_thread(lambda: successor._take_snapshot(served=True))
+        await successor.pacer.in_thread(successor._snapshot_as_served)
         with suppress(Unavailable):
             await successor._save()
         # The log has grown meanwhile, and the next select must not wait for that much.
