@@ -4,21 +4,23 @@ import asyncio
 import logging
 import math
 import sqlite3
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from time import monotonic
 from typing import Any
 
 import asyncpg
-from sqlalchemy import CursorResult, Executable, exc
+from sqlalchemy import exc
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from hbandit.database_url import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store.connections import postgres_engine, sqlite_engine
-from hbandit.store.dialects import Dialect, Postgres, Rows, Sqlite
+from hbandit.store.dialects import Dialect, Postgres, Sqlite
 from hbandit.store.primary import Primary
+from hbandit.store.transaction import Compiled, PostgresTransaction
+from hbandit.store.transaction import Transaction as Transaction
 
 logger = logging.getLogger(__name__)
 
@@ -31,32 +33,12 @@ _FAILURES = (
     sqlite3.Error,
     OSError,
 )
+# Faults of a statement, which say nothing of the database's health.
+_MISTAKES = (exc.IntegrityError, exc.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.DataError)
 _LOCK_NOT_AVAILABLE = "55P03"
 _READ_ONLY = "25006"
 _TIMER_SECONDS = 0.005
 _DISK_FULL = ("53100", "SQLITE_FULL")
-
-Result = CursorResult[*tuple[Any, ...]]
-
-
-class Transaction:
-    """What the store's functions run their statements on."""
-
-    def __init__(self, connection: AsyncConnection, dialect: Dialect) -> None:
-        self.connection = connection
-        self.dialect = dialect
-
-    async def execute(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> Result:
-        return await self.connection.execute(statement, parameters)
-
-    async def execute_many(self, statement: Executable, rows: Rows) -> Result:
-        """Run a statement made by `Dialect.insert_many` on at least one row."""
-        return await self.connection.execute(statement, self.dialect.parameters(rows))
-
-    async def execute_each(self, statement: Executable, rows: Rows) -> None:
-        """Run a statement once for each row of parameters, if there are any."""
-        if rows:
-            await self.connection.execute(statement, rows)
 
 
 class Database:
@@ -74,6 +56,7 @@ class Database:
         self._timeout = settings.database_timeout_seconds
         self._healthy_since: float | None = None
         self._failing = False
+        self._compiled = Compiled()
         self.dialect: Dialect
         self._primary: Primary | None = None
         if isinstance(place := settings.database, PostgresUrl):
@@ -128,11 +111,11 @@ class Database:
                 connection = await engine.connect()
             deadline = monotonic() + timeout
             try:
-                async with run(connection, begin, timeout):
-                    yield Transaction(connection, self.dialect)
+                async with run(connection, begin, timeout) as transaction:
+                    yield transaction
             finally:
                 await connection.close()
-        except (exc.IntegrityError, exc.DataError):
+        except _MISTAKES:
             raise
         except _FAILURES as error:
             # A timer may fire a moment early. SQLite sets no deadline, so what fails there is the database.
@@ -163,7 +146,7 @@ class Database:
     @asynccontextmanager
     async def _on_postgres(
         self, connection: AsyncConnection, begin: str, timeout: float
-    ) -> AsyncIterator[None]:
+    ) -> AsyncIterator[Transaction]:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         # A stalled server answers no cancel request either, so the deadline cuts the connection.
         deadline = asyncio.get_running_loop().call_later(timeout, driver.terminate)
@@ -178,7 +161,7 @@ class Database:
                 "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
                 "SET LOCAL jit = off"
             )
-            yield
+            yield PostgresTransaction(connection, self.dialect, driver, self._compiled)
             await driver.execute("COMMIT")
         except Exception:
             if not driver.is_closed():
@@ -193,11 +176,11 @@ class Database:
     @asynccontextmanager
     async def _on_sqlite(
         self, connection: AsyncConnection, begin: str, timeout: float
-    ) -> AsyncIterator[None]:
+    ) -> AsyncIterator[Transaction]:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         try:
             await driver.execute(begin)
-            yield
+            yield Transaction(connection, self.dialect)
             await driver.commit()
         except BaseException:
             if not connection.invalidated:

@@ -10,7 +10,7 @@ from sqlalchemy.sql import ColumnElement
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect, Rows
-from hbandit.store.tables import decision_counts, decisions, experiments
+from hbandit.store.tables import decision_counts, decisions, experiments, feedback, observations
 
 # After trouble a window stays open for its own length or this long, whichever is shorter...
 GRACE_SECONDS = 60
@@ -25,6 +25,7 @@ class Decision(NamedTuple):
 
     Attributes:
         size: the bytes of its context and allocation, which each of its observations repeats.
+        answered: some observation or feedback has its id.
     """
 
     decision_id: str
@@ -45,6 +46,7 @@ class Decision(NamedTuple):
     size: int
     now: float
     due: bool
+    answered: bool
 
     @property
     def chosen(self) -> list[tuple[str, float]]:
@@ -68,10 +70,26 @@ def _is_due(dialect: Dialect) -> ColumnElement[bool]:
     )
 
 
+def _is_answered() -> ColumnElement[bool]:
+    # As in `experiments_due`, a scalar subquery with a limit is always one index probe.
+    probes = (
+        select(table.c.slot)
+        .where(
+            table.c.experiment_id == bindparam("experiment"), table.c.decision_id == decisions.c.decision_id
+        )
+        .order_by(table.c.slot)
+        .limit(literal_column("1"))
+        .scalar_subquery()
+        for table in (observations, feedback)
+    )
+    return or_(*(probe.is_not(None) for probe in probes))
+
+
 def query_of(dialect: Dialect, *, briefly: bool) -> Any:
     """The query for an experiment's `Decision`s."""
     size = dialect.size(decisions.c.context, decisions.c.allocation)
     made: dict[str, ColumnElement[Any]] = {"size": size, "now": dialect.now, "due": _is_due(dialect)}
+    made["answered"] = _is_answered()
     if briefly:
         made["probabilities"] = null()
         made |= {name: case((size <= BRIEF_BYTES, decisions.c[name])) for name in ("context", "allocation")}

@@ -2,11 +2,13 @@
 
 import secrets
 from dataclasses import asdict, dataclass, fields
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Executable, bindparam, cast, delete, func, insert, select, update
 
 from hbandit.store.database import Transaction
+from hbandit.store.dialects import Dialect
 from hbandit.store.tables import decision_counts, experiments, log_heads
 
 
@@ -60,7 +62,8 @@ class ExperimentRow(NamedTuple):
 
 
 _OWN = [(experiments if name in experiments.c else log_heads).c[name] for name in ExperimentRow._fields[:-2]]
-_HEAD = [log_heads.c[field.name] for field in fields(Head)]
+_HEAD_NAMES = [field.name for field in fields(Head)]
+_HEAD = [log_heads.c[name] for name in _HEAD_NAMES]
 _ONE_HEAD = log_heads.c.experiment_id == bindparam("experiment")
 _DECISIONS = (
     select(cast(func.coalesce(func.sum(decision_counts.c.decisions), 0), BigInteger))
@@ -70,6 +73,13 @@ _DECISIONS = (
 )
 _WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
 _WHOLE = select(*_OWN, _DECISIONS, *_HEAD).select_from(_WITH_HEAD)
+_BY_NAME = _WHOLE.where(experiments.c.name == bindparam("name"))
+_BY_ID = _WHOLE.where(_ONE_HEAD)
+_PAGE = (
+    _WHOLE.where(experiments.c.name > bindparam("after"))
+    .order_by(experiments.c.name)
+    .limit(bindparam("most"))
+)
 _LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
 _MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
 _MOVE_FED_HEAD = _MOVE_HEAD.values(decisions_at_last_feedback=_DECISIONS)
@@ -80,9 +90,14 @@ def _stamp() -> int:
     return secrets.randbits(63)
 
 
+@cache
+def _now(dialect: Dialect) -> Executable:
+    return select(dialect.now)
+
+
 async def now(transaction: Transaction) -> float:
     """The database's clock."""
-    seconds: float = (await transaction.execute(select(transaction.dialect.now))).scalar_one()
+    seconds: float = (await transaction.execute(_now(transaction.dialect))).scalar()
     return seconds
 
 
@@ -99,22 +114,21 @@ async def create(transaction: Transaction, **values: Any) -> bool:
     return True
 
 
-async def _rows(transaction: Transaction, statement: Executable) -> list[ExperimentRow]:
-    found = await transaction.execute(statement)
+async def _rows(transaction: Transaction, statement: Executable, **parameters: Any) -> list[ExperimentRow]:
+    found = await transaction.execute(statement, parameters)
     return [ExperimentRow._make((*row[: -len(_HEAD)], Head(*row[-len(_HEAD) :]))) for row in found]
 
 
 async def by_name(transaction: Transaction, name: str) -> ExperimentRow | None:
-    return next(iter(await _rows(transaction, _WHOLE.where(experiments.c.name == name))), None)
+    return next(iter(await _rows(transaction, _BY_NAME, name=name)), None)
 
 
 async def by_id(transaction: Transaction, experiment_id: int) -> ExperimentRow | None:
-    return next(iter(await _rows(transaction, _WHOLE.where(experiments.c.id == experiment_id))), None)
+    return next(iter(await _rows(transaction, _BY_ID, experiment=experiment_id)), None)
 
 
 async def page(transaction: Transaction, after: str, limit: int) -> list[ExperimentRow]:
-    statement = _WHOLE.where(experiments.c.name > after).order_by(experiments.c.name).limit(limit)
-    return await _rows(transaction, statement)
+    return await _rows(transaction, _PAGE, after=after, most=limit)
 
 
 async def progress(transaction: Transaction, experiment_id: int) -> tuple[int, Head] | None:
@@ -137,7 +151,7 @@ async def move_head(
     transaction: Transaction, experiment_id: int, head: Head, fed_at: float | None = None
 ) -> None:
     """`fed_at` is the time, if the transaction has taken feedback."""
-    parameters = {"experiment": experiment_id, **asdict(head)}
+    parameters = {"experiment": experiment_id} | {name: getattr(head, name) for name in _HEAD_NAMES}
     if fed_at is None:
         await transaction.execute(_MOVE_HEAD, parameters)
     else:

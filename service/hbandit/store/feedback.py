@@ -47,6 +47,8 @@ def _of_decisions(dialect: Dialect) -> Executable:
 async def of_decisions(
     transaction: Transaction, experiment_id: int, ids: Collection[str]
 ) -> list[FeedbackRow]:
+    if not ids:
+        return []
     parameters = {"experiment": experiment_id, "keys": list(ids)}
     return [
         FeedbackRow(*row) for row in await transaction.execute(_of_decisions(transaction.dialect), parameters)

@@ -101,12 +101,12 @@ async def _remove_chunk(
 ) -> list[dict[str, Any]]:
     """Returns the removed rows' keys, with `key_` before each name."""
     key = list(table.primary_key)
-    chunk = select(*(column.label(f"key_{column.name}") for column in key)).limit(most)
-    found = await transaction.execute(chunk.where(table.c.experiment_id == experiment_id, *conditions))
-    keys = [dict(row) for row in found.mappings()]
+    names = [f"key_{column.name}" for column in key]
+    chunk = select(*key).where(table.c.experiment_id == experiment_id, *conditions).limit(most)
+    keys = [dict(zip(names, row, strict=True)) for row in await transaction.execute(chunk)]
     # The conditions are tested again, since a replica may have renewed the row. Under IS TRUE they cannot
     # draw the planner away from the primary key.
-    by_key = (column == bindparam(f"key_{column.name}") for column in key)
+    by_key = (column == bindparam(name) for column, name in zip(key, names, strict=True))
     await transaction.execute_each(
         delete(table).where(*by_key, *(condition.is_(true()) for condition in conditions)), keys
     )

@@ -59,15 +59,20 @@ class Accounts:
         corrected: int,
         other_ids: Collection[str] = (),
     ) -> Self:
-        """With the corrections up to the number `corrected`. `other_ids` may have no decision."""
+        """With the corrections up to the number `corrected`. `other_ids` may have no decision.
+
+        Read `decided` in the same transaction and, if that is a write, under the experiment's lock.
+        """
+        answered = {key for key, decision in decided.items() if decision.answered}
+        ids = answered | {key for key in other_ids if key not in decided}
         voids = await corrections.voids_through(transaction, experiment.id, corrected)
-        rows = await observations.of_decisions(transaction, experiment.id, {*decided, *other_ids})
+        rows = await observations.of_decisions(transaction, experiment.id, ids) if ids else []
         observed = await corrections.applied(transaction, experiment.id, rows, corrected, voids)
         return cls(
             experiment,
             decided,
             observed,
-            await feedback.of_decisions(transaction, experiment.id, decided),
+            await feedback.of_decisions(transaction, experiment.id, answered),
             voids,
         )
 
