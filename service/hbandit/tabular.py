@@ -1,13 +1,14 @@
 """Reads a table of numbers as people save it."""
 
 from collections import Counter
-from itertools import chain
 from typing import IO
 
+import numpy as np
+
 from hbalgo import InvalidInput
-from hbandit.files.cells import is_summary
-from hbandit.files.clocks import TIME_NAMES, is_date
-from hbandit.files.numbers import DecimalMark, Numbers
+from hbandit.files.cells import Row, is_summary
+from hbandit.files.clocks import TIME_NAMES, is_clock, is_date
+from hbandit.files.numbers import DecimalMark, Numbers, is_number
 from hbandit.files.series import check_header
 from hbandit.files.tabular import Table
 
@@ -22,12 +23,9 @@ def read_numbers(
     It cannot tell its caller what it has left out, so it refuses any other cell that is no number.
     """
     table = Table(stream)
-    rows = iter(table)
-    if (first := next(rows, None)) is None:
+    if not (rows := list(table)):
         raise InvalidInput("the file has a header but no rows; add a row of numbers")
-    columns = [at for at, name in enumerate(table.names) if name and name.casefold() not in TIME_NAMES]
-    if columns[:1] == [0] and is_date(table.value(first, 0)):
-        del columns[0]
+    columns = [at for at, name in enumerate(table.names) if name and not _holds_times(table, rows, at)]
     if not (names := [table.names[at] for at in columns]):
         raise InvalidInput("the file has no column of numbers, only dates; add one for each arm")
     check_header(table.names[0], names)
@@ -36,10 +34,26 @@ def read_numbers(
     numbers = Numbers(table.fault, decimal, table.usual_mark)
     numbers.share_marks(columns)
     values = []
-    for row in chain([first], rows):
+    for row in rows:
         # Spreadsheets put the word under the dates or the row labels.
         if is_summary(row.cells[0]):
             raise table.fault(row.number, 0, "this looks like a row of totals; remove it")
         values.append([numbers.read(row.number, at, table.value(row, at)) for at in columns])
     numbers.settle(columns)
     return names, values
+
+
+def _holds_times(table: Table, rows: list[Row], column: int) -> bool:
+    name = table.names[column]
+    is_named = name.casefold() in TIME_NAMES
+    if column and not is_named:
+        return False
+    cells = [table.value(row, column) for row in rows]
+    try:
+        values = np.array([cell.replace(",", ".") for cell in cells if cell], np.float64)
+    except ValueError:
+        return is_date(cells[0]) or (is_named and not is_number(cells[0].rstrip("% ")))
+    # A count under another name may be meant as numbers, and nobody could be told.
+    return (is_named and not len(values)) or is_clock(
+        name, values[np.isfinite(values)], may_rise=not is_named
+    )

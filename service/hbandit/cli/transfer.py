@@ -128,7 +128,11 @@ def _print_columns(columns: Iterable[Mapping[str, str | None]]) -> None:
     for column in columns:
         cells = column["name"], column["read_as"] or "(not read)", column["type"], column["example"]
         table.add_row(*(Text(repr(cell or "")[1:-1]) for cell in cells))
-    Console(highlight=False).print(table)
+    console = Console(highlight=False)
+    with console.capture() as shown:
+        console.print(table)
+    # Unlike the console, this writes any name under an ASCII locale.
+    typer.echo(shown.get(), nl=False)
 
 
 def export_log(

@@ -54,7 +54,7 @@ class Totals:
 
 
 class Spellings:
-    """Watches for arms whose names differ only in case, or in how a letter is composed."""
+    """Watches for arms whose names differ only in case, in how a letter is composed, or as 7 and 7.0 do."""
 
     def __init__(self, arms: Collection[str]) -> None:
         self._seen = set(arms)
@@ -83,4 +83,4 @@ class Spellings:
 
 
 def _folded(arm: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", arm).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", arm).casefold().split()).removesuffix(".0")

@@ -49,7 +49,7 @@ class OfferReader:
     def note(self, offered: Any, offered_id: Any) -> str:
         """A row's set as JSON; empty if its id is unknown. Call for every row that has either, in order."""
         if not (offered is None or isinstance(offered, str)):
-            offered = to_json(offered, fallback=str).decode()
+            offered = to_json(offered, bytes_mode="hex", fallback=str).decode()
         if offered_id is None:
             return str(offered)
         name = text_of(offered_id)[:100]

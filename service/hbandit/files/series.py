@@ -137,7 +137,9 @@ class _Grid:
         used = f"Columns used: {listed([each.label for each in chosen])}"
         self._notes.insert(0, f"{used}; the dates are in {dated.label}." if dated else f"{used}.")
         if blanks := int(np.isnan(values).sum()):
-            self._notes.append(f"Blank cells: {blanks:,}. There, the arm is not on offer.")
+            self._notes.append(
+                f"Blank cells: {blanks:,}." + ("" if prices else " There, the arm is not on offer.")
+            )
         if not prices and _look_like_prices(values):
             self._notes.append(
                 "The numbers look like prices, not returns: all are above 0, and each is near the one before."

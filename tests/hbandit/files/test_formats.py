@@ -67,7 +67,7 @@ def test_parquet_keeps_its_types():
         decided_at=pyarrow.array([1767355200_250_000_999, None], pyarrow.timestamp("ns", "Asia/Tokyo")),
         context=[{"age": 31, "land": None}, None],
         offered=[[" a", "c"], None],
-        zip=["1234", None],
+        zip=[b"1234", None],
         taste=[[0.5, 1], None],
     )
     assert read(file, "parquet", context_column=["zip", "taste"]) == [

@@ -44,6 +44,10 @@ def test_dates_are_left_out(date):
     assert read(f"When;a;WEEK;b\n{date};1;5;2\n") == (["a", "b"], [[1, 2]])
 
 
+def test_compact_dates_are_left_out_and_a_ticker_is_not():
+    assert read("On,a,DAY\n20260105,1,0.01\n20260106,2,-0.02\n") == (["a", "DAY"], [[1, 0.01], [2, -0.02]])
+
+
 def test_names_may_be_numbers():
     assert read("Sales\n20725,20727\n0,1.5\n") == (["20725", "20727"], [[0, 1.5]])
 
