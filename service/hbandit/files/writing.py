@@ -38,7 +38,6 @@ class Columns(NamedTuple):
 
 
 _Kind = Literal["text", "integer", "number", "time", "json"]
-_Encoder = Callable[[Any], bytes]
 _KINDS: Mapping[str, _Kind] = {
     **dict.fromkeys(("slot", "observation_number"), "integer"),
     **dict.fromkeys(("probability", "payoff", "control_share", "weight"), "number"),
@@ -63,13 +62,20 @@ class Writer(ABC):
         return b""
 
     def write(self, columns: Columns) -> bytes:
-        return self._write([self._column(*each) for each in zip(self._kinds, columns, strict=False)])
+        encoded = []
+        for kind, values in zip(self._kinds, columns, strict=False):
+            # Most columns hold one value in all rows, often null.
+            if values[0] == values[-1] and values.count(values[0]) == len(values):
+                encoded.append(self._column(kind, values[:1]) * len(values))
+            else:
+                encoded.append(self._column(kind, values))
+        return self._write(encoded)
 
     def end(self) -> bytes:
         return b""
 
     @abstractmethod
-    def _column(self, kind: _Kind, values: Sequence[Any]) -> Any: ...
+    def _column(self, kind: _Kind, values: Sequence[Any]) -> list[Any]: ...
 
     @abstractmethod
     def _write(self, columns: list[Any]) -> bytes: ...
@@ -79,10 +85,10 @@ class _JsonLines(Writer):
     media_type = "application/x-ndjson"
 
     def _column(self, kind: _Kind, values: Sequence[Any]) -> list[bytes]:
-        if kind in ("integer", "number"):
-            return orjson.dumps(values)[1:-1].split(b",")
-        special: dict[str, _Encoder] = {"time": _json_time, "json": str.encode}
-        return _each(special.get(kind, orjson.dumps), values, b"null")
+        if kind == "json":
+            return _each(str.encode, values, b"null")
+        # A line break is in no value, so it shows where each ends.
+        return _array(kind, values, orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
 
     def _write(self, columns: list[Any]) -> bytes:
         line = ("{" + ",".join(f'"{name}":%b' for name in self._names) + "}\n").encode()
@@ -96,10 +102,9 @@ class _Csv(Writer):
         return ",".join(self._names).encode() + b"\r\n"
 
     def _column(self, kind: _Kind, values: Sequence[Any]) -> list[bytes]:
-        if kind in ("integer", "number"):
-            return orjson.dumps(values)[1:-1].replace(b"null", b"").split(b",")
-        special: dict[str, _Encoder] = {"time": _csv_time, "json": _csv_json}
-        return _each(special.get(kind, _csv_text), values, b"")
+        if kind in ("text", "json"):
+            return _each(_csv_text if kind == "text" else _csv_json, values, b"")
+        return _array(kind, values).replace(b"null", b"").translate(None, b'["]').split(b",")
 
     def _write(self, columns: list[Any]) -> bytes:
         return b"\r\n".join(map(b",".join, zip(*columns, strict=True))) + b"\r\n"
@@ -126,8 +131,8 @@ class _Parquet(Writer):
         self._file.close()
         return self._written.take()
 
-    def _column(self, kind: _Kind, values: Sequence[Any]) -> Any:
-        return _each(moment, values, None) if kind == "time" else values
+    def _column(self, kind: _Kind, values: Sequence[Any]) -> list[Any]:
+        return _each(moment, values, None) if kind == "time" else list(values)
 
     def _write(self, columns: list[Any]) -> bytes:
         import pyarrow
@@ -155,21 +160,17 @@ class _Drain(io.BytesIO):
 
 
 def _each(convert: Callable[[Any], Any], values: Sequence[Any], blank: Any) -> list[Any]:
-    """Most columns hold a few values many times, and the others a new one in each row."""
-    if values[0] == values[-1] and values.count(values[0]) == len(values):
-        return [blank if values[0] is None else convert(values[0])] * len(values)
+    """A column holds either a few values many times, or a new one in each row."""
     if len(set(values[:20])) == 20:
         return [blank if value is None else convert(value) for value in values]
     converted = {value: blank if value is None else convert(value) for value in set(values)}
     return list(map(converted.__getitem__, values))
 
 
-def _json_time(seconds: float) -> bytes:
-    return orjson.dumps(moment(seconds), option=orjson.OPT_UTC_Z)
-
-
-def _csv_time(seconds: float) -> bytes:
-    return _json_time(seconds)[1:-1]
+def _array(kind: _Kind, values: Sequence[Any], option: int = 0) -> bytes:
+    """One call of the encoder is many times quicker than one for each value."""
+    shown = _each(moment, values, None) if kind == "time" else values
+    return orjson.dumps(shown, option=option | orjson.OPT_UTC_Z)
 
 
 def _csv_text(text: str) -> bytes:
