@@ -59,11 +59,13 @@ def backtest(
     *,
     cost: float = 0.0,
     periods_per_year: float = 252,
+    hold_through_gaps: bool = True,
 ) -> Backtest:
     """Play `returns`, which has a row for each period, a column for each arm and NaN where one is unknown.
 
-    An arm is offered from its first known return to its last, and earns 0 in a gap between them. A row with
-    no known return is skipped. All three books start in cash, and their holdings drift with the returns.
+    An arm is offered from its first known return to its last, and earns 0 in a gap between them. Without
+    `hold_through_gaps` it is not offered in a gap. A row with no known return is skipped. All three books
+    start in cash, and their holdings drift with the returns.
     """
     ids = ArmSet(arms).ids
     table = _checked_table(ids, returns)
@@ -72,7 +74,7 @@ def backtest(
     if not 0 < periods_per_year < math.inf:
         raise InvalidInput(f"periods_per_year: must be above 0, not {periods_per_year}")
     policy, equal, passive = (_Book(cost, periods_per_year) for _ in range(3))
-    for row, offered, payoffs in _rows(ids, table):
+    for row, offered, payoffs in _rows(ids, table, hold_through_gaps):
         try:
             chosen = allocate(row, offered, dict(policy.holdings))
             period = policy.hold({**dict.fromkeys(offered, 0.0), **chosen}, payoffs)
@@ -110,9 +112,12 @@ def _checked_table(arms: Sequence[str], returns: ArrayLike) -> Floats:
     return table
 
 
-def _rows(arms: Sequence[str], table: Floats) -> Iterator[tuple[int, list[str], dict[str, float]]]:
-    known = ~np.isnan(table)
-    listed = np.logical_or.accumulate(known) & np.logical_or.accumulate(known[::-1])[::-1]
+def _rows(
+    arms: Sequence[str], table: Floats, hold_through_gaps: bool
+) -> Iterator[tuple[int, list[str], dict[str, float]]]:
+    known = listed = ~np.isnan(table)
+    if hold_through_gaps:
+        listed = np.logical_or.accumulate(known) & np.logical_or.accumulate(known[::-1])[::-1]
     for row in np.flatnonzero(known.any(axis=1)).tolist():
         offered = [arm for arm, is_listed in zip(arms, listed[row].tolist(), strict=True) if is_listed]
         cells = zip(arms, table[row].tolist(), strict=True)

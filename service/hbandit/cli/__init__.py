@@ -2,6 +2,8 @@
 
 import typer
 
+from hbandit.cli.backtest import backtest
+from hbandit.cli.correct import correct
 from hbandit.cli.demo import demo
 from hbandit.cli.serve import migrate, serve
 from hbandit.cli.simulate import simulate
@@ -13,7 +15,7 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, demo, simulate, migrate):
+for command in (serve, demo, simulate, backtest, migrate, correct):
     main.command()(command)
 main.command("import")(import_log)
 main.command("export")(export_log)

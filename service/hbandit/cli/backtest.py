@@ -1,0 +1,114 @@
+"""`hbandit backtest`."""
+
+import json
+import secrets
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hbandit import HbanditError
+from hbandit.cli.connection import Key, patient_client
+from hbandit.cli.failure import fail
+from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
+
+_REMEDIES = {
+    "returns_look_like_prices": " If the file holds prices, add --prices.",
+    "returns_look_like_percentages": " If the file holds percentages, add --percent.",
+}
+_tell = partial(typer.echo, err=True)
+
+
+def backtest(
+    file: Annotated[
+        Path, typer.Argument(help="A column of returns for each arm (0.01 is 1%): CSV, Parquet or .xlsx.")
+    ],
+    prices: Annotated[bool, typer.Option("--prices", help="The file holds prices, not returns.")] = False,
+    percent: Annotated[bool, typer.Option("--percent", help="The file's returns write 1% as 1.")] = False,
+    cost: Annotated[
+        float, typer.Option(help="Paid on each unit of weight bought or sold; 0.001 is ten basis points.")
+    ] = 0.0,
+    max_weight: Annotated[float, typer.Option(help="The most weight that one arm may have.")] = 1.0,
+    risk_aversion: Annotated[float, typer.Option(help="γ in mean − γ/2 · variance.")] = 1.0,
+    columns: Columns = None,
+    date_column: DateColumn = None,
+    periods_per_year: Annotated[
+        float | None, typer.Option(help="Default: by the file's dates, or else 252.")
+    ] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    url: Annotated[str | None, typer.Option(help="Play against this service. Default: in process.")] = None,
+    key: Key = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Draw growth and drawdown in this file.")
+    ] = None,
+) -> None:
+    """Play a file of returns in order with the portfolio policy, against equal weights and buy-and-hold."""
+    from threadpoolctl import threadpool_limits
+
+    from hbalgo import InvalidInput, Problem, create_policy
+    from hbalgo.offer import ArmSet
+    from hbandit.files.returns import checked_returns, returns_of_prices
+    from hbandit.files.series import read_series
+    from hbandit.simulator import allocators, backtest_report
+
+    if prices and percent:
+        fail("--percent is for returns; leave it out with --prices")
+    parameters = {"max_weight": max_weight, "cost": cost, "risk_aversion": risk_aversion}
+    experiment = None if url is None else f"backtest-{secrets.token_hex(3)}"
+    try:
+        if plot:
+            from hbandit.simulator.plot import check_target
+
+            check_target(plot)
+        table = read_series(
+            file,
+            columns=split_names(columns),
+            date_column=date_column,
+            prices=prices,
+            decimal=decimal,
+            sheet=sheet,
+        )
+        _tell("\n".join(table.notes))
+        if periods_per_year is None:
+            periods_per_year = _periods_per_year(table.dates)
+        table = returns_of_prices(table) if prices else checked_returns(table, percent=percent)
+        # Refuses wrong settings before the service is given an experiment.
+        policy = create_policy("portfolio", Problem(arms=ArmSet(table.names)), **parameters)
+        # As in the service: one thread gives the same sums every time.
+        with threadpool_limits(1), nullcontext() if url is None else patient_client(url, key) as client:
+            allocator: allocators.Allocator
+            if client and experiment:
+                allocator = allocators.OverHttp(client, experiment, parameters)
+                _tell(f"The experiment {experiment} stays on the service.")
+            else:
+                allocator = allocators.InProcess(policy)
+            result = allocators.play(allocator, table, cost, periods_per_year)
+            warnings = allocator.warnings()
+        for code, message in warnings.items():
+            _tell(f"Warning: {message}{'' if prices else _REMEDIES.get(code, '')}")
+        if as_json:
+            setup = {"arms": table.names, "parameters": parameters, "periods_per_year": periods_per_year}
+            extras = {"experiment": experiment, "warnings": warnings}
+            typer.echo(json.dumps(setup | backtest_report.as_json(result) | extras, indent=2))
+        else:
+            backtest_report.print_table(result, periods_per_year, cost)
+        if plot:
+            backtest_report.draw(result, file.name).savefig(plot, dpi=110)
+    except (InvalidInput, HbanditError, OSError) as error:
+        fail(str(error))
+
+
+def _periods_per_year(dates: list[str] | None) -> float:
+    from hbandit.files.frequency import TRADING_DAYS, periods_per_year
+
+    if found := dates and periods_per_year(dates):
+        _tell(f"By the dates, a year has {found:,g} periods.")
+        return found
+    _tell(
+        f"No dates show how long a period is, so a year is taken as {TRADING_DAYS}; see --periods-per-year."
+    )
+    return TRADING_DAYS
