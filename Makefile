@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+NODE_PACKAGES := tests/node/node_modules/.installed
 IS_RECENT := import sys; assert sys.version_info >= (3, 11)
 
 .PHONY: run test test-quick lint answers environment
@@ -10,7 +11,7 @@ run: $(VENV)/installed
 	$(BIN)/hbandit demo
 
 # Three processes suit two cores as well, since the tests often wait for a server.
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev $(if $(shell command -v npm),$(NODE_PACKAGES))
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-quick: $(VENV)/installed-dev
@@ -42,3 +43,8 @@ $(VENV)/installed-dev: pyproject.toml constraints.txt | environment
 	@echo "Installing hbandit and its development tools into $(VENV)"
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/installed
+
+# Other projects' JavaScript clients, which the tests run. Without npm, those tests are skipped.
+$(NODE_PACKAGES): tests/node/package.json
+	cd $(<D) && npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@

@@ -11,22 +11,18 @@ from datamodel_code_generator import DataModelType, InputFileType, PythonVersion
 from hbandit.client import shapes
 from hbandit.settings import ServiceSettings
 from hbandit.web.app import create_app
+from hbandit.web.openapi import of_operations, reached_from
 
 MODULE = Path(shapes.__file__).with_name("answers.py")
 _HEADER = '"""The answers of the service. `make answers` writes this file from contract/, so edit that."""'
 
 
-def _named_in(part):
-    return set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(part)))
-
-
 def source():
     document = create_app(ServiceSettings()).openapi()
     schemas = document["components"]["schemas"]
-    operations = [operation for path in document["paths"].values() for operation in path.values()]
-    names = _named_in([operation["responses"] for operation in operations])
-    while more := _named_in([schemas[name] for name in names]) - names:
-        names |= more
+    names = reached_from(of_operations(document, "responses"), schemas)
+    # The client's arguments have the types of the settings that an answer echoes.
+    names |= {name.removesuffix("View") for name in names} & schemas.keys()
     answers = {
         **document,
         "paths": {},

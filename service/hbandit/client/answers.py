@@ -83,6 +83,33 @@ class FeedbackRules(TypedDict):
     revise_seconds: NotRequired[float]
 
 
+class FeedbackRulesView(TypedDict):
+    window_seconds: float
+    default_payoff: float | None
+    aggregate: Literal["first", "sum"]
+    revise_seconds: float
+
+
+class FlagFailure(TypedDict):
+    key: str
+    errorCode: Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND", "GENERAL"]
+    errorDetails: str
+
+
+class FlagMetadata(TypedDict):
+    decision_id: str
+    probability: float
+    group: Literal["policy", "control"]
+
+
+class FlagValue(TypedDict):
+    key: str
+    value: str
+    variant: str
+    reason: Literal["SPLIT"]
+    metadata: FlagMetadata
+
+
 class GapView(TypedDict):
     value: float
     interval: list[float] | None
@@ -97,6 +124,12 @@ class GuardrailRule(TypedDict):
     metric: NotRequired[str]
     goal: NotRequired[Literal["maximize", "minimize"] | None]
     tolerance: NotRequired[float]
+
+
+class GuardrailRuleView(TypedDict):
+    metric: str
+    goal: Literal["maximize", "minimize"] | None
+    tolerance: float
 
 
 class ImportWarning(TypedDict):
@@ -223,6 +256,12 @@ class Control(TypedDict):
     guardrails: NotRequired[list[GuardrailRule]]
 
 
+class ControlView(TypedDict):
+    arm: str | list[str | int] | int | None
+    share: float
+    guardrails: list[GuardrailRuleView]
+
+
 class DecisionView(TypedDict):
     decision_id: str
     arm: str
@@ -257,8 +296,8 @@ class ExperimentView(TypedDict):
     goal: Literal["maximize", "minimize"]
     arms: list[str | ArmObject | int] | None
     dimension: int | None
-    feedback: FeedbackRules
-    control: Control | None
+    feedback: FeedbackRulesView
+    control: ControlView | None
     sticky_seconds: float
     seed: int | None
     status: Literal["running", "frozen"]

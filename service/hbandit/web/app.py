@@ -12,10 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
-from hbandit.web import dashboard, personalizer, reference
+from hbandit.web import dashboard, ofrep, personalizer, reference
 from hbandit.web.api import decisions, experiments, health, results, transfer
 from hbandit.web.guard import Guard
 from hbandit.web.ignored import IgnoredParameters
+from hbandit.web.openapi import separate_defaults
 from hbandit.web.problems import handle_errors
 from hbandit.web.shutdown import delay_shutdown
 from hbandit.web.timing import Timing
@@ -23,6 +24,7 @@ from hbandit.web.timing import Timing
 # The busiest routes first: they are matched in order.
 _ROUTERS = (
     decisions.router,
+    ofrep.router,
     experiments.router,
     health.router,
     personalizer.router,
@@ -39,7 +41,10 @@ _DESCRIPTION = (
 
 class _Service(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is not None:
+            return self.openapi_schema
         document = super().openapi()
+        separate_defaults(document)
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         # The empty entry stands for a service with no keys.
         document["security"] = [{"key": []}, {}]

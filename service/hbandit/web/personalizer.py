@@ -1,57 +1,61 @@
 """Azure Personalizer's Rank, Reward and Activate, translated to select, feedback and activate."""
 
-import asyncio
 import hashlib
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Annotated, Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Path, Request, Response
-from pydantic import ValidationError
+from fastapi import APIRouter, Depends, Path, Request, Response
 
 from hbandit.contract.decisions import Activate, Feedback, Select, Selection
-from hbandit.contract.faults import invalid
 from hbandit.contract.personalizer import ErrorResponse, Rank, Ranking, Reward, named_features
-from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.ids import new_id
-from hbandit.refusals import Conflict, Invalid, Refusal
-from hbandit.web.problems import documented
-from hbandit.web.routing import JsonRoute, NameInPath, engine_of
+from hbandit.refusals import Conflict, Invalid, NotFound
+from hbandit.web.problems import documented_as
+from hbandit.web.routing import JsonRoute, NameInPath, engine_of, read_json
+from hbandit.web.translating import in_their_words, translated
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 EventInPath = Annotated[str, Path(description="The `eventId` of a ranking.", examples=["visit-77"])]
 
 _BASE = "/experiments/{name}/personalizer"
 _THEIR_NAMES = {"arms": "actions", "context": "contextFeatures", "decision_id": "eventId", "payoff": "value"}
-_OUR_NAME = re.compile(rf"(?:^|(?<=; ))({'|'.join(_THEIR_NAMES)})(?=[:.\[])")
+# Each client has one of these built in. The calls that are served are the same in all.
+_VERSIONS = ("v1.0", "v1.1-preview.1", "v1.1-preview.3")
 
 router = APIRouter(
     route_class=JsonRoute,
     tags=["Azure Personalizer"],
-    responses={
-        status: {"description": problem["description"], "model": ErrorResponse}
-        for status, problem in documented(404, 409, 413).items()
-    },
+    responses=documented_as(ErrorResponse, 404, 409, 413),
 )
 
 
-@router.post(f"{_BASE}/v1.0/rank", status_code=201, include_in_schema=False)
-@router.post(f"{_BASE}/rank", status_code=201)
+def _served(path: str, status: int, *, in_schema: bool = True) -> Callable[[F], F]:
+    def serve(endpoint: F) -> F:
+        router.post(f"{_BASE}/{path}", status_code=status, include_in_schema=in_schema)(endpoint)
+        for version in _VERSIONS:
+            router.post(f"{_BASE}/{version}/{path}", status_code=status, include_in_schema=False)(endpoint)
+        return endpoint
+
+    return serve
+
+
+@_served("rank", 201)
 async def personalizer_rank(request: Request, name: NameInPath, body: Rank) -> Ranking:
-    """Choose an action. These three routes are also served under `personalizer/v1.0`."""
-    is_light = int(request.headers.get("content-length", HEAVY_BYTES)) < HEAVY_BYTES
-    with _in_their_words():
-        select = _select(name, body) if is_light else await asyncio.to_thread(_select, name, body)
+    """Choose an action. These three routes also take a version, as in `personalizer/v1.0/rank`."""
+    with in_their_words(_THEIR_NAMES):
+        select = await translated(request, partial(_select, name, body))
         return _ranking(body, await engine_of(request).selector.select(select))
 
 
-@router.post(_BASE + "/v1.0/events/{event_id:id}/reward", status_code=204, include_in_schema=False)
-@router.post(_BASE + "/events/{event_id:id}/reward", status_code=204)
+@_served("events/{event_id:id}/reward", 204)
 async def personalizer_reward(
     request: Request, name: NameInPath, event_id: EventInPath, body: Reward
 ) -> Response:
     """Report an event's reward. Under `first`, a second one is ignored."""
-    with _in_their_words(), suppress(Conflict):
+    with in_their_words(_THEIR_NAMES), suppress(Conflict):
         feedback = Feedback(
             experiment=name,
             decision_id=event_id,
@@ -63,12 +67,45 @@ async def personalizer_reward(
     return Response(status_code=204)
 
 
-@router.post(_BASE + "/v1.0/events/{event_id:id}/activate", status_code=204, include_in_schema=False)
-@router.post(_BASE + "/events/{event_id:id}/activate", status_code=204)
+@_served("events/{event_id:id}/activate", 204)
 async def personalizer_activate(request: Request, name: NameInPath, event_id: EventInPath) -> None:
     """Say that a deferred event was shown, so that it is learned."""
-    with _in_their_words():
+    with in_their_words(_THEIR_NAMES):
         await engine_of(request).feedback.report(Activate(experiment=name, decision_id=event_id))
+
+
+@_served("multislot/{call:path}", 404, in_schema=False)
+async def personalizer_multislot() -> None:
+    raise NotFound(
+        "not_served",
+        "multi-slot calls are not served; use POST /select with `count`, and POST /feedback with `arm`. "
+        "/docs lists the routes",
+    )
+
+
+def _name_in_query(experiment: str = "") -> str:
+    """`@azure/cognitiveservices-personalizer` drops its own path if the endpoint has one."""
+    if not experiment:
+        raise Invalid("experiment: is required; end the endpoint with ?experiment=NAME")
+    return experiment
+
+
+_NameInQuery = Annotated[str, Depends(_name_in_query)]
+
+
+@router.post("/personalizer/v1.0/rank", status_code=201, include_in_schema=False)
+async def rank_by_query(request: Request, name: _NameInQuery) -> Ranking:
+    return await personalizer_rank(request, name, await read_json(request, Rank))
+
+
+@router.post("/personalizer/v1.0/events/{event_id:id}/reward", status_code=204, include_in_schema=False)
+async def reward_by_query(request: Request, name: _NameInQuery, event_id: str) -> Response:
+    return await personalizer_reward(request, name, event_id, await read_json(request, Reward))
+
+
+@router.post("/personalizer/v1.0/events/{event_id:id}/activate", status_code=204, include_in_schema=False)
+async def activate_by_query(request: Request, name: _NameInQuery, event_id: str) -> None:
+    await personalizer_activate(request, name, event_id)
 
 
 def _select(name: str, rank: Rank) -> Select:
@@ -111,16 +148,3 @@ def _feedback_id(request: Request, reward: Reward) -> str:
     if (request_id := request.headers.get("x-ms-client-request-id")) is None:
         return new_id()
     return hashlib.blake2b(f"{request_id} {reward.value}".encode(), digest_size=16).hexdigest()
-
-
-@contextmanager
-def _in_their_words() -> Iterator[None]:
-    """Makes a refusal name the field that the caller sent."""
-    try:
-        try:
-            yield
-        except ValidationError as error:
-            raise invalid(error.errors(include_url=False, include_input=False)) from None
-    except Refusal as refusal:
-        refusal.detail = _OUR_NAME.sub(lambda ours: _THEIR_NAMES[ours[1]], refusal.detail)
-        raise

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from hbalgo import InvalidInput
+from hbandit.contract import ofrep
 from hbandit.contract.decisions import ProblemDocument
 from hbandit.contract.faults import invalid
 from hbandit.refusals import Invalid, Refusal
@@ -23,6 +24,7 @@ _HEADERS = {
     503: {"Retry-After": "1"},
 }
 _MEANINGS = {
+    400: "Bad input. Nothing was changed.",
     401: "The key is missing or unknown.",
     403: "The key may not do this, or the request came from another site.",
     404: "The experiment or decision does not exist.",
@@ -31,6 +33,9 @@ _MEANINGS = {
     422: "Bad input. Nothing was changed.",
     503: "Not now. Retry with the same ids after `Retry-After` seconds.",
 }
+_PERSONALIZER_REMEDY = (
+    "this Personalizer client needs an endpoint with no path, as in http://HOST?experiment=NAME"
+)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -39,6 +44,14 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {
         status: {"description": _MEANINGS[status], "content": content}
         for status in {*statuses, 401, 403, 422, 503}
+    }
+
+
+def documented_as(model: type, *statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The same, for a route that has another protocol's errors."""
+    return {
+        status: {"description": problem["description"], "model": model}
+        for status, problem in documented(*statuses).items()
     }
 
 
@@ -62,12 +75,15 @@ def respond(path: str, problem: ProblemDocument, headers: Mapping[str, str] | No
     if is_personalizer_path(path):
         body = {"error": {"code": problem["code"], "message": problem["detail"]}}
         return Response(orjson.dumps(body), status, response_headers, "application/json")
+    if path.startswith(ofrep.PREFIX):
+        status, failure = ofrep.failure_of(path, problem)
+        return Response(orjson.dumps(failure), status, response_headers, "application/json")
     return Response(orjson.dumps(problem), status, response_headers, MEDIA_TYPE)
 
 
 def is_personalizer_path(path: str) -> bool:
     """Azure Personalizer's routes take client keys, and have an error format of their own."""
-    return path.split("/", 4)[1:4:2] == ["experiments", "personalizer"]
+    return path.startswith("/personalizer/") or path.split("/", 4)[1:4:2] == ["experiments", "personalizer"]
 
 
 async def _handle(request: Request, error: Exception) -> Response:
@@ -83,10 +99,9 @@ async def _handle(request: Request, error: Exception) -> Response:
             problem = _document(400, "incomplete_body", "the connection closed before the whole body arrived")
         case HTTPException():
             code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
-            problem, headers = (
-                _document(error.status_code, code, f"{error.detail}; /docs lists the routes"),
-                error.headers,
-            )
+            lost_its_path = error.status_code == 405 and "ocp-apim-subscription-key" in request.headers
+            remedy = _PERSONALIZER_REMEDY if lost_its_path else "/docs lists the routes"
+            problem, headers = _document(error.status_code, code, f"{error.detail}; {remedy}"), error.headers
         case _:
             problem = _document(500, "internal_error", "the service failed; its log has the cause")
     return respond(request.scope["path"], problem, headers)

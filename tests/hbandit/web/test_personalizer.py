@@ -7,6 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from tests.support.node import script
 from tests.support.server import Server
 
 with warnings.catch_warnings():
@@ -184,3 +185,31 @@ def test_bad_input_is_named_in_personalizers_shape(server, path, body, status, w
     answer = server.http.post(f"/experiments/{name}/personalizer/{path}", content=body)
     assert (answer.status_code, answer.json()["error"].keys()) == (status, {"code", "message"})
     assert words in answer.json()["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("client", "endpoint"), [("rest", "{}/experiments/{}"), ("cognitiveservices", "{}?experiment={}")]
+)
+def test_microsofts_npm_clients_rank_activate_and_reward(server, client, endpoint):
+    name = server.create(policy=UNIFORM)
+    request = {"actions": ACTIONS, "excludedActions": ["soup"], "eventId": "visit 7", "deferActivation": True}
+    ranked = script("personalizer.cjs", client, endpoint.format(server.url, name), "client", request)
+    assert [action["probability"] for action in ranked["ranking"]] == [0.5, 0.5, 0]
+    row = server.get(f"/experiments/{name}/decisions")
+    assert (row["decision_id"], row["arm"]) == ("visit 7", ranked["rewardActionId"])
+    assert (row["payoff"], row["status"]) == (54.9, "observed")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("client", "path", "remedy"),
+    [
+        ("multislot", "/experiments/drinks", "/select with `count`"),
+        ("cognitiveservices", "/experiments/drinks", "?experiment=NAME"),
+        ("cognitiveservices", "", "?experiment=NAME"),
+    ],
+)
+def test_an_npm_client_is_told_what_to_do_instead(server, client, path, remedy):
+    answer = script("personalizer.cjs", client, server.url + path, "admin", {"actions": ACTIONS})
+    assert remedy in answer["error"]["message"]

@@ -1,0 +1,101 @@
+"""OpenFeature's remote evaluation protocol, OFREP 0.3: a flag is an experiment, and a variant an arm."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+from typing_extensions import TypedDict
+
+from hbandit.contract import limits
+from hbandit.contract.decisions import Group, ProblemDocument
+from hbandit.contract.fields import Body
+from hbandit.refusals import Invalid
+
+PREFIX = "/ofrep/"
+FLAGS = "/ofrep/v1/evaluate/flags"
+UNIT = "targetingKey"
+
+ErrorCode = Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND", "GENERAL"]
+
+_ERROR_CODES: dict[str, ErrorCode] = {
+    "malformed_json": "PARSE_ERROR",
+    "targeting_key_missing": "TARGETING_KEY_MISSING",
+    "unknown_experiment": "FLAG_NOT_FOUND",
+    "body_too_large": "INVALID_CONTEXT",
+}
+# The messages of bad input start with the field at fault.
+_FIELD_ERRORS: dict[str, ErrorCode] = {"context": "INVALID_CONTEXT", "body": "PARSE_ERROR"}
+
+
+class FlagRequest(Body):
+    """Other fields are ignored, as the protocol may gain some."""
+
+    model_config = ConfigDict(
+        extra="ignore", json_schema_extra={"examples": [{"context": {UNIT: "user-1", "country": "DE"}}]}
+    )
+
+    context: dict[str, Any] | None = Field(
+        default=None, description="`targetingKey` is the unit, and is required. The rest is the context."
+    )
+
+
+class FlagMetadata(TypedDict):
+    """`group` is `policy` if the experiment has no control."""
+
+    decision_id: str
+    probability: float
+    group: Group
+
+
+class FlagValue(TypedDict):
+    """`value` and `variant` are the chosen arm."""
+
+    key: str
+    value: str
+    variant: str
+    reason: Literal["SPLIT"]
+    metadata: FlagMetadata
+
+
+class FlagFailure(TypedDict):
+    key: str
+    errorCode: ErrorCode
+    errorDetails: str
+
+
+def failure_of(path: str, problem: ProblemDocument) -> tuple[int, FlagFailure]:
+    """The protocol has one status for all bad input."""
+    status, detail = problem["status"], problem["detail"]
+    by_field = (code for field, code in _FIELD_ERRORS.items() if detail.startswith(field))
+    code = _ERROR_CODES.get(problem["code"]) or next(by_field, "GENERAL")
+    failure: FlagFailure = {"key": path.partition(f"{FLAGS}/")[2], "errorCode": code, "errorDetails": detail}
+    return 400 if status in (413, 422) else status, failure
+
+
+def named_features(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Nested attributes as flat named features. `Select` then checks the values."""
+    leaves = (leaf for name, value in attributes.items() for leaf in _leaves(name, value))
+    if len(features := list(islice(leaves, limits.NAMED_FEATURES + 1))) > limits.NAMED_FEATURES:
+        raise Invalid(
+            f"context: has over {limits.NAMED_FEATURES} attributes, nested ones included; send fewer"
+        )
+    return dict(features)
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if len(name) > limits.ID_LENGTH:
+        raise Invalid(f"context: an attribute's full name is over {limits.ID_LENGTH} characters; shorten it")
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(f"{name}.{key}", inner)
+    elif isinstance(value, list) and not _is_tags_or_embedding(value):
+        for place, item in enumerate(value):
+            yield from _leaves(f"{name}[{place}]", item)
+    elif value is not None:
+        yield name, value
+
+
+def _is_tags_or_embedding(items: list[Any]) -> bool:
+    kinds = set(map(type, items))
+    return kinds <= {str} or kinds <= {int, float}

@@ -1,0 +1,106 @@
+"""OpenFeature's own OFREP providers, unchanged, against a real server."""
+
+import json
+
+import pytest
+from openfeature import api
+from openfeature.contrib.provider.ofrep import OFREPProvider
+from openfeature.evaluation_context import EvaluationContext
+
+from tests.support.node import script
+from tests.support.server import Server
+
+FLAGS = "/ofrep/v1/evaluate/flags"
+ARMS = ["none", "ten-off"]
+USER = {"targetingKey": "user-1"}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('ofrep')}/db"
+    with Server(url, admin_keys="admin", client_keys="client") as running:
+        yield running
+
+
+def by_python(url, key, calls):
+    provider = OFREPProvider(url, headers_factory=lambda: {"Authorization": f"Bearer {key}"})
+    provider.session.trust_env = False
+    api.set_provider_and_wait(provider)
+    with provider.session:
+        for flag, context in calls:
+            attributes = dict(context)
+            given = EvaluationContext(attributes.pop("targetingKey", None), attributes)
+            found = api.get_client().get_string_details(flag, "fallback", given)
+            yield found.value, found.reason, found.error_code and found.error_code.value, found.flag_metadata
+    api.shutdown()
+
+
+def by_node(url, key, calls):
+    for found in script("openfeature.js", url, key, calls):
+        yield found["value"], found["reason"], found.get("errorCode"), found["flagMetadata"]
+
+
+PROVIDERS = pytest.mark.parametrize("evaluate", [by_python, pytest.param(by_node, marks=pytest.mark.slow)])
+
+
+@PROVIDERS
+def test_a_flag_is_a_sticky_decision_that_takes_feedback_by_unit(server, evaluate):
+    name = server.create(arms=ARMS, sticky_seconds=600)
+    context = {**USER, "plan": {"seats": 3}, "tags": ["new"], "cart": [{"sku": "x"}], "email": None}
+    first, again = evaluate(server.url, "client", [(name, context), (name, USER)])
+    arm, reason, error, metadata = first
+    assert (again, reason, error, metadata["group"]) == (first, "SPLIT", None, "policy")
+    receipt = server.post("/feedback", experiment=name, unit="user-1", feedback_id="order", payoff=5)
+    assert receipt == {"status": "recorded", "decision_id": metadata["decision_id"]}
+    row = server.get(f"/experiments/{name}/decisions")
+    assert (row["arm"], row["probability"], row["unit"]) == (arm, metadata["probability"], "user-1")
+    assert row["context"] == {"plan.seats": 3, "tags": ["new"], "cart[0].sku": "x"}
+
+
+@PROVIDERS
+def test_a_failure_gives_the_callers_default_and_the_protocols_code(server, evaluate):
+    name = server.create(arms=ARMS)
+    calls = [("missing", USER), ("no name", USER), (name, {}), (name, {**USER, "size": 1e300})]
+    codes = ["FLAG_NOT_FOUND", "FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT"]
+    found = [*evaluate(server.url, "client", calls), *evaluate(server.url, "wrong", [(name, USER)])]
+    assert [each[:3] for each in found] == [("fallback", "ERROR", code) for code in [*codes, "GENERAL"]]
+    assert server.get(f"/experiments/{name}")["counts"]["decisions"] == 0
+
+
+def test_the_answer_names_the_controls_group(server):
+    name = server.create(arms=ARMS, control={"arm": "old", "share": 1})
+    answer = server.post(f"{FLAGS}/{name}", context=USER, later_addition=1)
+    assert answer.pop("metadata")["group"] == "control"
+    assert answer == {"key": name, "value": "old", "variant": "old", "reason": "SPLIT"}
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        ("{", "PARSE_ERROR", "not valid JSON"),
+        ("[]", "PARSE_ERROR", "must be an object"),
+        ("{}", "TARGETING_KEY_MISSING", "targetingKey"),
+        ({"targetingKey": ""}, "TARGETING_KEY_MISSING", "targetingKey"),
+        ({"targetingKey": ["a"]}, "INVALID_CONTEXT", "context.targetingKey: must be"),
+        (["a"], "INVALID_CONTEXT", "must be an object"),
+        ({**USER, "a": [{"b": 1}] * 30_000}, "INVALID_CONTEXT", "context"),
+        ({**USER, "a": [True] * 257}, "INVALID_CONTEXT", "over 256 attributes"),
+        ({**USER, "a": {"b" * 256: None}}, "INVALID_CONTEXT", "over 256 characters"),
+        ({**USER, "a": float("nan")}, "INVALID_CONTEXT", "context.a"),
+        (USER, "GENERAL", "arms"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_bad_input_is_a_400_that_names_the_cause(server, body, code, words):
+    name = server.create()
+    content = body if isinstance(body, str) else json.dumps({"context": body})
+    answer = server.http.post(f"{FLAGS}/{name}", content=content)
+    failure = answer.json()
+    assert words in failure.pop("errorDetails")
+    assert (answer.status_code, failure) == (400, {"key": name, "errorCode": code})
+
+
+def test_bulk_evaluation_is_refused_with_the_reason(server):
+    answer = server.http.post(FLAGS, json={"context": USER})
+    assert answer.status_code == 404
+    assert "server-side provider" in answer.json()["errorDetails"]
