@@ -1,6 +1,7 @@
 """Bandit policies for heavy-tailed payoffs, in numpy alone: no I/O, no clock, no hidden random state.
 
-The names below are the public interface. Everything else may change between releases.
+The names below are the public interface, with those that `allocation`, `scenarios` and `settings` export.
+Everything else may change between releases.
 """
 
 from hbalgo.errors import InvalidInput, UnknownSnapshotFormat

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from hbalgo.errors import InvalidInput
 
+__all__ = ["Settings", "setting"]
+
 _BOUNDS = {
     "gt": (operator.gt, "above"),
     "ge": (operator.ge, "at least"),

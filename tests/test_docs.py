@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC = {"hbandit", "hbandit.tabular", "hbalgo", "hbalgo.allocation", "hbalgo.scenarios", "hbalgo.settings"}
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
@@ -53,3 +55,10 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("examples/*.py"))], ids=lambda page: page.name)
+def test_only_exported_names_are_taught(page):
+    for module, names in re.findall(r"^from (hb[\w.]+) import (.+)$", page.read_text(), re.MULTILINE):
+        assert module in PUBLIC
+        assert set(names.split(", ")) <= set(import_module(module).__all__)

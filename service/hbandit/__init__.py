@@ -1,6 +1,7 @@
 """The client of an hbandit service.
 
-The names below are the public interface. Everything else may change between releases.
+The names below are the public interface, with `tabular.read_numbers`. Everything else may change between
+releases.
 """
 
 from hbandit.client.clients import AsyncClient, Client

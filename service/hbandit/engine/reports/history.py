@@ -4,24 +4,15 @@ import orjson
 
 from hbandit.contract.allocations import StoredAllocation
 from hbandit.contract.corrections import ChangePage, ChangeView
-from hbandit.contract.decisions import ChoiceStatus, DecisionView, StoredChoice, StoredFeedback
+from hbandit.contract.decisions import DecisionView, StoredChoice, StoredFeedback
 from hbandit.contract.fields import moment
 from hbandit.engine.experiments.arms import from_stored
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.settling.accounts import Accounts, observed_status
+from hbandit.engine.settling.accounts import Accounts
 from hbandit.refusals import unknown_decision
 from hbandit.store import arm_sets, changes, decisions
 from hbandit.store.database import Database
-from hbandit.store.decisions import Decision
 from hbandit.store.experiments import ExperimentRow
-
-__all__ = ["change_page", "decision_view", "observed_status", "unobserved_status"]
-
-
-def unobserved_status(decision: Decision) -> ChoiceStatus:
-    if not decision.closed:
-        return "pending"
-    return "expired" if decision.active else "inactive"
 
 
 async def decision_view(database: Database, row: ExperimentRow, decision_id: str) -> DecisionView:

@@ -249,10 +249,6 @@ class Ledger(Accounts):
         return Conflict("payoff_conflict", f"payoff: {cause}")
 
 
-def choices_of(decision: Decision) -> list[tuple[str, float]]:
-    return decision.chosen
-
-
 def slot_of(chosen: list[str], arm: str | None) -> int:
     """The place of `arm` among a decision's chosen arms. It may be left out if there is only one."""
     if arm is None and len(chosen) > 1:
