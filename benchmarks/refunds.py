@@ -5,23 +5,33 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 from benchmarks.pages import rewrite, table
-from examples.recommender import compare_refund_rules
+from examples.recommender import REFUND_RULES, compare_refund_rules
 from hbandit import Client
 from tests.support.server import Server
 
-SEEDS = range(100, 106)
+SEEDS = range(100, 104)
+REFUNDED = (0.35, 0.6)
 
-if __name__ == "__main__":
+
+def _run(refunded: float, seed: int) -> dict[str, float]:
+    """On a server of its own, since a day lasts a second and a slow server would make feedback late."""
     with (
         TemporaryDirectory() as folder,
         Server(f"sqlite:///{folder}/hbandit.db") as server,
         Client(server.url) as client,
-        ThreadPoolExecutor(3) as threads,
     ):
-        runs = list(threads.map(lambda seed: compare_refund_rules(client, seed=seed), SEEDS))
+        return compare_refund_rules(client, refunded=refunded, seed=seed)
+
+
+def _cell(regrets: list[float]) -> str:
+    return f"{mean(regrets):.1%} ({min(regrets):.0%} to {max(regrets):.0%})"
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(len(SEEDS)) as threads:
+        shops = [list(threads.map(_run, [refunded] * len(SEEDS), SEEDS)) for refunded in REFUNDED]
     rows = [
-        (rule, *(f"{summarise(run[rule] for run in runs):.1%}" for summarise in (mean, min, max)))
-        for rule in runs[0]
+        (rule.capitalize(), *(_cell([run[rule] for run in runs]) for runs in shops)) for rule in REFUND_RULES
     ]
-    print(figures := table(["Rule", "Mean regret", "Best seed", "Worst seed"], rows))
+    print(figures := table(["Rule", *(f"{share:.0%} refunded" for share in REFUNDED)], rows))
     rewrite("corrections.md", "refunds", figures)

@@ -18,10 +18,8 @@ CATEGORIES = ["books", "garden", "toys", "tools"]
 FAVOURITE = {"student": "books", "parent": "toys", "retired": "garden"}
 SLOTS = 3
 
-# For each product: how often it sells, and how often a sale is refunded. The best seller is only second best.
-PRODUCTS = {"boots": (0.30, 0.6), "coat": (0.25, 0.0)} | {
-    f"other-{number}": (0.02, 0.0) for number in range(8)
-}
+# How often each product sells. Only the boots are ever refunded, which makes them second best.
+SALES = {"boots": 0.30, "coat": 0.25} | {f"other-{number}": 0.02 for number in range(8)}
 # In days, each of which lasts a second here. A refund comes on day 5 to 20.
 REFUND_RULES = {
     "a short window": {"window_seconds": 1},
@@ -76,14 +74,14 @@ def run(client, visits, window_seconds):
     print(f"Slots in the visitor's favourite category, by fifth of the run (random: 25%): {' '.join(shares)}")
 
 
-def compare_refund_rules(client, days=100, visits_a_day=100, seed=0):
+def compare_refund_rules(client, days=100, visits_a_day=100, refunded=0.35, seed=0):
     """Each rule's regret, as a share of what choosing at random would lose."""
     rng, suffix = np.random.default_rng(seed), secrets.token_hex(3)
     names = {rule: f"refunds-{number}-{suffix}" for number, rule in enumerate(REFUND_RULES)}
     for rule, name in names.items():
         rules = {"aggregate": "sum", "default_payoff": 0, **REFUND_RULES[rule]}
-        client.create_experiment(name, arms=list(PRODUCTS), feedback=rules)
-    kept = {product: sold * (1 - refunded) for product, (sold, refunded) in PRODUCTS.items()}
+        client.create_experiment(name, arms=list(SALES), feedback=rules)
+    kept = SALES | {"boots": SALES["boots"] * (1 - refunded)}
     loss = {product: max(kept.values()) - share for product, share in kept.items()}
     lost, due, started = dict.fromkeys(names, 0.0), defaultdict(list), time.monotonic()
 
@@ -91,12 +89,11 @@ def compare_refund_rules(client, days=100, visits_a_day=100, seed=0):
         for rule, name in names.items():
             for decision in client.select_batch([{"experiment": name}] * visits_a_day):
                 lost[rule] += loss[decision.arm]
-                sold, refunded = PRODUCTS[decision.arm]
-                if rng.random() < sold:
+                if rng.random() < SALES[decision.arm]:
                     sale = {"experiment": name, "decision_id": decision.decision_id}
                     price = round(25 * rng.lognormal(0, 0.6), 2)
                     due[day].append({**sale, "payoff": price})
-                    if rng.random() < refunded:
+                    if decision.arm == "boots" and rng.random() < refunded:
                         due[day + rng.integers(5, 21)].append({**sale, "payoff": -price})
             client.feedback_batch(due.pop(day, []))
         time.sleep(max(0, started + day + 1 - time.monotonic()))
