@@ -8,9 +8,10 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from hbalgo import InvalidInput
-from hbandit.files.cells import Row, listed, shown
+from hbandit.files.cells import Row, column_key, listed, shown, text_of
 from hbandit.files.formats import on_disk
 from hbandit.files.header import HEAD_ROWS, find_header
+from hbandit.files.numbers import is_number
 
 _LAST_ROW = 2**20
 # Sheets are streamed. The rest, which is mostly the cells' texts, is held in memory.
@@ -48,6 +49,7 @@ def _table(book: Any, expected: set[str], name: str | None) -> Iterator[Row]:
     sheets = {each.title: each for each in book.worksheets}
     if name is None:
         filled = [key for key, each in sheets.items() if each.sheet_state == "visible" and any(_rows(each))]
+        filled = [key for key in filled if _holds_table(sheets[key], expected)] or filled
         if len(filled) > 1:
             raise InvalidInput(
                 f"the workbook has the sheets {listed(list(map(shown, filled)))}; "
@@ -62,6 +64,12 @@ def _table(book: Any, expected: set[str], name: str | None) -> Iterator[Row]:
     head = list(islice(rows, HEAD_ROWS))
     _, header_row = find_header({name: head}, expected)
     yield from (row for row in chain(head, rows) if row.number >= header_row)
+
+
+def _holds_table(sheet: Any, expected: set[str]) -> bool:
+    """Unlike a sheet of notes, it has a row with several `expected` names or, with none, several numbers."""
+    fits = (lambda text: column_key(text) in expected) if expected else is_number
+    return any(sum(map(fits, map(text_of, row.cells))) > 1 for row in islice(_rows(sheet), HEAD_ROWS))
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

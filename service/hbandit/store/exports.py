@@ -22,6 +22,9 @@ _OBSERVED_SLOTS = (
         observations.c.decision_id == decisions.c.decision_id,
         # Adding 0 keeps the planner off the primary key, which would scan the log for each decision.
         observations.c.position + 0 <= bindparam("until"),
+        # Not those of an earlier decision whose id this one has taken.
+        (observations.c.decided_at == decisions.c.decided_at)
+        | (observations.c.settled_at >= decisions.c.decided_at),
     )
     .scalar_subquery()
 )

@@ -39,7 +39,9 @@ def parquet(**columns):
 def test_a_workbook_keeps_its_numbers_times_and_booleans():
     header = ["Decision ID", "Arm", "Payoff", "Decided at", "zip", "new"]
     rows = [["Orders"], [], header, [7, 12, 1.234, NOON, 1234, True], [], [8, " b ", True, None, "01234"]]
-    assert read(workbook(log=rows), "xlsx", context_column=["zip", "new"], decimal=",") == [
+    assert read(
+        workbook(notes=[["One arm a row"]], log=rows), "xlsx", context_column=["zip", "new"], decimal=","
+    ) == [
         {
             "decision_id": "7",
             "arm": "12",

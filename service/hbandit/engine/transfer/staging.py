@@ -89,6 +89,9 @@ class Stager:
         allocation, metrics = None, canonical(row.metrics).decode() if row.metrics else None
         if isinstance(row, ImportedPeriod):
             allocation, metrics = _settled(row)
+        elif row.group == "control" and self._own_arms is None:
+            # Or its arm would join the offer of the other rows.
+            row.offered = row.offered or [row.arm]
         arms = self._offer_of(row)
         # No policy learns the control's group, whose arm need not be on offer.
         if allocation is None and row.group != "control":

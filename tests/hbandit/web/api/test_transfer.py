@@ -155,6 +155,19 @@ def test_later_columns_go_out_and_in(sqlite_server):
         assert rows_of(server, copy) == exported
 
 
+def test_the_control_arm_joins_no_offer(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM)
+    send(sqlite_server, name, "arm,payoff,group\nold,1,Control\nnew,1,policy\n", group="group")
+    assert [row["offered"] for row in rows_of(sqlite_server, name)] == [["old"], ["new"]]
+
+
+def test_a_decision_that_takes_an_imported_id_is_exported_too(server):
+    name = server.create(policy=UNIFORM, arms=["a"])
+    send(server, name, "decision_id,arm,payoff\nd,a,1\n")
+    server.post("/select", experiment=name, decision_id="d")
+    assert [row["status"] for row in rows_of(server, name)] == ["observed", "pending"]
+
+
 def test_allocations_and_choices_do_not_mix(sqlite_server):
     server = sqlite_server
     book, other = server.create(policy={"name": "portfolio"}), server.create(policy=UNIFORM)
