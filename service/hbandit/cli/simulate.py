@@ -8,13 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from hbandit import Client, HbanditError
+from hbandit import HbanditError
+from hbandit.cli.connection import Key, patient_client
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
-
-# Long enough to ride out a restart of the service.
-_PATIENCE_SECONDS = 60
-_RETRIES = 30
 
 
 def simulate(
@@ -28,7 +25,7 @@ def simulate(
         typer.Option("--set", metavar="NAME=VALUE", help="Set a policy's parameter. May be repeated."),
     ] = None,
     url: Annotated[str | None, typer.Option(help="Play against this service. Default: in process.")] = None,
-    key: Annotated[str | None, typer.Option(envvar="HBANDIT_KEY", help="The service's admin key.")] = None,
+    key: Key = None,
     seeds: Annotated[
         int | None,
         typer.Option(min=1, max=1000, help="Runs of each policy. Default: 3, or 1 with --url and no --plot."),
@@ -89,7 +86,7 @@ def simulate(
         with (
             # As in the service: one thread gives the same sums every time.
             threadpool_limits(1),
-            nullcontext() if url is None else _connect(url, key) as client,
+            nullcontext() if url is None else patient_client(url, key) as client,
             report.progress(study.decisions) as advance,
         ):
             study.run(Pace(delay, batch, concurrency), client, advance)
@@ -101,19 +98,6 @@ def simulate(
             draw(study).savefig(plot, dpi=110)
     except (InvalidInput, HbanditError, OSError) as error:
         fail(str(error))
-
-
-def _connect(url: str, key: str | None) -> Client:
-    """Fails at once if the address or key is wrong, and is patient afterwards."""
-    with Client(url, key, retries=4) as probe:
-        try:
-            probe.get_experiment("simulator")
-        except HbanditError as error:
-            if error.status in (401, 403):
-                fail("the service needs an admin key; give it with --key or HBANDIT_KEY")
-            if error.code != "unknown_experiment":
-                raise
-    return Client(url, key, timeout=_PATIENCE_SECONDS, retries=_RETRIES)
 
 
 def _assignment(text: str) -> tuple[str, float | str]:

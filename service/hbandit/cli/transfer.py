@@ -16,6 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hbandit import Client, HbanditError
+from hbandit.cli.columns import column_names
+from hbandit.cli.connection import DEFAULT_URL, Experiment, Key, Url, connected
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Decimal, Sheet
 
@@ -23,14 +25,9 @@ _STANDARD_STREAM = Path("-")
 _TRANSFER_SECONDS = 7 * 86_400
 _CHUNK_BYTES = 2**16
 
-_Experiment = Annotated[str, typer.Argument(help="The experiment's name.")]
-_Url = Annotated[str, typer.Option(envvar="HBANDIT_URL", help="The service.")]
-_Key = Annotated[str | None, typer.Option(envvar="HBANDIT_KEY", help="The service's admin key.")]
-_DEFAULT_URL = "http://127.0.0.1:8000"
-
 
 def import_log(
-    experiment: _Experiment,
+    experiment: Experiment,
     file: Annotated[
         Path,
         typer.Argument(help="CSV, JSON Lines, DSJSON, Parquet or .xlsx; may end in .gz. - reads a pipe."),
@@ -63,16 +60,17 @@ def import_log(
         bool,
         typer.Option("--dry-run", help="Check the file and show how each column is read; import nothing."),
     ] = False,
-    url: _Url = _DEFAULT_URL,
-    key: _Key = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
 ) -> None:
     """Teach an experiment a past log: all of its rows, or none if one has a fault."""
+    from hbandit.contract.transfer import FIELDS, LATER_FIELDS
     from hbandit.files.formats import format_of
 
     if (format := format or format_of(file)) is None:
         fail(f"the name {file} does not show its format; add --format csv, jsonl, dsjson, parquet or xlsx")
     options = _given(
-        **dict(map(_assignment, column or ())),
+        **column_names(column, (*FIELDS, *LATER_FIELDS)),
         format=format,
         context_column=context_column,
         context_type=context_type,
@@ -81,7 +79,7 @@ def import_log(
         sheet=sheet,
         dry_run="true" if dry_run else None,
     )
-    with _connected(url, key) as client:
+    with connected(url, key) as client:
         report = _send(client, experiment, file, options)
     for warning in report.get("warnings", ()):
         typer.echo(f"Warning: {warning['message']}", err=True)
@@ -136,7 +134,7 @@ def _print_columns(columns: Iterable[Mapping[str, str | None]]) -> None:
 
 
 def export_log(
-    experiment: _Experiment,
+    experiment: Experiment,
     file: Annotated[
         Path, typer.Argument(help="Where to write; may end in .gz. - is standard output.")
     ] = _STANDARD_STREAM,
@@ -153,8 +151,8 @@ def export_log(
     offered: Annotated[
         Literal["always", "once"] | None, typer.Option(help="With once, each arm set is written only once.")
     ] = None,
-    url: _Url = _DEFAULT_URL,
-    key: _Key = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
 ) -> None:
     """Write an experiment's log, one row for each choice."""
     from hbandit.files.formats import format_of
@@ -166,7 +164,7 @@ def export_log(
     options = _given(after=after, corrected_after=corrected_after, offered=offered)
     shares_terminal = file == _STANDARD_STREAM and sys.stdout.isatty()
     with (
-        _connected(url, key) as client,
+        connected(url, key) as client,
         _written_whole(file) as target,
         _progress(shares_terminal) as progress,
     ):
@@ -191,16 +189,6 @@ def _given(**options: object) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    from hbandit.contract.transfer import FIELDS, LATER_FIELDS
-
-    fields = (*FIELDS, *LATER_FIELDS)
-    field, equals, name = text.partition("=")
-    if not equals or field not in fields:
-        fail(f"--column {text}: write FIELD=NAME, where FIELD is one of {', '.join(fields)}")
-    return field, name
-
-
 def _progress(hidden: bool = False) -> Progress:
     console = Console(stderr=True)
     return Progress(
@@ -213,22 +201,6 @@ def _progress(hidden: bool = False) -> Progress:
         redirect_stdout=False,
         disable=hidden or not console.is_terminal,
     )
-
-
-@contextmanager
-def _connected(url: str, key: str | None) -> Iterator[Client]:
-    """A client, in a block where any failure ends the command with its cause."""
-    try:
-        with Client(url, key, retries=4) as client:
-            yield client
-    except HbanditError as error:
-        needs_key = error.status in (401, 403) and error.code != "foreign_host"
-        fail("the service needs an admin key; give it with --key or HBANDIT_KEY" if needs_key else str(error))
-    except BrokenPipeError:
-        # As in `hbandit export NAME | head`, which Typer ends quietly.
-        raise
-    except OSError as error:
-        fail(str(error))
 
 
 @contextmanager
