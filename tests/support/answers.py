@@ -17,6 +17,11 @@ MODULE = Path(shapes.__file__).with_name("answers.py")
 _HEADER = '"""The answers of the service. `make answers` writes this file from contract/, so edit that."""'
 
 
+def _with_sorted_enum(schema):
+    """Python caches equal Literals as one, so their order depends on which was imported first."""
+    return schema | {"enum": sorted(schema["enum"])} if "enum" in schema else schema
+
+
 def source():
     document = create_app(ServiceSettings()).openapi()
     schemas = document["components"]["schemas"]
@@ -29,7 +34,7 @@ def source():
         "components": {"schemas": {name: schemas[name] for name in sorted(names)}},
     }
     code = generate(
-        json.dumps(answers),
+        json.dumps(json.loads(json.dumps(answers), object_hook=_with_sorted_enum)),
         input_file_type=InputFileType.OpenAPI,
         output_model_type=DataModelType.TypingTypedDict,
         target_python_version=PythonVersion.PY_311,

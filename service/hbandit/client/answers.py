@@ -30,7 +30,7 @@ class CatalogueSize(TypedDict):
 
 class ChangeView(TypedDict):
     at: str
-    kind: Literal["patch", "correction", "import", "guardrail"]
+    kind: Literal["correction", "guardrail", "import", "patch"]
     detail: dict[str, Any]
 
 
@@ -71,7 +71,7 @@ class ErrorResponse(TypedDict):
 
 
 class EstimateView(TypedDict):
-    estimator: Literal["ips", "snips", "doubly_robust"]
+    estimator: Literal["doubly_robust", "ips", "snips"]
     value: float
     interval: list[float] | None
 
@@ -92,14 +92,14 @@ class FeedbackRulesView(TypedDict):
 
 class FlagFailure(TypedDict):
     key: str
-    errorCode: Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND", "GENERAL"]
+    errorCode: Literal["FLAG_NOT_FOUND", "GENERAL", "INVALID_CONTEXT", "PARSE_ERROR", "TARGETING_KEY_MISSING"]
     errorDetails: str
 
 
 class FlagMetadata(TypedDict):
     decision_id: str
     probability: float
-    group: Literal["policy", "control"]
+    group: Literal["control", "policy"]
 
 
 class FlagValue(TypedDict):
@@ -114,7 +114,7 @@ class GapView(TypedDict):
     value: float
     interval: list[float] | None
     withheld: (
-        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"]
+        Literal["few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"]
         | Literal["never_compared", "reversed"]
         | None
     )
@@ -163,7 +163,7 @@ class Ranking(TypedDict):
 
 
 class Receipt(TypedDict):
-    status: Literal["recorded", "duplicate", "late", "revised", "unattributed"]
+    status: Literal["duplicate", "late", "recorded", "revised", "unattributed"]
     decision_id: NotRequired[str]
 
 
@@ -173,7 +173,7 @@ class Selection(TypedDict):
     probability: float
     choices: list[ChoiceView]
     probabilities: NotRequired[dict[str, float]]
-    group: NotRequired[Literal["policy", "control"]]
+    group: NotRequired[Literal["control", "policy"]]
     reused: NotRequired[bool]
 
 
@@ -193,7 +193,7 @@ class StoredChoice(TypedDict):
     slot: int
     arm: str
     probability: float
-    status: Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
+    status: Literal["defaulted", "expired", "inactive", "observed", "pending", "void"]
     payoff: float | None
     metrics: dict[str, float]
     observation_number: int | None
@@ -204,7 +204,7 @@ class StoredFeedback(TypedDict):
     payoff: float
     metrics: dict[str, float]
     feedback_id: str | None
-    status: Literal["recorded", "late"]
+    status: Literal["late", "recorded"]
     received_at: str
 
 
@@ -214,7 +214,7 @@ class VersusControlView(TypedDict):
     relative: float | None
     relative_interval: list[float] | None
     verdict: Literal["better", "worse"] | None
-    per: Literal["unit", "decision"]
+    per: Literal["decision", "unit"]
 
 
 class WarningView(TypedDict):
@@ -240,7 +240,7 @@ class ArmResult(TypedDict):
     robust_mean: float | None
     interval: list[float] | None
     withheld: (
-        Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"] | None
+        Literal["few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"] | None
     )
     gap: GapView | None
 
@@ -270,7 +270,7 @@ class DecisionView(TypedDict):
     offered: list[str | ArmObject | int]
     context: dict[str, Any]
     unit: str | None
-    group: Literal["policy", "control"] | None
+    group: Literal["control", "policy"] | None
     control_share: float | None
     allocation: StoredAllocation | None
     active: bool
@@ -300,7 +300,7 @@ class ExperimentView(TypedDict):
     control: ControlView | None
     sticky_seconds: float
     seed: int | None
-    status: Literal["running", "frozen"]
+    status: Literal["frozen", "running"]
     created_at: str
     counts: Counts
     rebuilding: bool
