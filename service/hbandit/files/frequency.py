@@ -43,10 +43,17 @@ def _year_or_month(text: str) -> datetime:
     return datetime.fromisoformat(f"{text[:4]}-{text[4:].lstrip('-/') or '01'}-01")
 
 
+def _spreadsheet_day(text: str) -> datetime:
+    if not 10_000 <= (days := float(text)) < 100_000:
+        raise ValueError
+    return datetime(1899, 12, 30) + days * _DAY
+
+
 _UNAMBIGUOUS = (
     datetime.fromisoformat,
     lambda text: datetime.fromtimestamp(epoch_seconds(text), UTC),
     _year_or_month,
+    _spreadsheet_day,
 )
 
 

@@ -86,11 +86,13 @@ def draw(result: Backtest, title: str) -> "Figure":
         wealth = np.array([1, *book.wealth])
         growth.plot(wealth, label=name, linewidth=1, zorder=5 - place)
         drawdown.plot(100 * (wealth / np.maximum.accumulate(wealth) - 1), linewidth=1, zorder=5 - place)
-    growth.set(xlabel="Period", ylabel="What 1 grew to, net of cost", yscale="log")
-    growth.yaxis.set_major_formatter("{x:g}")
+    growth.set(xlabel="Period", ylabel="What 1 grew to, net of cost")
+    if growth.dataLim.ymax > 20 * growth.dataLim.ymin:
+        growth.set_yscale("log")
     drawdown.set(xlabel="Period", ylabel="Fall from the peak (%)")
     growth.legend(frameon=False)
     for axes in (growth, drawdown):
+        axes.locator_params("x", integer=True)
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title, parse_math=False)
     return figure
