@@ -9,26 +9,23 @@ from typing import ClassVar, Generic, NamedTuple
 
 from hbandit import metrics
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.learning.log import Gone, Page, read_page
-from hbandit.engine.learning.model import L, Model, Taken
-from hbandit.engine.learning.saving import add_snapshot, tidy_snapshots
-from hbandit.engine.learning.shelf import Shelf
+from hbandit.engine.learning.loading import Loader, Start
+from hbandit.engine.learning.log import Gone, Page, read_head, read_page
+from hbandit.engine.learning.model import L, Model
+from hbandit.engine.learning.saving import Saver
 from hbandit.engine.runtime.pacer import Budget, Pacer
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Unavailable
-from hbandit.store import experiments, snapshots
-from hbandit.store.database import Database, Transaction
+from hbandit.store.database import Database
 from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow
-from hbandit.store.snapshots import Entry, Kind, ModelName, SnapshotRow
+from hbandit.store.snapshots import Kind, ModelName
 
 logger = logging.getLogger(__name__)
 
 # A backlog this long, from an import or a long freeze, is learned while the old state goes on serving.
 _LONG_BACKLOG = 20_000
 PATIENCE_SECONDS = 10
-# Fewer rows are quicker to learn than a snapshot is to load.
-_WORTH_SKIPPING = 100
 _RETRY_FAULT_SECONDS = 600
 _RUN_SECONDS, _RUN_ROWS = 0.0002, 100
 
@@ -82,10 +79,9 @@ class Follower(ABC, Generic[L]):
         self._serves = serves
         self._until = until
         self._broke_at: int | None = None
-        self._unreadable: set[tuple[ModelName, int, int]] = set()
+        self._loader = Loader(experiment, self.kind, serves)
         self._step: asyncio.Task[None] | None = None
-        self._unsaved: Taken | None = None
-        self._saving: asyncio.Task[None] | None = None
+        self._saver = Saver(surroundings.database, surroundings.tasks, self.wanted)
 
     @property
     def learner(self) -> L:
@@ -157,7 +153,7 @@ class Follower(ABC, Generic[L]):
                 self._learn(page, start)
 
         await self.pacer.map(learn, range(len(page.rows)), heavy=page.heavy)
-        self._start_saving()
+        self._saver.start(self.experiment)
 
     def _learn(self, page: Page, start: int) -> None:
         """The row at `start`, and as many after it as take a moment: reading the CPU's clock is slow."""
@@ -194,7 +190,7 @@ class Follower(ABC, Generic[L]):
 
     def _take_snapshot(self, served: bool) -> None:
         try:
-            self._unsaved = self.model.take_snapshot(self.kind, served)
+            self._saver.unsaved = self.model.take_snapshot(self.kind, served)
         except Exception:
             self.model.cost.seconds = 0
             self.report_fault("snapshot")
@@ -229,18 +225,21 @@ class Follower(ABC, Generic[L]):
             self.fault = None
         page = None
         async with self._surroundings.database.read() as transaction:
-            if (head := await self._read_head(transaction)) is None:
+            if (current := await read_head(transaction, self.experiment)) is None:
                 self.gone = True
                 return True
+            self.experiment, head = current
             target = int(min(self._target(head), self._limit))
-            start = await self._better_start(transaction, head, model, target)
+            start = await self._loader.better_start(
+                transaction, self.wanted(self.experiment, head), head, model, target
+            )
             if model is not None and start is None and position < target:
                 page = await read_page(
                     transaction, self.experiment.id, position, target, model.name.corrected
                 )
 
         if start is not None:
-            await self._load(*start)
+            await self._load(start)
             return False
         assert model is not None
         self.notice(head)
@@ -266,56 +265,6 @@ class Follower(ABC, Generic[L]):
             backlog > _LONG_BACKLOG or backlog * cost.seconds > PATIENCE_SECONDS * max(cost.rows, 10)
         )
 
-    async def _read_head(self, transaction: Transaction) -> Head | None:
-        progress = await experiments.progress(transaction, self.experiment.id)
-        if progress is None:
-            return None
-        stamp, head = progress
-        if stamp != self.experiment.stamp:
-            row = await experiments.by_id(transaction, self.experiment.id)
-            assert row is not None
-            self.experiment = Experiment(row)
-        return head
-
-    async def _better_start(
-        self, transaction: Transaction, head: Head, model: Model[L] | None, target: int
-    ) -> tuple[ModelName, Entry | None, SnapshotRow | None] | None:
-        """What to load: a snapshot or, with none, an empty model. None if `model` had better go on."""
-        wanted = self.wanted(self.experiment, head)
-        # A rebuild gives way to another policy at once, but never to another correction.
-        if model is not None and not self._serves and model.name.policy != wanted.policy:
-            model = None
-        least = (
-            0
-            if model is None
-            else model.reached[0] + (_WORTH_SKIPPING if model.reached[0] >= head.base else 1)
-        )
-        if least > target:
-            return None
-        stored = (await snapshots.entries(transaction, self.experiment.id))[self.experiment.id]
-        usable = (
-            each
-            for each in stored
-            if least <= each.position <= target and _identity(each) not in self._unreadable
-        )
-        shelf = Shelf(usable, self.kind, wanted, head)
-        if model is not None:
-            entry = shelf.improving_on(model.name)
-        else:
-            entry = shelf.start if self._serves else shelf.improving_on(wanted)
-        if entry is not None:
-            return shelf.name_of(entry), entry, await snapshots.read(transaction, self.experiment.id, entry)
-        if (
-            model is None
-            and head.base
-            and any(each.kind == self.kind and each.position <= target for each in stored)
-        ):
-            raise Unavailable(
-                "upgrade_needed",
-                "retention has pruned the log, and this version cannot read its snapshots; upgrade it",
-            )
-        return (wanted, None, None) if model is None else None
-
     def _start_again(self) -> None:
         position = self.model.reached[0]
         self._unload()
@@ -329,58 +278,17 @@ class Follower(ABC, Generic[L]):
         self._broke_at = position
         logger.warning("the log differs from what was learned; reloading", extra=where)
 
-    async def _load(self, name: ModelName, entry: Entry | None, row: SnapshotRow | None) -> None:
+    async def _load(self, start: Start) -> None:
         def load() -> bool:
-            if entry is None or row is None:
-                self._install(Model(name, self._new_learner(name)))
-            elif (snapshot := row.unpack()) is None:
-                return False
-            else:
-                try:
-                    learner = self._new_learner(name)
-                    learner.restore(snapshot)
-                except Exception as error:
-                    self._unreadable.add(_identity(entry))
-                    logger.warning(
-                        "a snapshot cannot be read; using the log", extra=where | {"cause": str(error)}
-                    )
-                else:
-                    self._install(Model(name, learner, (row.position, row.log_checksum), entry.learned))
-            return True
+            if (model := self._loader.load(start, self._new_learner)) is not None:
+                self._install(model)
+            return model is not None
 
-        where = {"experiment": self.experiment.name, "position": entry and entry.position}
-        if not await self.pacer.in_thread(load) and entry is not None:
-            metrics.DAMAGED_SNAPSHOTS.inc()
-            logger.warning("a snapshot is damaged; rebuilding it from the log", extra=where)
-            async with self._surroundings.database.write() as transaction:
-                await snapshots.discard(transaction, self.experiment.id, entry)
+        if not await self.pacer.in_thread(load):
+            await self._loader.discard_if_damaged(self._surroundings.database, start)
 
     def _install(self, model: Model[L]) -> None:
         """Only through `pacer`."""
         if self.fault is not None and self.fault.model != model.name:
             self.fault = None
         self.model, self.loaded = model, True
-
-    def _start_saving(self) -> None:
-        if self._unsaved is not None and (self._saving is None or self._saving.done()):
-            self._saving = self._surroundings.tasks.start(self._save())
-
-    async def _save(self) -> None:
-        while self._unsaved is not None:
-            taken, self._unsaved = self._unsaved, None
-            row = await asyncio.to_thread(taken.packed)
-            async with self._surroundings.database.write(background=True) as transaction:
-                # The arrays go first, so that feedback does not wait for them.
-                added = await add_snapshot(transaction, self.experiment.id, taken.entry, row)
-                if (
-                    added
-                    and await experiments.lock(transaction, self.experiment.id)
-                    and (head := await self._read_head(transaction))
-                ):
-                    await tidy_snapshots(
-                        transaction, self.experiment.id, head, taken.entry, self.wanted(self.experiment, head)
-                    )
-
-
-def _identity(entry: Entry) -> tuple[ModelName, int, int]:
-    return entry.model, entry.position, entry.format

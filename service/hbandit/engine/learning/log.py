@@ -8,8 +8,10 @@ import orjson
 
 from hbalgo import Observation, Offer
 from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, from_stored, to_arm_set
+from hbandit.engine.experiments.experiment import Experiment
 from hbandit.store import arm_sets, corrections, experiments, observations
 from hbandit.store.database import Database, Transaction
+from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow
 
 PAGE_ROWS = 1000
@@ -69,6 +71,16 @@ def decided_at(row: ObservationRow) -> float:
     """To the microsecond, as `moment` has it in an export, so that importing one leads to the same state."""
     seconds, fraction = divmod(row.decided_at, 1)
     return (seconds * 1e6 + round(fraction * 1e6)) / 1e6
+
+
+async def read_head(transaction: Transaction, experiment: Experiment) -> tuple[Experiment, Head] | None:
+    """The experiment as it now stands, and the end of its log. None once it is deleted."""
+    if (progress := await experiments.progress(transaction, experiment.id)) is None:
+        return None
+    stamp, head = progress
+    if stamp != experiment.stamp and (row := await experiments.by_id(transaction, experiment.id)):
+        experiment = Experiment(row)
+    return experiment, head
 
 
 async def load_sets(

@@ -34,12 +34,14 @@ class Rebuilding(Follower[L], ABC):
 
     async def reach(self, position: int) -> None:
         """Catch up for a reader, who would rather wait a little for a long backlog or a short rebuild."""
-        deadline = monotonic() + PATIENCE_SECONDS
-        await self.catch_up(monotonic())
+        asked_at = monotonic()
+        deadline = asked_at + PATIENCE_SECONDS
+        await self.catch_up(asked_at)
         while self.position < min(position, self._limit) and await self._await_step(deadline):
             pass
         if self._rebuild is not None:
             await asyncio.wait([self._rebuild], timeout=_COURTESY_SECONDS)
+            await self.catch_up(asked_at)
 
     async def settle(self) -> None:
         """Catch up, see the rebuild through if one is due, and leave a snapshot in place of outdated ones."""
@@ -47,7 +49,7 @@ class Rebuilding(Follower[L], ABC):
         if self._rebuild is not None:
             await asyncio.wait([self._rebuild])
         await self.pacer.in_thread(self._snapshot_as_served)
-        await self._save()
+        await self._saver.save(self.experiment)
 
     def _snapshot_as_served(self) -> None:
         if self.loaded:
@@ -81,15 +83,13 @@ class Rebuilding(Follower[L], ABC):
         # So that a restart, and the other replicas, need not repeat the rebuild.
         await successor.pacer.in_thread(successor._snapshot_as_served)
         with suppress(Unavailable):
-            await successor._save()
+            await successor._saver.save(successor.experiment)
         # The log has grown meanwhile, and the next select must not wait for that much.
         await successor.finish()
 
-        def take_over() -> None:
-            self.fault = successor.fault
+        async with self.pacer.alone():
+            self.fault, self.checked_at = successor.fault, successor.checked_at
             self._install(successor.model)
-
-        await self.pacer.in_thread(take_over)
         seconds = monotonic() - started
         # Adopting another replica's rebuild is quick, which says little about the next.
         self._rest_seconds = max(_REST * seconds, self._rest_seconds / 2, _SHORTEST_REST_SECONDS)

@@ -1,10 +1,48 @@
 """Storing a snapshot, and removing those that it makes needless."""
 
+import asyncio
+from collections.abc import Callable
+
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.learning.log import read_head
+from hbandit.engine.learning.model import Taken
 from hbandit.engine.learning.shelf import Shelf
-from hbandit.store import corrections, observations, snapshots
-from hbandit.store.database import Transaction
+from hbandit.engine.runtime.tasks import Tasks
+from hbandit.store import corrections, experiments, observations, snapshots
+from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import Head
 from hbandit.store.snapshots import Entry, ModelName, SnapshotRow
+
+
+class Saver:
+    """Stores one snapshot at a time. If they come faster than that, only the newest waits in `unsaved`."""
+
+    def __init__(
+        self, database: Database, tasks: Tasks, wanted: Callable[[Experiment, Head], ModelName]
+    ) -> None:
+        self.unsaved: Taken | None = None
+        self._database = database
+        self._tasks = tasks
+        self._wanted = wanted
+        self._saving: asyncio.Task[None] | None = None
+
+    def start(self, experiment: Experiment) -> None:
+        if self.unsaved is not None and (self._saving is None or self._saving.done()):
+            self._saving = self._tasks.start(self.save(experiment))
+
+    async def save(self, experiment: Experiment) -> None:
+        while self.unsaved is not None:
+            taken, self.unsaved = self.unsaved, None
+            row = await asyncio.to_thread(taken.packed)
+            async with self._database.write(background=True) as transaction:
+                # The arrays go first, so that feedback does not wait for them.
+                if not await add_snapshot(transaction, experiment.id, taken.entry, row):
+                    continue
+                await experiments.lock(transaction, experiment.id)
+                if (current := await read_head(transaction, experiment)) is not None:
+                    await tidy_snapshots(
+                        transaction, experiment.id, current[1], taken.entry, self._wanted(*current)
+                    )
 
 
 async def add_snapshot(transaction: Transaction, experiment_id: int, entry: Entry, row: SnapshotRow) -> bool:

@@ -61,6 +61,10 @@ class Pacer:
                 return results
             await asyncio.sleep(0)
 
+    def alone(self) -> asyncio.Lock:
+        """Hold it to do something quick between two pieces of work."""
+        return self._lock
+
     async def in_thread(self, function: Callable[[], R]) -> R:
         async with self._lock:
             return await asyncio.to_thread(function)
