@@ -1,8 +1,16 @@
 """`--column FIELD=NAME`."""
 
 from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 from hbandit.cli.failure import fail
+
+Column = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FIELD=NAME", help="The file's name for a column, as in arm=item_id. Repeat it."),
+]
 
 
 def column_names(assignments: Sequence[str] | None, fields: Sequence[str]) -> dict[str, str]:

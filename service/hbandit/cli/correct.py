@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 
 from hbandit import Client, HbanditError, Unavailable
-from hbandit.cli.columns import column_names
+from hbandit.cli.columns import Column, column_names
 from hbandit.cli.connection import DEFAULT_URL, Experiment, Key, Url, connected
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Decimal, Sheet
@@ -24,12 +24,7 @@ def correct(
     file: Annotated[
         Path, typer.Argument(help="Has decision_id, payoff and perhaps arm; as for import. - reads a pipe.")
     ],
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FIELD=NAME", help="The file's name for a column, as in payoff=total. Repeat it."
-        ),
-    ] = None,
+    column: Column = None,
     void_blanks: Annotated[
         bool, typer.Option("--void-blanks", help="Void each choice whose payoff is blank.")
     ] = False,

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hbandit import Client, HbanditError
-from hbandit.cli.columns import column_names
+from hbandit.cli.columns import Column, column_names
 from hbandit.cli.connection import DEFAULT_URL, Experiment, Key, Url, connected
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Decimal, Sheet
@@ -32,12 +32,7 @@ def import_log(
         Path,
         typer.Argument(help="CSV, JSON Lines, DSJSON, Parquet or .xlsx; may end in .gz. - reads a pipe."),
     ],
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FIELD=NAME", help="The file's name for a column, as in arm=item_id. Repeat it."
-        ),
-    ] = None,
+    column: Column = None,
     context_column: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A column that is a context feature. Repeat it.")
     ] = None,
