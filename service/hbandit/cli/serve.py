@@ -58,9 +58,18 @@ def serve(
         )
 
 
-def migrate() -> None:
+def migrate(
+    distribute: Annotated[
+        bool,
+        typer.Option(
+            "--distribute", help="Also shard the tables over a Citus cluster. Stop all replicas first."
+        ),
+    ] = False,
+) -> None:
     """Bring the schema of HBANDIT_DATABASE_URL up to date."""
-    typer.echo(f"The schema is at revision {_migrate(_read_settings())}.")
+    typer.echo(f"The schema is at revision {_migrate(_read_settings(), distribute=distribute)}.")
+    if distribute:
+        typer.echo("The tables are distributed by experiment.")
 
 
 def _read_settings() -> "ServiceSettings":
@@ -75,14 +84,14 @@ def _read_settings() -> "ServiceSettings":
         fail(f"HBANDIT_{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}")
 
 
-def _migrate(settings: "ServiceSettings") -> str:
+def _migrate(settings: "ServiceSettings", *, distribute: bool = False) -> str:
     from hbandit.engine import core
     from hbandit.refusals import DatabaseUnavailable, Refusal
 
     if settings.sqlite_path:
         typer.echo(f"Database: {settings.sqlite_path}")
     try:
-        return asyncio.run(core.migrate(settings))
+        return asyncio.run(core.migrate(settings, distribute=distribute))
     except DatabaseUnavailable as error:
         fail(f"cannot use the database at HBANDIT_DATABASE_URL: {error.reason}")
     except Refusal as error:

@@ -70,10 +70,10 @@ class Engine:
         await self.database.close()
 
 
-async def migrate(settings: ServiceSettings) -> str:
+async def migrate(settings: ServiceSettings, *, distribute: bool = False) -> str:
     """Bring the schema up to date, and return its revision."""
     database = Database(settings)
     try:
-        return await schema.migrate(database)
+        return await schema.migrate(database, distribute=distribute)
     finally:
         await database.close()

@@ -17,9 +17,9 @@ from hbandit.database_url import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store.connections import postgres_engine, sqlite_engine
-from hbandit.store.dialects import Dialect, Postgres, Sqlite
+from hbandit.store.dialects import Citus, Dialect, Postgres, Sqlite
 from hbandit.store.primary import Primary
-from hbandit.store.transaction import Compiled, PostgresTransaction
+from hbandit.store.transaction import CitusTransaction, Compiled, PostgresTransaction
 from hbandit.store.transaction import Transaction as Transaction
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,11 @@ _FAILURES = (
 _MISTAKES = (exc.IntegrityError, exc.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.DataError)
 _LOCK_NOT_AVAILABLE = "55P03"
 _READ_ONLY = "25006"
+_FOR_CITUS = (
+    # While Citus hides shards from the catalogs, asyncpg's look-up of an array type can take seconds.
+    "SET LOCAL citus.show_shards_for_app_name_prefixes = '*'; "
+    "SET LOCAL citus.propagate_set_commands = 'local'"
+)
 _TIMER_SECONDS = 0.005
 _DISK_FULL = ("53100", "SQLITE_FULL")
 
@@ -57,17 +62,23 @@ class Database:
         self._healthy_since: float | None = None
         self._failing = False
         self._compiled = Compiled()
-        self.dialect: Dialect
+        self._dialect: Dialect
+        self._citus = Citus()
         self._primary: Primary | None = None
         if isinstance(place := settings.database, PostgresUrl):
-            self.dialect = Postgres()
+            self._dialect = Postgres()
             self._primary = Primary(place, self._timeout)
             pgbouncer = settings.pgbouncer or place.pgbouncer
             self._writer = self._reader = postgres_engine(self._primary, settings, pgbouncer=pgbouncer)
         else:
-            self.dialect = Sqlite()
+            self._dialect = Sqlite()
             self._writer = sqlite_engine(place, 1, settings)
             self._reader = sqlite_engine(place, settings.database_connections, settings)
+
+    @property
+    def dialect(self) -> Dialect:
+        """Whether it is sharded is known from the first transaction on."""
+        return self._citus if self._primary and self._primary.is_sharded else self._dialect
 
     @property
     def healthy_seconds(self) -> float:
@@ -151,17 +162,24 @@ class Database:
         # A stalled server answers no cancel request either, so the deadline cuts the connection.
         deadline = asyncio.get_running_loop().call_later(timeout, driver.terminate)
         milliseconds = round(timeout * 1000)
+        dialect = self.dialect
+        # The timeouts free the locks of a replica that is paused or cut off. A plan is kept, so it must not
+        # be a scan that suited the table while it was empty.
+        limits = (
+            f"SET LOCAL lock_timeout = {milliseconds // 2}; SET LOCAL statement_timeout = {milliseconds}; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}; "
+            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+        )
         try:
-            # One round trip. The timeouts free the locks of a replica that is paused or cut off. The plan
-            # is kept, so it must not be a scan that suited the table while it was empty.
-            await driver.execute(
-                f"{begin}; SET LOCAL lock_timeout = {milliseconds // 2}; "
-                f"SET LOCAL statement_timeout = {milliseconds}; "
-                f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}; "
-                "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
-                "SET LOCAL jit = off"
-            )
-            yield PostgresTransaction(connection, self.dialect, driver, self._compiled)
+            if dialect.is_sharded:
+                # Citus passes on the whole text that holds a SET, so BEGIN goes apart. It needs a statement's
+                # values to find its shard, and so cannot plan once for all values.
+                await driver.execute(f"{begin}; {_FOR_CITUS}")
+                await driver.execute(limits)
+            else:
+                await driver.execute(f"{begin}; {limits}; SET LOCAL plan_cache_mode = force_generic_plan")
+            kind = CitusTransaction if dialect.is_sharded else PostgresTransaction
+            yield kind(connection, dialect, driver, self._compiled)
             await driver.execute("COMMIT")
         except Exception:
             if not driver.is_closed():

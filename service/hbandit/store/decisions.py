@@ -10,7 +10,8 @@ from sqlalchemy.sql import ColumnElement
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect, Rows
-from hbandit.store.tables import decision_counts, decisions, experiments, feedback, observations
+from hbandit.store.experiments import WITH_HEAD, progress
+from hbandit.store.tables import decision_counts, decisions, experiments, feedback, log_heads, observations
 
 # After trouble a window stays open for its own length or this long, whichever is shorter...
 GRACE_SECONDS = 60
@@ -60,8 +61,7 @@ _ONE = (_OF_EXPERIMENT, decisions.c.decision_id == bindparam("key"))
 
 
 def _is_due(dialect: Dialect) -> ColumnElement[bool]:
-    # As a subquery the clock is read once, and an index can use it.
-    now = select(dialect.now).scalar_subquery()
+    now = dialect.now_once
     calm = bindparam("calm_seconds", type_=Double)
     return (decisions.c.closes_at <= now) & or_(
         calm >= GRACE_SECONDS,
@@ -141,7 +141,9 @@ def _count(dialect: Dialect) -> Executable:
     return statement.on_conflict_do_update(
         index_elements=["experiment_id", "writer"],
         set_={"decisions": decision_counts.c.decisions + statement.excluded.decisions},
-    ).returning(decision_counts.c.experiment_id, stamp, decision_counts.c.decisions)
+    ).returning(
+        decision_counts.c.experiment_id, null() if dialect.is_sharded else stamp, decision_counts.c.decisions
+    )
 
 
 async def count(
@@ -153,7 +155,13 @@ async def count(
     """
     rows = [{"experiment_id": key, "writer": writer, "decisions": number} for key, number in added.items()]
     counted = (await transaction.execute_many(_count(transaction.dialect), rows)).all()
-    return {row[0]: row[1] for row in counted}, {row[0]: row[2] for row in counted}
+    stamps = {row[0]: row[1] for row in counted}
+    # Citus takes no subquery in an insert.
+    if transaction.dialect.is_sharded:
+        for experiment_id in stamps:
+            found = await progress(transaction, experiment_id)
+            stamps[experiment_id] = None if found is None else found[0]
+    return stamps, {row[0]: row[2] for row in counted}
 
 
 @cache
@@ -189,11 +197,11 @@ async def due(transaction: Transaction, experiment_id: int, calm_seconds: float,
 
 @cache
 def _experiments_due(dialect: Dialect) -> Executable:
-    its_own = decisions.c.experiment_id == experiments.c.id
+    its_own = decisions.c.experiment_id == log_heads.c.experiment_id
     first = select(decisions.c.closes_at).where(its_own, ~decisions.c.closed, _is_due(dialect))
     # A scalar subquery with a limit is one index probe for each experiment, whatever the statistics.
     probe = first.order_by(decisions.c.closes_at).limit(1).scalar_subquery()
-    return select(experiments.c.name).where(experiments.c.name.is_not(None), probe.is_not(None))
+    return select(experiments.c.name).select_from(WITH_HEAD).where(probe.is_not(None))
 
 
 async def experiments_due(transaction: Transaction, calm_seconds: float) -> list[str]:
@@ -220,9 +228,7 @@ async def awaited_arm_sets(
     transaction: Transaction, experiment_id: int, revise_seconds: float
 ) -> list[bytes]:
     """The digests of the offers that may still get feedback."""
-    awaited = ~decisions.c.closed | (
-        decisions.c.closes_at > select(transaction.dialect.now).scalar_subquery() - revise_seconds
-    )
+    awaited = ~decisions.c.closed | (decisions.c.closes_at > transaction.dialect.now_once - revise_seconds)
     query = select(decisions.c.arm_set).where(_OF_EXPERIMENT, awaited).distinct()
     return list((await transaction.execute(query, {"experiment": experiment_id})).scalars())
 

@@ -1,4 +1,4 @@
-"""The few places where Postgres and SQLite need different SQL."""
+"""The few places where Postgres, Citus and SQLite need different SQL."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +15,7 @@ from sqlalchemy import (
     Select,
     Table,
     Text,
+    any_,
     bindparam,
     func,
     literal_column,
@@ -30,6 +31,13 @@ Rows = Sequence[Mapping[str, Any]]
 class Dialect(ABC):
     # The database's clock, read when the statement runs, not when the transaction began.
     now: ColumnElement[float]
+    # Whether experiments lie on several machines, so that a transaction should keep to one experiment.
+    is_sharded = False
+
+    @property
+    def now_once(self) -> ColumnElement[float]:
+        """The clock, read once for all of a statement's rows, so that an index can use it."""
+        return select(self.now).scalar_subquery()
 
     @abstractmethod
     def insert(self, table: Table) -> Insert:
@@ -65,7 +73,7 @@ class Dialect(ABC):
 class Postgres(Dialect):
     """Passes lists as arrays, so that one prepared statement serves a group of any size."""
 
-    now = literal_column("date_part('epoch', clock_timestamp())", Double)
+    now: ColumnElement[float] = literal_column("date_part('epoch', clock_timestamp())", Double)
 
     def insert(self, table: Table) -> Insert:
         return postgresql.insert(table)
@@ -96,6 +104,34 @@ class Postgres(Dialect):
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         # Unlike `length`, this does not fetch a large value.
         return _sum(func.octet_length(column) for column in columns)
+
+
+class Citus(Postgres):
+    """Postgres with the tables distributed by experiment. `CitusTransaction` supplies its parameters."""
+
+    # The coordinator's, as the workers' clocks may differ.
+    now: ColumnElement[float] = bindparam("clock", 0.0, Double)
+    is_sharded = True
+
+    @property
+    def now_once(self) -> ColumnElement[float]:
+        return self.now
+
+    def insert_many(self, table: Table, names: Sequence[str], **computed: Any) -> Insert:
+        # INSERT ... SELECT would go through the coordinator. VALUES goes straight to a shard, if the
+        # experiment is a plain value and no `unnest` stands inside an expression.
+        given = {
+            name: func.unnest(bindparam(f"each_{name}", type_=_array_of(table.c[name])))
+            if name in table.c and name != "experiment_id"
+            else bindparam(f"same_{name}", 0, _type_of(table.c.get(name)))
+            for name in names
+        }
+        return postgresql.insert(table).values(_values(table, given, computed))
+
+    def look_up(self, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Select[Any]:
+        if column.key == "experiment_id":
+            return query.where(column == any_(bindparam("keys", type_=_array_of(column))))
+        return super().look_up(query, column)
 
 
 class Sqlite(Dialect):

@@ -5,7 +5,18 @@ from dataclasses import asdict, dataclass, fields
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Executable, bindparam, cast, delete, func, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    bindparam,
+    cast,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
@@ -65,25 +76,29 @@ _OWN = [(experiments if name in experiments.c else log_heads).c[name] for name i
 _HEAD_NAMES = [field.name for field in fields(Head)]
 _HEAD = [log_heads.c[name] for name in _HEAD_NAMES]
 _ONE_HEAD = log_heads.c.experiment_id == bindparam("experiment")
-_DECISIONS = (
-    select(cast(func.coalesce(func.sum(decision_counts.c.decisions), 0), BigInteger))
-    .where(decision_counts.c.experiment_id == log_heads.c.experiment_id)
-    .correlate(log_heads)
-    .scalar_subquery()
-)
-_WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
-_WHOLE = select(*_OWN, _DECISIONS, *_HEAD).select_from(_WITH_HEAD)
-_BY_NAME = _WHOLE.where(experiments.c.name == bindparam("name"))
-_BY_ID = _WHOLE.where(_ONE_HEAD)
+WITH_HEAD = experiments.join(log_heads, log_heads.c.experiment_id == experiments.c.id)
+
+
+def _decisions_of(experiment_id: ColumnElement[int]) -> ColumnElement[int]:
+    total = cast(func.coalesce(func.sum(decision_counts.c.decisions), 0), BigInteger)
+    return select(total).where(decision_counts.c.experiment_id == experiment_id).scalar_subquery()
+
+
+_DECISIONS = _decisions_of(bindparam("experiment"))
+_BY_ID = select(*_OWN, _DECISIONS, *_HEAD).select_from(WITH_HEAD).where(_ONE_HEAD)
+_EVERY = select(*_OWN, _decisions_of(log_heads.c.experiment_id), *_HEAD).select_from(WITH_HEAD)
+_NAMED = experiments.c.name == bindparam("name")
+_BY_NAME = _EVERY.where(_NAMED)
+_ID_BY_NAME = select(experiments.c.id).where(_NAMED)
 _PAGE = (
-    _WHOLE.where(experiments.c.name > bindparam("after"))
+    _EVERY.where(experiments.c.name > bindparam("after"))
     .order_by(experiments.c.name)
     .limit(bindparam("most"))
 )
 _LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
 _MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
 _MOVE_FED_HEAD = _MOVE_HEAD.values(decisions_at_last_feedback=_DECISIONS)
-_PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(_WITH_HEAD).where(_ONE_HEAD)
+_PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(WITH_HEAD).where(_ONE_HEAD)
 
 
 def _stamp() -> int:
@@ -120,6 +135,10 @@ async def _rows(transaction: Transaction, statement: Executable, **parameters: A
 
 
 async def by_name(transaction: Transaction, name: str) -> ExperimentRow | None:
+    if transaction.dialect.is_sharded:
+        # Only the id says which shard to ask.
+        experiment_id = (await transaction.execute(_ID_BY_NAME, {"name": name})).scalar()
+        return None if experiment_id is None else await by_id(transaction, experiment_id)
     return next(iter(await _rows(transaction, _BY_NAME, name=name)), None)
 
 

@@ -1,16 +1,19 @@
 """Running statements inside a transaction."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Executable
+from sqlalchemy import ClauseElement, Executable, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from hbandit.store.dialects import Dialect, Rows
+from hbandit.store.dialects import Dialect, Postgres, Rows
 
 Parameters = Mapping[str, Any]
+
+_CLOCK = select(Postgres.now)
 
 
 class Result(list[Any]):
@@ -89,18 +92,20 @@ class PostgresTransaction(Transaction):
 
     async def execute(self, statement: Executable, parameters: Parameters | None = None) -> Result:
         parameters = parameters or {}
-        sql = self._sql(statement, tuple(parameters))
+        return await self._run(self._sql(statement, tuple(parameters)), parameters)
+
+    async def execute_each(self, statement: Executable, rows: Rows) -> None:
+        if rows:
+            sql = self._sql(statement, tuple(rows[0]))
+            await self._driver.executemany(sql.text, map(sql.arguments, rows))
+
+    async def _run(self, sql: Sql, parameters: Parameters) -> Result:
         arguments = sql.arguments(parameters)
         if sql.returns_rows:
             return Result(await self._driver.fetch(sql.text, *arguments))
         result = Result()
         result.rowcount = int((await self._driver.execute(sql.text, *arguments)).rpartition(" ")[2])
         return result
-
-    async def execute_each(self, statement: Executable, rows: Rows) -> None:
-        if rows:
-            sql = self._sql(statement, tuple(rows[0]))
-            await self._driver.executemany(sql.text, map(sql.arguments, rows))
 
     def _sql(self, statement: Executable, names: tuple[str, ...]) -> Sql:
         known = self._compiled.setdefault(statement, {})
@@ -113,3 +118,23 @@ class PostgresTransaction(Transaction):
             returns_rows = not statement.is_dml or bool(compiled.effective_returning)
             known[names] = Sql(whole.statement, list(whole.positiontup or ()), values, returns_rows)
         return known[names]
+
+
+class CitusTransaction(PostgresTransaction):
+    """Supplies the parameters that the dialect `Citus` adds to a statement."""
+
+    async def _run(self, sql: Sql, parameters: Parameters) -> Result:
+        if "clock" in sql.names:
+            # Just before the statement, and so after any lock that the transaction has waited for.
+            parameters = {**parameters, "clock": (await self.execute(_CLOCK)).scalar()}
+        if not (same := [name for name in sql.names if name.startswith("same_")]):
+            return await super()._run(sql, parameters)
+        # An insert of many rows: once for each run of them that agree in those values.
+        result, start = Result(), 0
+        columns = (parameters[name.replace("same_", "each_", 1)] for name in same)
+        for values, run in groupby(zip(*columns, strict=True)):
+            end = start + len(list(run))
+            part = {name: each[start:end] for name, each in parameters.items() if name.startswith("each_")}
+            result += await super()._run(sql, {**parameters, **part, **dict(zip(same, values, strict=True))})
+            start = end
+        return result

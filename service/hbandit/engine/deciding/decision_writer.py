@@ -2,7 +2,8 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from hbandit import metrics
 from hbandit.contract.decisions import Selection
@@ -12,12 +13,14 @@ from hbandit.engine.deciding.keeping import Keeper
 from hbandit.engine.deciding.units import Reused, take_turns
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
-from hbandit.refusals import Refusal
+from hbandit.refusals import DatabaseUnavailable, Refusal
 from hbandit.store import decisions
 from hbandit.store.database import Database, Transaction
 from hbandit.store.decisions import Decision
 
 _HEAVY_GROUP = 8
+# A lane that is dropped only has to store its arms again.
+_MOST_LANES = 256
 
 
 class Outdated:
@@ -35,20 +38,46 @@ class _Redo(Exception):
 
 
 class DecisionWriter:
-    """Large decisions are committed apart and a few at a time, so that small ones never wait for them."""
+    """Large decisions are committed apart and a few at a time, so that small ones never wait for them.
+
+    If the database is sharded, each experiment's are too, so that a commit needs one machine.
+    """
 
     def __init__(self, database: Database, arm_sets: ArmSetCache, tasks: Tasks, depth: int) -> None:
-        self._light = GroupCommit("select", _Lane(database, arm_sets).commit, tasks, depth)
-        self._heavy = GroupCommit("select", _Lane(database, arm_sets).commit, tasks, depth, _HEAVY_GROUP)
+        self._database = database
+        writer_ids = {is_heavy: secrets.randbits(63) for is_heavy in (False, True)}
+
+        @lru_cache(_MOST_LANES)
+        def group_of(is_heavy: bool, experiment_id: int | None) -> GroupCommit[Draft, Written]:
+            commit = _Lane(database, arm_sets, writer_ids[is_heavy]).commit
+            if is_heavy:
+                return GroupCommit("select", commit, tasks, depth, _HEAVY_GROUP)
+            return GroupCommit("select", commit, tasks, depth)
+
+        self._group_of = group_of
 
     async def submit(self, drafts: Sequence[Draft]) -> Sequence[Written]:
-        return await (self._heavy if any(draft.is_heavy for draft in drafts) else self._light).submit(drafts)
+        is_heavy = any(draft.is_heavy for draft in drafts)
+        if not self._database.dialect.is_sharded:
+            return await self._group_of(is_heavy, None).submit(drafts)
+        by_experiment = defaultdict(list)
+        for draft in drafts:
+            by_experiment[draft.key[0]].append(draft)
+        results: dict[int, Iterator[Written]] = {}
+        outage: list[Written] = []
+        for experiment_id, own in by_experiment.items():
+            # Otherwise each experiment in turn would wait out the same timeout.
+            written = outage * len(own) or await self._group_of(is_heavy, experiment_id).submit(own)
+            if isinstance(written[0], DatabaseUnavailable):
+                outage = [written[0]]
+            results[experiment_id] = iter(written)
+        return [next(results[draft.key[0]]) for draft in drafts]
 
 
 class _Lane:
-    def __init__(self, database: Database, arm_sets: ArmSetCache) -> None:
+    def __init__(self, database: Database, arm_sets: ArmSetCache, writer_id: int) -> None:
         self._database = database
-        self._writer_id = secrets.randbits(63)
+        self._writer_id = writer_id
         self._keeper = Keeper()
         self._arm_sets = arm_sets
         # By experiment, the decisions that it has committed. If the database counts others, it has been
