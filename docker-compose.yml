@@ -6,7 +6,7 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-hbandit}
     volumes:
       - postgres:/var/lib/postgresql/data
-    healthcheck:
+    healthcheck: &postgres-answers
       # Over TCP: the temporary server of the first start listens on its socket only.
       test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "hbandit"]
       interval: 2s
@@ -15,7 +15,7 @@ services:
 
   hbandit:
     build: .
-    environment:
+    environment: &settings
       HBANDIT_DATABASE_URL: postgresql://hbandit@postgres/hbandit
       PGPASSWORD: ${POSTGRES_PASSWORD:-hbandit}
       HBANDIT_ADMIN_KEYS: ${HBANDIT_ADMIN_KEYS:-}
@@ -43,5 +43,80 @@ services:
       hbandit:
         condition: service_healthy
 
+  # The service on a Citus cluster, with data of its own: `docker compose up hbandit-citus`.
+  citus-coordinator: &citus-node
+    image: citusdata/citus:13.2.0
+    profiles: ["citus"]
+    command: ["postgres", "-c", "citus.enable_statistics_collection=off"]
+    environment: &citus-login
+      POSTGRES_USER: hbandit
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-hbandit}
+      # The nodes log in to each other with it.
+      PGPASSWORD: ${POSTGRES_PASSWORD:-hbandit}
+    volumes:
+      - citus-coordinator:/var/lib/postgresql/data
+    healthcheck: *postgres-answers
+    restart: unless-stopped
+
+  citus-worker-1:
+    <<: *citus-node
+    volumes:
+      - citus-worker-1:/var/lib/postgresql/data
+
+  citus-worker-2:
+    <<: *citus-node
+    volumes:
+      - citus-worker-2:/var/lib/postgresql/data
+
+  citus-join:
+    image: citusdata/citus:13.2.0
+    profiles: ["citus"]
+    command:
+      - psql
+      - postgresql://hbandit@citus-coordinator/hbandit
+      - --set=ON_ERROR_STOP=1
+      - --command=SELECT citus_set_coordinator_host('citus-coordinator', 5432)
+      - --command=SELECT citus_add_node('citus-worker-1', 5432)
+      - --command=SELECT citus_add_node('citus-worker-2', 5432)
+    environment: *citus-login
+    healthcheck:
+      disable: true
+    depends_on:
+      citus-coordinator:
+        condition: service_healthy
+      citus-worker-1:
+        condition: service_healthy
+      citus-worker-2:
+        condition: service_healthy
+
+  citus-distribute:
+    build: .
+    profiles: ["citus"]
+    command: ["migrate", "--distribute"]
+    environment: &citus-settings
+      <<: *settings
+      HBANDIT_DATABASE_URL: postgresql://hbandit@citus-coordinator/hbandit
+      HBANDIT_ALLOWED_HOSTS: hbandit-citus,host.docker.internal,host.containers.internal,${HBANDIT_ALLOWED_HOSTS:-}
+    healthcheck:
+      disable: true
+    depends_on:
+      citus-join:
+        condition: service_completed_successfully
+
+  hbandit-citus:
+    build: .
+    profiles: ["citus"]
+    environment: *citus-settings
+    ports:
+      - "127.0.0.1:8001:8000"
+    depends_on:
+      citus-distribute:
+        condition: service_completed_successfully
+    stop_grace_period: 30s
+    restart: unless-stopped
+
 volumes:
   postgres:
+  citus-coordinator:
+  citus-worker-1:
+  citus-worker-2:

@@ -5,11 +5,15 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.citus import Outside
 from tests.support.postgres import Cluster, find_binaries
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# These need Citus installed, so they run only when named: `pytest tests/citus`.
+collect_ignore = ["citus"]
 
 DATABASES = ["sqlite", "postgres"]
 # `make test-quick` leaves out these, and each test that needs Postgres, a browser or a database of its own.
@@ -51,7 +55,8 @@ def postgres_installed():
 @pytest.fixture(scope="session")
 def postgres(postgres_installed):
     """A cluster that tests share. One that stops or fills Postgres makes its own."""
-    with Cluster() as cluster:
+    url = os.environ.get("HBANDIT_TEST_DATABASE_URL")
+    with Outside(url) if url else Cluster() as cluster:
         yield cluster
 
 

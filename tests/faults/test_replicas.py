@@ -74,7 +74,7 @@ def test_generated_ids_are_time_ordered_and_ignore_the_seed(replicas):
     assert ids == sorted(set(ids))
 
 
-def test_the_same_ids_in_any_order_on_all_replicas_get_one_answer_each(replicas, postgres):
+def test_the_same_ids_in_any_order_on_all_replicas_get_one_answer_each(replicas):
     ledger = Ledger(replicas, replicas[0].create(**CHEAP))
     for _ in range(4):
         requests = [ledger.select_request() for _ in range(150)]
@@ -94,7 +94,7 @@ def test_the_same_ids_in_any_order_on_all_replicas_get_one_answer_each(replicas,
         for request in requests:
             assert sum(own.statuses[request["decision_id"]] == "recorded" for _, own in answers) <= 1
     ledger.audit()
-    assert "deadlock" not in (postgres.folder / "log").read_text()
+    assert not any("deadlock" in server.log() for server in replicas)
 
 
 def test_of_different_payoffs_that_race_one_is_recorded(replicas):
@@ -129,7 +129,7 @@ def test_parts_of_a_sum_sent_to_every_replica_count_once(replicas):
 
     statuses = [result["status"] for results in at_once(send, replicas) for result in results]
     assert sorted(statuses) == ["duplicate"] * 44 + ["recorded"] * 22
-    assert [row[-1] for row in eventually(Ledger(replicas, name).log)] == [2.0**20 - 1]
+    assert [row[4] for row in eventually(Ledger(replicas, name).log)] == [2.0**20 - 1]
 
 
 def test_a_replica_sees_what_it_acknowledged_at_once_and_the_rest_within_a_second(replicas):

@@ -58,7 +58,8 @@ def services():
     if not shutil.which(program[0]) or subprocess.run([*program, "version"], capture_output=True).returncode:
         pytest.skip("Docker Compose is not installed")
     plain = {name: value for name, value in os.environ.items() if not name.startswith("HBANDIT_")}
-    return yaml.safe_load(run(*program, "--profile", "simulator", "config", cwd=ROOT, env=plain))["services"]
+    profiles = ["--profile", "simulator", "--profile", "citus"]
+    return yaml.safe_load(run(*program, *profiles, "config", cwd=ROOT, env=plain))["services"]
 
 
 def assert_serves(server):
@@ -92,11 +93,24 @@ def test_the_image_starts_and_runs_the_simulator_as_compose_configures_it(progra
 
 
 def test_compose_publishes_only_the_service_and_only_on_loopback(services):
-    assert [name for name, service in services.items() if "ports" in service] == ["hbandit"]
-    assert all("127.0.0.1" in str(port) for port in services["hbandit"]["ports"])
+    published = {name: service["ports"] for name, service in services.items() if "ports" in service}
+    assert published.keys() == {"hbandit", "hbandit-citus"}
+    assert all("127.0.0.1" in str(port) for ports in published.values() for port in ports)
     assert services["postgres"]["volumes"]
     assert services["hbandit"]["depends_on"]["postgres"]["condition"] == "service_healthy"
     assert instructions("USER")[-1] not in ("root", "0")
+
+
+def test_compose_joins_and_distributes_a_citus_cluster_before_it_serves(services):
+    nodes = services["citus-join"]["depends_on"]
+    assert len({str(services[name]["volumes"]) for name in nodes}) == 3
+    for name in nodes:
+        assert f"('{name}', 5432)" in " ".join(services["citus-join"]["command"])
+        assert "citus.enable_statistics_collection=off" in services[name]["command"]
+    for name, before in (("citus-distribute", "citus-join"), ("hbandit-citus", "citus-distribute")):
+        assert services[name]["depends_on"][before]["condition"] == "service_completed_successfully"
+        assert "@citus-coordinator/" in services[name]["environment"]["HBANDIT_DATABASE_URL"]
+    assert all(service["profiles"] == ["citus"] for name, service in services.items() if "citus" in name)
 
 
 def built_wheel(programs, sources, folder):
