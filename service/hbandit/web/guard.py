@@ -1,20 +1,21 @@
 """Who may call what. Every request passes here before it is routed, so a new route starts out guarded."""
 
 import base64
-import hashlib
-import hmac
 import ipaddress
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hbandit.refusals import Forbidden, Invalid, Refusal, Unauthorized
 from hbandit.settings import ServiceSettings
+from hbandit.web.keys import Keys
 from hbandit.web.problems import is_personalizer_path, problem_of, respond
 
 _PROBES = frozenset({"/healthz", "/readyz"})
-_PUBLIC = frozenset({"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js", "/openapi.json"})
+_PUBLIC = frozenset(
+    {"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js", "/openapi.json", "/session"}
+)
 _FOR_CLIENTS = frozenset(
     {"/select", "/select/batch", "/feedback", "/feedback/batch", "/activate", "/allocate"}
 )
@@ -34,32 +35,35 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: ServiceSettings) -> None:
         self._app = app
         self._has_keys = settings.has_keys
-        self._admin_keys = [_hashed(key.encode()) for key in settings.admin_keys]
-        self._client_keys = [_hashed(key.encode()) for key in settings.client_keys]
+        self._keys = Keys(settings)
         self._allowed_hosts = {host.lower() for host in settings.allowed_hosts}
         self._any_address = settings.allow_no_keys
         self._is_own_host = lru_cache(maxsize=64)(self._check_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (refusal := self._refusal(scope)) is not None:
-            await respond(scope["path"], problem_of(refusal))(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
+            if not (self._has_keys and _asks_for_the_dashboard(scope)):
+                return await respond(scope["path"], problem_of(refusal))(scope, receive, send)
+            # The sign-in form takes the page's place, and keeps its address.
+            scope["path"] = "/session"
+        return await self._app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Refusal | None:
         path, headers = scope["path"], dict(scope["headers"])
         if path in _PROBES:
             return None
         key, by_browser = _presented_key(headers) if self._has_keys else (b"", True)
-        if self._has_keys and path not in _PUBLIC and (refusal := self._check_key(key, path)):
-            return refusal
+        if self._has_keys and path not in _PUBLIC:
+            signed_in = by_browser and self._keys.has_session(headers.get(b"cookie", b"").decode("latin-1"))
+            if not signed_in and (refusal := self._check_key(key, path)):
+                return refusal
         # A page elsewhere can point its own name at this address.
         if not self._has_keys and not self._is_own_host(headers.get(b"host", b"localhost")):
             return Forbidden(
                 "foreign_host",
                 "Host: is not this service's; set HBANDIT_ADMIN_KEYS, or list it in HBANDIT_ALLOWED_HOSTS",
             )
-        # A browser adds a Basic password to any page's request, but never a Bearer key.
+        # A browser may add a session or a Basic password to any page's request, but never a Bearer key.
         if by_browser and scope["method"] not in _READS and _is_cross_site(headers):
             return Forbidden(
                 "cross_site", "Origin: a page of another site may not write here; send a Bearer key"
@@ -67,8 +71,7 @@ class Guard:
         return Invalid("path: must not contain the NUL character") if "\0" in path else None
 
     def _check_key(self, key: bytes, path: str) -> Refusal | None:
-        hashed = _hashed(key)
-        is_admin, is_client = _is_among(hashed, self._admin_keys), _is_among(hashed, self._client_keys)
+        is_admin, is_client = self._keys.is_admin(key), self._keys.is_client(key)
         if not (is_admin or is_client):
             return Unauthorized("unauthorized", "Authorization: send a valid key, as `Bearer KEY`")
         if not (is_admin or path in _FOR_CLIENTS or path.startswith("/ofrep/") or is_personalizer_path(path)):
@@ -90,23 +93,19 @@ class Guard:
         return self._any_address
 
 
-def _hashed(key: bytes) -> bytes:
-    """Of one length, so that a comparison's time says nothing about a key's."""
-    return hashlib.sha256(key).digest()
-
-
-def _is_among(hashed: bytes, keys: Iterable[bytes]) -> bool:
-    # A sum, since `any` would stop at the match.
-    return sum(hmac.compare_digest(hashed, key) for key in keys) > 0
+def _asks_for_the_dashboard(scope: Scope) -> bool:
+    accepted = dict(scope["headers"]).get(b"accept", b"")
+    return (scope["method"], scope["path"]) == ("GET", "/") and b"text/html" in accepted
 
 
 def _presented_key(headers: Headers) -> tuple[bytes, bool]:
-    """The key, and whether a browser may have added it by itself."""
+    """The key, and whether a browser may have sent the request by itself."""
     scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer":
         return credentials.strip(), False
     if scheme.lower() != b"basic":
-        return headers.get(b"x-api-key") or headers.get(b"ocp-apim-subscription-key", b""), False
+        key = headers.get(b"x-api-key") or headers.get(b"ocp-apim-subscription-key", b"")
+        return key, not key
     try:
         return base64.b64decode(credentials).partition(b":")[2], True
     except ValueError:

@@ -4,6 +4,8 @@ import sys
 import httpx
 import pytest
 
+from hbandit.settings import ServiceSettings
+from hbandit.web import keys
 from tests.support.server import Server, environment
 
 
@@ -89,3 +91,25 @@ def test_serve_refuses_to_start_and_names_the_remedy(tmp_path, arguments, settin
     command = [sys.executable, "-m", "hbandit", "serve", "--port", "0", *arguments]
     done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_a_session_stands_for_an_admin_key_which_other_sites_cannot_use(keyed):
+    session = keyed.http.post("/session", json={"key": "old-admin"}).headers["Set-Cookie"].partition(";")[0]
+    keyed.http.cookies.clear()
+    for site, expected in [("same-origin", 200), ("same-site", 403), ("cross-site", 403)]:
+        headers = {"Cookie": session, "Sec-Fetch-Site": site}
+        assert status(keyed, "PATCH", "/experiments/x", json={}, headers=headers) == expected
+    elsewhere = {"Origin": "http://a.example"}
+    assert status(keyed, "POST", "/session", json={"key": "old-admin"}, headers=elsewhere) == 403
+    assert status(keyed, "GET", "/experiments", headers={"Cookie": session.replace("=", "=9")}) == 401
+
+
+def test_a_session_ends_with_its_time_or_its_key(monkeypatch):
+    known = keys.Keys(ServiceSettings(admin_keys=["admin"], client_keys=["client"]))
+
+    def holds(key):
+        return known.has_session(f"other=é; {keys.SESSION_COOKIE}={keys.new_session(key)}")
+
+    assert [holds(key) for key in (b"admin", b"client", b"removed")] == [True, False, False]
+    monkeypatch.setattr(keys, "SESSION_SECONDS", -1)
+    assert not holds(b"admin")

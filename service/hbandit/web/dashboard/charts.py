@@ -1,176 +1,206 @@
-"""An experiment's charts, as SVG. Arms' ids stay out of them: the page sets those as text."""
+"""The charts' geometry, from 0 to 100 each way. A template draws it at any width, with labels as text."""
 
-import io
-from collections.abc import Callable
-from datetime import UTC, datetime
-from threading import Lock
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    EngFormatter,
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullLocator,
-    PercentFormatter,
-)
 
+from hbalgo.offer import Floats
 from hbalgo.statistics import Findings
-from hbalgo.statistics.digest import Digest, period_length
+from hbalgo.statistics.tails import Tail
+from hbandit.contract.fields import moment
+from hbandit.web.dashboard.changes import Entry
+from hbandit.web.dashboard.numbers import duration
+from hbandit.web.dashboard.scales import Scale, Tick, short
 
-_COLOURS = ("#4c6ef5", "#f59f00", "#12b886", "#e64980", "#22b8cf", "#9c5fe0", "#94b81d", "#f76707")
-# Legible on a light page and on a dark one.
-_GREY = "#7d8696"
-_OTHERS = "#aab1bd"
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "hbandit",
-    "font.size": 10,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.edgecolor": _GREY,
-    "axes.labelcolor": _GREY,
-    "axes.linewidth": 0.6,
-    "axes.spines.left": False,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.grid.axis": "y",
-    "grid.color": _GREY,
-    "grid.alpha": 0.2,
-    "xtick.color": _GREY,
-    "ytick.color": _GREY,
-    "ytick.left": False,
-}
-_FEWEST_IN_A_STEP = 16
+_HOUR, _DAY = 3600, 86_400
+SPANS = {"1h": _HOUR, "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
+_STEPS = (
+    *(unit * each for unit in (1, 60) for each in (1, 2, 5, 10, 15, 30)),
+    *(_HOUR * each for each in (1, 2, 3, 6, 12)),
+    *(_DAY * each for each in (1, 2, 7, 14, 30, 91, 365, 3650, 36_500, 365_000)),
+)
+_MOST_BARS = 60
+_MOST_TICKS = 5
+# Marks that are nearer than this would cover each other on a phone.
+_MARK_WIDTH = 7
+_SMOOTHING = (1, 2, 3, 2, 1)
 
 
-class Charts(NamedTuple):
-    """`colours` are those of the busiest arms. `tail` is None while all of an arm's payoffs are equal."""
+class Shape(NamedTuple):
+    """An SVG path. `kind` is its class in the style sheet."""
 
-    payoff: str
-    traffic: str
-    tail: str | None
-    colours: dict[str, str]
-    other_colour: str = _OTHERS
+    kind: str
+    path: str
 
 
-# matplotlib's settings and fonts are shared by all threads.
-_drawing = Lock()
-_drawn: WeakKeyDictionary[Findings, Charts] = WeakKeyDictionary()
+@dataclass(frozen=True)
+class Chart:
+    x: list[Tick]
+    y: list[Tick]
+    shapes: list[Shape]
+    marks: list[Tick] = field(default_factory=list)
 
 
-def draw(findings: Findings) -> Charts:
-    """Slow, so call it off the event loop. Needs at least one observation."""
-    with _drawing, matplotlib.rc_context(_STYLE):
-        if findings not in _drawn:
-            digest = findings.digest
-            steps = _Steps(digest)
-            # In the order of first appearance, so that an arm keeps its colour.
-            busiest = np.sort(np.argsort(-digest.counts[1:], kind="stable")[: len(_COLOURS)]) + 1
-            _drawn[findings] = Charts(
-                payoff=_svg(lambda axes: _payoff(axes, steps, findings)),
-                traffic=_svg(lambda axes: _traffic(axes, steps, busiest.tolist())),
-                tail=_svg(lambda axes: _tail(axes, findings)) if len(findings.tail.values) else None,
-                colours={digest.arms[group - 1]: _COLOURS[place] for place, group in enumerate(busiest)},
-            )
-        return _drawn[findings]
+def colours(findings: Findings) -> dict[str, str]:
+    """A class for each arm that is busy lately. In the order of first appearance, so that it keeps it."""
+    busy = findings.trend.shares if len(findings.digest.timeline.spans) else {}
+    return {arm: f"arm-{place}" for place, arm in enumerate(a for a in findings.digest.arms if a in busy)}
 
 
-class _Steps:
-    """The digest's periods, joined until each holds enough observations to mean something."""
+class OverTime:
+    """Traffic and payoff in equal steps of decision time.
 
-    def __init__(self, digest: Digest) -> None:
-        length = period_length(digest.size)
-        joined = max(min(_FEWEST_IN_A_STEP, digest.size // 8) // length, 1)
-        # The last step takes in the period that is still filling.
-        starts = np.arange(max(digest.size // (length * joined), 1)) * joined
-        self.traffic = np.add.reduceat(digest.traffic, starts, axis=1)
-        self.payoffs, times = np.add.reduceat(digest.periods, starts, axis=1)
-        self.sizes = self.traffic.sum(axis=0)
-        self.ends = self.sizes.cumsum()
-        self.middles = self.ends - self.sizes / 2
+    Attributes:
+        spans: those of `SPANS` that are shorter than the log.
+        step: the length of a bar, in words. None if the log is too short to have a clock.
+    """
+
+    def __init__(self, findings: Findings, changes: Sequence[Entry], span: str) -> None:
+        self._findings, self._trend = findings, findings.trend
         # An imported log can hold any time.
-        self._times = (times / self.sizes).clip(0, 2.5e11)
+        self._stretches = self._trend.spans.clip(0, 2e11)
+        first, last = float(self._stretches[0, 0]), float(self._stretches[-1, 1])
+        self.spans = [name for name, seconds in SPANS.items() if seconds < last - first]
+        first = last - SPANS[span] if span in self.spans else first
+        marked = [(change.at.timestamp(), change.number) for change in changes if change.number]
+        # A change may be newer than the last observation, as switching off is.
+        last = max([last, *(at for at, _ in marked if at - last < last - first)])
+        if last - first < _MOST_BARS / 6:
+            self.step, self._edges = None, np.linspace(first - 1e-4, last + 1e-4, _MOST_BARS // 3)
+            if last - first < 1:
+                self._stretches = self._in_order(self._edges[0], self._edges[-1])
+        else:
+            step = _step(last - first, _MOST_BARS)
+            self.step, self._edges = duration(step), step * np.arange(first // step, last // step + 2)
+        self._x = x = Scale(float(self._edges[0]), float(self._edges[-1]))
+        self._ticks = _time_ticks(x) if self.step else [Tick(8, "oldest"), Tick(92, "newest")]
+        self._marks = _marks((x.place(at), number) for at, number in marked if x.low <= at <= x.high)
+        voids = filter(None, (change.void for change in changes))
+        self._voids = [Shape("void", _box(x.place(start), x.place(end), 0, 100)) for start, end in voids]
+        self._counts = self._spread(self._trend.observations)
 
-    def label(self, axes: Axes) -> None:
-        """Observations along the bottom, each tick with the time of its decisions."""
-        span, day = np.ptp(self._times), 86_400
-        pattern = (
-            "%H:%M:%S" if span < 600 else "%H:%M" if span < day else "%b %d" if span < 300 * day else "%b %Y"
-        )
+    def traffic(self) -> Chart:
+        y = Scale(0, float(self._counts.max()) * 1.05 or 1)
+        observations = self._trend.observations
+        layers = {
+            kind: self._spread(self._trend.shares[arm] * observations)
+            for arm, kind in colours(self._findings).items()
+        }
+        layers["others"] = self._counts - sum(layers.values())
+        places = list(map(self._x.place, self._edges))
+        gap = (places[1] - places[0]) / 10
+        shapes, below = [], np.zeros_like(self._counts)
+        for kind, counts in layers.items():
+            bars = zip(places, places[1:], below, counts, strict=False)
+            boxes = (
+                _box(a + gap, b - gap, y.place(low), y.place(low + n)) for a, b, low, n in bars if n > 1e-6
+            )
+            shapes.append(Shape(f"bars {kind}", "".join(boxes)))
+            below = below + counts
+        return Chart(self._ticks, y.ticks(least_step=1), [*self._voids, *shapes], self._marks)
 
-        def tick(position: float, _: object) -> str:
-            moment = datetime.fromtimestamp(float(np.interp(position, self.middles, self._times)), UTC)
-            return f"{EngFormatter(sep='').format_data(position)}\n{moment:{pattern}}"
+    def payoff(self, uniform_mean: float | None) -> Chart:
+        filled = self._counts > 1e-6
+        sums = self._spread(self._trend.means * self._trend.observations)
+        means = sums[filled] / self._counts[filled]
+        pooled, among = (np.convolve(each, _SMOOTHING, "same")[filled] for each in (sums, self._counts))
+        # One outlier must not flatten the rest.
+        usual = np.sort(means)[1:-1] if len(means) > 8 else means
+        y = Scale.around([*map(float, usual), *([] if uniform_mean is None else [uniform_mean])], 0.3)
+        middles = ((self._edges[:-1] + self._edges[1:]) / 2)[filled]
+        # The line breaks where there was a pause.
+        runs = np.split(np.arange(len(means)), np.flatnonzero(np.diff(np.flatnonzero(filled)) > 3) + 1)
+        line = "".join(_line(self._x, y, middles[run], (pooled / among)[run]) for run in runs)
+        shapes = [*self._voids, Shape("dots", _dots(self._x, y, middles, means)), Shape("line", line)]
+        if uniform_mean is not None:
+            shapes.append(Shape("dashed", _line(self._x, y, self._x, [uniform_mean] * 2)))
+        return Chart(self._ticks, y.ticks(), shapes, self._marks)
 
-        axes.set_xlim(0, self.ends[-1])
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], integer=True))
-        axes.xaxis.set_major_formatter(FuncFormatter(tick))
+    def _in_order(self, start: float, end: float) -> Floats:
+        """The stretches, laid end to end by their sizes."""
+        sizes = self._trend.observations
+        ends = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+        laid: Floats = start + (end - start) * ends / sizes.sum()
+        return laid
 
-
-def _svg(plot: Callable[[Axes], None]) -> str:
-    figure = Figure(figsize=(5, 2.9))
-    plot(figure.add_axes((0.13, 0.17, 0.8, 0.79)))
-    text = io.StringIO()
-    figure.savefig(
-        text, format="svg", transparent=True, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    )
-    document = text.getvalue()
-    return document[document.index("<svg") :]
-
-
-def _payoff(axes: Axes, steps: _Steps, findings: Findings) -> None:
-    each, so_far = steps.payoffs / steps.sizes, steps.payoffs.cumsum() / steps.ends
-    axes.plot(steps.middles, each, ".", color=_COLOURS[0], alpha=0.5, markersize=6, markeredgewidth=0)
-    axes.plot(steps.ends, so_far, color=_COLOURS[0], linewidth=2)
-    shown = [*np.quantile(each, [0.03, 0.97]), *so_far[len(so_far) // 10 :]]
-    if findings.lift is not None and not findings.by_first_slots:
-        axes.axhline(findings.lift.uniform_mean, color=_GREY, linestyle=(0, (4, 3)), linewidth=1.2)
-        shown.append(findings.lift.uniform_mean)
-    # One outlier must not flatten the rest.
-    margin = max(float(np.ptp(shown)) / 6, 1e-6 * abs(shown[0])) or 1
-    axes.set_ylim(min(shown) - margin, max(shown) + margin)
-    axes.yaxis.set_major_locator(MaxNLocator(5))
-    axes.yaxis.set_major_formatter(FuncFormatter(_short))
-    steps.label(axes)
+    def _spread(self, totals: Floats) -> Floats:
+        """Each stretch's total, shared among the steps by the time that it has in each."""
+        starts, ends = self._stretches.T
+        passed = ((self._edges[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1)
+        spread: Floats = np.diff(passed, axis=0) @ totals
+        return spread
 
 
-def _traffic(axes: Axes, steps: _Steps, groups: list[int]) -> None:
-    shares = steps.traffic[groups] / steps.sizes
-    layers = np.pad([*shares, 1 - shares.sum(axis=0)], ((0, 0), (1, 1)), mode="edge")
-    colours = [*_COLOURS[: len(groups)], _OTHERS]
-    axes.stackplot([0, *steps.middles, steps.ends[-1]], layers, colors=colours, alpha=0.8, linewidth=0)
-    axes.set_ylim(0, 1)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    steps.label(axes)
-
-
-def _tail(axes: Axes, findings: Findings) -> None:
-    tail = findings.tail
+def tail_chart(tail: Tail) -> Chart | None:
+    """Log-log. None while all of an arm's payoffs are equal."""
+    if not len(tail.values):
+        return None
     # The nearer half says nothing of the tail. Evenly spaced logarithms of the rank keep the picture small.
     far = max(int(tail.shares.searchsorted(tail.shares[-1] / 2)), min(len(tail.values), 10))
     places = np.unique(np.geomspace(1, far, 120).round().astype(int)) - 1
-    values, shares = tail.values[places].clip(1e-100), tail.shares[places]
-    axes.set(xscale="log", yscale="log", xlim=(values[-1] / 1.5, max(values[0] * 1.5, values[-1] * 10)))
-    axes.set_ylim(shares[0] / 2, 1)
-    axes.plot(values, shares, ".", color=_COLOURS[0], markersize=6, markeredgewidth=0)
-    start = max(min(int(shares.searchsorted(shares[-1] / 5)), len(places) - 1), 0)
-    ends = np.array([values[start], axes.get_xlim()[1]])
-    axes.plot(ends, shares[start] * (ends / ends[0]) ** -2, color=_GREY, linestyle=(0, (4, 3)), linewidth=1.2)
-    narrow = ends[1] / values[-1] < 300
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)) if narrow else LogLocator(numticks=6))
-    axes.xaxis.set_major_formatter(FuncFormatter(_short))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.4g}%"))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel("distance from the arm’s median")
+    values, shares = np.log10(tail.values[places].clip(1e-100)), np.log10(tail.shares[places])
+    x, y = Scale(values[-1] - 0.2, max(values[0] + 0.2, values[-1] + 1)), Scale(shares[0] - 0.3, 0)
+    start = min(int(shares.searchsorted(shares[-1] - 0.7)), len(places) - 1)
+    run = min(x.high - values[start], (shares[start] - y.low) / 2)
+    slope = _line(x, y, [values[start], values[start] + run], [shares[start], shares[start] - 2 * run])
+    across, up = (scale.multiples(math.ceil((scale.high - scale.low) / _MOST_TICKS)) for scale in (x, y))
+    return Chart(
+        [Tick(x.place(power), short(10.0**power)) for power in across],
+        [Tick(y.place(power), f"{short(100 * 10.0**power)}%") for power in up],
+        [Shape("dots", _dots(x, y, values, shares)), Shape("dashed", slope)],
+    )
 
 
-def _short(value: float, _: object) -> str:
-    text = EngFormatter(sep="").format_data(value) if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
-    return text.replace("-", "−")
+def growth_chart(growth: Sequence[tuple[int, float]]) -> Chart:
+    periods, values = zip(*growth, strict=True)
+    x, y = Scale(0, periods[-1]), Scale.around(values, 0.1)
+    shapes = [Shape("dashed", _line(x, y, x, [1, 1])), Shape("line", _line(x, y, periods, values))]
+    return Chart(x.ticks(least_step=1), y.ticks(), shapes)
+
+
+def _step(seconds: float, most: int) -> int:
+    return next((step for step in _STEPS if seconds / step <= most), _STEPS[-1])
+
+
+def _time_ticks(x: Scale) -> list[Tick]:
+    step = _step(x.high - x.low, _MOST_TICKS)
+
+    def label(at: float) -> str:
+        if at % _DAY == 0:
+            return f"{moment(at):%b %Y}" if step > 60 * _DAY else f"{moment(at):%b %d}"
+        return f"{moment(at):%H:%M}" if step >= 60 else f"{moment(at):%H:%M:%S}"
+
+    return [Tick(x.place(at), label(at)) for at in x.multiples(step)]
+
+
+def _marks(numbered: Iterable[tuple[float, int]]) -> list[Tick]:
+    """Each change has its line. Those that crowd share the first one's label."""
+    groups: list[list[tuple[float, int]]] = []
+    for place, number in sorted(numbered):
+        if not groups or place - groups[-1][0][0] > _MARK_WIDTH:
+            groups.append([])
+        groups[-1].append((place, number))
+    marks = []
+    for (place, first), *others in groups:
+        marks.append(Tick(place, f"{first}–{others[-1][1]}" if others else str(first)))
+        marks += [Tick(other, "") for other, _ in others]
+    return marks
+
+
+def _points(x: Scale, y: Scale, across: Iterable[float], up: Iterable[float]) -> list[str]:
+    return [f"{x.place(a)} {y.place(b)}" for a, b in zip(across, up, strict=True)]
+
+
+def _line(x: Scale, y: Scale, across: Iterable[float], up: Iterable[float]) -> str:
+    return "M" + "L".join(_points(x, y, across, up))
+
+
+def _dots(x: Scale, y: Scale, across: Iterable[float], up: Iterable[float]) -> str:
+    return "".join(f"M{point}h0" for point in _points(x, y, across, up))
+
+
+def _box(left: float, right: float, low: float, high: float) -> str:
+    return f"M{left:.2f} {low}H{right:.2f}V{high}H{left:.2f}z"

@@ -1,23 +1,61 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Iterable, Sequence
+
+_FEWEST_DIGITS, _MOST_DIGITS = 3, 12
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
-def number(value: float | None, signed: bool = False) -> str:
-    """Three significant digits, but every whole one, and an exponent only at the extremes."""
+def number(value: float | None, digits: int = _FEWEST_DIGITS, signed: bool = False) -> str:
+    """So many significant digits, but every whole one, and an exponent only at the extremes."""
     if value is None:
         return "–"
     if value == 0:
         return "0"
     sign = "+" if signed else ""
     if 1e-4 <= abs(value) < 1e9:
-        text = f"{value:{sign},.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+        text = f"{value:{sign},.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
     else:
-        text = f"{value:{sign}.2e}"
+        text = f"{value:{sign}.{digits - 1}e}"
     return text.replace("-", "−")
 
 
-def percent(share: float) -> str:
+def digits_apart(values: Iterable[float | None]) -> int:
+    """The fewest digits at which values that differ also look different."""
+    apart = {float(f"{value:.{_MOST_DIGITS}g}") for value in values if value is not None}
+    tried = range(_FEWEST_DIGITS, _MOST_DIGITS)
+    return next((n for n in tried if len({number(value, n) for value in apart}) == len(apart)), _MOST_DIGITS)
+
+
+def between(interval: Sequence[float], signed: bool = False) -> str:
+    return " to ".join(number(end, digits_apart(interval), signed) for end in interval)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "–"
     if 0 < share < 0.001:
         return "<0.1%"
     return f"{share:,.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:,.0%}"
+
+
+def change(share: float) -> str:
+    """A signed percentage."""
+    size = abs(share)
+    return number(100 * share, 2 if size < 0.1 else 1, signed=True) + "%"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that it fills."""
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "second")
+    return counted(float(f"{seconds / _UNITS[unit]:.3g}"), unit)
+
+
+def ago(seconds: float) -> str:
+    length = next(length for length in _UNITS.values() if max(seconds, 1) >= length)
+    return "just now" if length == 1 else f"{duration(seconds // length * length)} ago"

@@ -1,25 +1,47 @@
-"""Each page as HTML. Templates escape everything but the charts, which hold no text of users'."""
+"""Each page as HTML. The templates escape everything."""
 
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
+from hbalgo import ALLOCATING_POLICIES
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
-from hbandit.contract.experiments import ExperimentPage, ExperimentView
-from hbandit.contract.results import ArmResult, ResultsView
+from hbandit.contract.corrections import ChangePage
+from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
-from hbandit.web.dashboard import numbers, snippets
+from hbandit.web.dashboard import arms, charts, numbers, questions, snippets
+from hbandit.web.dashboard.changes import Entry, entries
+from hbandit.web.dashboard.paging import Address, Page
 
-_ROWS = 100
+EXPERIMENT_ORDERS = {
+    "name": "Name",
+    "feedback": "Latest feedback",
+    "observations": "Most observations",
+    "newest": "Newest",
+}
 _WITHHELD = {
     "few_observations": f"needs {FEWEST_OBSERVATIONS} observations",
     "rare_payoffs": "too few payoffs differ",
     "heavy_tail": "tail too heavy to tell",
     "poor_overlap": "seldom tried in some contexts",
     "no_probabilities": "no logged probabilities",
+    "never_compared": "never ran beside the leader",
+    "reversed": "the order has lately changed",
 }
+# Messages quote users' text, whose own backticks must stay.
+_QUOTED_OR_CODE = re.compile(r"""((?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]+)`""")
+
+
+def prose(message: str) -> Markup:
+    """A message, with what it has in backticks set as code."""
+    forms = (Markup("{}"), Markup("{}"), Markup("<code>{}</code>"))
+    parts = enumerate(_QUOTED_OR_CODE.split(message))
+    return escape("").join(forms[place % 3].format(part) for place, part in parts if part)
+
 
 _templates = Environment(
     loader=PackageLoader("hbandit.web.dashboard"),
@@ -29,7 +51,22 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(number=numbers.number, count="{:,}".format, percent=numbers.percent)
+_templates.filters.update(
+    number=numbers.number,
+    digits_apart=numbers.digits_apart,
+    between=numbers.between,
+    count="{:,}".format,
+    counted=numbers.counted,
+    percent=numbers.percent,
+    change=numbers.change,
+    duration=numbers.duration,
+    withheld=_WITHHELD.get,
+    prose=prose,
+    answers=questions.answers,
+    unread=questions.unread,
+    against_control=questions.against_control,
+)
+_templates.tests.update(refusal=lambda value: isinstance(value, Refusal))
 
 
 class Site(NamedTuple):
@@ -37,57 +74,73 @@ class Site(NamedTuple):
 
     url: str
     has_keys: bool
+    signed_in: bool
     nonce: str
 
 
-class Axis(NamedTuple):
-    """The scale that the arms' intervals share."""
-
-    low: float
-    high: float
-
-    def place(self, value: float) -> str:
-        """As a CSS percentage, stopping at the ends."""
-        return f"{min(max((value - self.low) / (self.high - self.low), 0), 1):.2%}"
-
-
-def experiments(site: Site, page: ExperimentPage, results: Mapping[str, ResultsView], after: str) -> str:
+def experiments(
+    site: Site, address: Address, page: Page[str], found: Mapping[str, Overview | Refusal]
+) -> str:
     return _templates.get_template("experiments.html").render(
-        site=site, page=page, results=results, after=after, snippet=snippets.create(site.url, site.has_keys)
-    )
-
-
-def experiment(site: Site, view: ExperimentView, reading: Reading) -> str:
-    # Here, because matplotlib would double the service's start-up time.
-    from hbandit.web.dashboard.charts import draw
-
-    results = reading.view
-    busiest = {arm.arm for arm in sorted(results.arms, key=lambda arm: -arm.observations)[:_ROWS]}
-    rows = [arm for arm in results.arms if arm.arm in busiest or arm.arm == results.winner]
-    return _templates.get_template("experiment.html").render(
         site=site,
-        experiment=view,
-        results=results,
-        rows=rows,
-        axis=_axis(rows),
-        withheld=_WITHHELD,
-        by_first_slots=reading.findings.by_first_slots,
-        charts=draw(reading.findings) if results.observations else None,
-        snippet=snippets.call(site.url, site.has_keys, view),
+        address=address,
+        page=page,
+        found=found,
+        orders=EXPERIMENT_ORDERS,
+        snippet=snippets.create(site.url, site.has_keys),
     )
+
+
+def experiment(site: Site, address: Address, overview: Overview, changes: ChangePage) -> str:
+    view, reading, told = overview.experiment, overview.reading, entries(changes.changes)
+    allocates = view.policy["name"] in ALLOCATING_POLICIES
+    if isinstance(reading, Refusal) or not reading.view.observations:
+        template, shown = "experiment.html", {}
+    elif allocates:
+        template, shown = "allocation.html", _of_allocations(reading, address)
+    else:
+        template, shown = "choices.html", _of_choices(reading, address, told)
+    return _templates.get_template(template).render(
+        site=site,
+        address=address,
+        overview=overview,
+        experiment=view,
+        allocates=allocates,
+        results=None if isinstance(reading, Refusal) else reading.view,
+        changes=told,
+        more_changes=changes.next is not None,
+        snippet=snippets.call(site.url, site.has_keys, view, allocates),
+        trial=snippets.TRIAL,
+        **shown,
+    )
+
+
+def sign_in(site: Site) -> str:
+    return _templates.get_template("sign_in.html").render(site=site)
 
 
 def refusal(site: Site, refused: Refusal) -> str:
     return _templates.get_template("refusal.html").render(site=site, refusal=refused)
 
 
-def _axis(arms: list[ArmResult]) -> Axis:
-    """Holds the means of the arms that have intervals, and all but the far wider of those."""
-    judged = [(arm.mean or 0, *arm.interval) for arm in arms if arm.interval]
-    if not judged:
-        return Axis(0, 1)
-    means, lows, highs = zip(*judged, strict=True)
-    reach = 3 * sorted(high - low for _, low, high in judged)[(len(judged) - 1) // 2]
-    low, high = max(min(lows), min(means) - reach), min(max(highs), max(means) + reach)
-    margin = (high - low) / 50 or abs(low) or 1
-    return Axis(low - margin, high + margin)
+def _of_choices(reading: Reading, address: Address, changes: list[Entry]) -> dict[str, Any]:
+    findings = reading.findings
+    timed = len(findings.digest.timeline.spans) > 0
+    return {
+        "findings": findings,
+        "table": arms.arm_table(reading.view, address),
+        "orders": arms.ORDERS,
+        "colours": charts.colours(findings),
+        "over_time": charts.OverTime(findings, changes, address.span) if timed else None,
+        "tail": charts.tail_chart(findings.tail),
+    }
+
+
+def _of_allocations(reading: Reading, address: Address) -> dict[str, Any]:
+    return {
+        "weights": reading.weights,
+        "page": arms.weight_table(reading.weights or {}, address),
+        "orders": arms.WEIGHT_ORDERS,
+        "growth": charts.growth_chart(reading.growth),
+        "grown_to": reading.growth[-1][1],
+    }

@@ -1,45 +1,91 @@
-"""The dashboard's one route. Its links are relative, so that it also works under a proxy's prefix."""
+"""The dashboard's routes. Its links are relative, so that it also works under a proxy's prefix."""
 
 import asyncio
 import secrets
-from contextlib import suppress
-from typing import Any
+from typing import Annotated, cast
 
-from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
-from hbandit.refusals import Invalid, Refusal
+from hbandit.contract.fields import Body
+from hbandit.engine.reports.history import change_page
+from hbandit.engine.reports.overview import Order, Overviews
+from hbandit.refusals import Forbidden, Invalid, Refusal
 from hbandit.web.dashboard import pages
-from hbandit.web.routing import engine_of
+from hbandit.web.dashboard.paging import Address, Page
+from hbandit.web.keys import SESSION_COOKIE, SESSION_SECONDS, Keys, new_session
+from hbandit.web.routing import JsonRoute, engine_of
 
-_CARDS = 24
+_EXPERIMENTS = 20
+_CHANGES = 200
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, route_class=JsonRoute)
+
+
+class SignIn(Body):
+    key: str
 
 
 @router.get("/")
-async def dashboard(request: Request, experiment: str | None = None, after: str = "") -> HTMLResponse:
-    if "\0" in after + (experiment or ""):
+async def dashboard(request: Request, address: Annotated[Address, Query()]) -> HTMLResponse:
+    if "\0" in address.search + (address.experiment or ""):
         raise Invalid("query: must not contain the NUL character")
-    engine = engine_of(request)
-    site = pages.Site(str(request.base_url).rstrip("/"), engine.settings.has_keys, secrets.token_urlsafe())
+    engine, site = engine_of(request), _site(request)
+    overviews = Overviews(engine.database, engine.experiments, engine.results, engine.tasks)
     try:
-        if experiment is None:
-            page = await engine.experiments.page(after, _CARDS)
-            results: dict[str, Any] = {}
-            for each in page.experiments:
-                # One that is loading, damaged or just deleted must not hide the others.
-                with suppress(Refusal):
-                    if each.counts.observations:
-                        results[each.name] = (await engine.results.read(each.name)).view
-            html = await asyncio.to_thread(pages.experiments, site, page, results, after)
+        if address.experiment is None:
+            order = cast(Order, address.sort if address.sort in pages.EXPERIMENT_ORDERS else "name")
+            page = Page.of(await overviews.names(address.search.strip(), order), address.page, _EXPERIMENTS)
+            found = await overviews.several(page.items)
+            html = await asyncio.to_thread(pages.experiments, site, address, page, found)
         else:
-            reading = await engine.results.read(experiment)
-            view = await engine.experiments.get(experiment)
-            html = await asyncio.to_thread(pages.experiment, site, view, reading)
+            overview = await overviews.one(address.experiment)
+            changes = await change_page(engine.database, overview.id, 2**63 - 1, _CHANGES)
+            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes)
     except Refusal as refusal:
         return _respond(site, pages.refusal(site, refusal), refusal.status)
     return _respond(site, html, 200)
+
+
+@router.get("/session")
+async def sign_in_form(request: Request) -> Response:
+    site = _site(request)
+    if site.signed_in or not site.has_keys:
+        return RedirectResponse("./", 303)
+    response = _respond(site, pages.sign_in(site), 401)
+    # Not Basic, or the browser would hide the form behind a prompt of its own.
+    response.headers["WWW-Authenticate"] = 'Bearer realm="hbandit"'
+    return response
+
+
+@router.post("/session")
+async def sign_in(request: Request, body: SignIn) -> Response:
+    keys, key = Keys(engine_of(request).settings), body.key.strip().encode()
+    if not keys.is_admin(key):
+        cause = "a client key, which cannot open the dashboard" if keys.is_client(key) else "not a known key"
+        raise Forbidden("admin_key_needed", f"That is {cause}. Give one of HBANDIT_ADMIN_KEYS.")
+    return _with_session(request, new_session(key), SESSION_SECONDS)
+
+
+@router.delete("/session")
+async def sign_out(request: Request) -> Response:
+    return _with_session(request, "", 0)
+
+
+def _with_session(request: Request, session: str, seconds: int) -> Response:
+    response = Response(status_code=204)
+    # TLS ends at a proxy, so only the browser can tell. With no path, the cookie keeps to the proxy's prefix.
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(SESSION_COOKIE, session, seconds, path=None, secure=secure, httponly=True)
+    return response
+
+
+def _site(request: Request) -> pages.Site:
+    settings = engine_of(request).settings
+    signed_in = Keys(settings).has_session(request.headers.get("cookie", ""))
+    return pages.Site(
+        str(request.base_url).rstrip("/"), settings.has_keys, signed_in, secrets.token_urlsafe()
+    )
 
 
 def _respond(site: pages.Site, html: str, status: int) -> HTMLResponse:

@@ -6,24 +6,31 @@ from typing import Any
 
 from hbandit.contract.experiments import ExperimentView
 
+# Always the same, so that the feedback finds its decision, and a second run adds nothing.
+TRIAL = "dashboard-trial"
+
 
 def create(url: str, has_keys: bool) -> str:
     body = {"name": "checkout-offer", "arms": ["none", "free-shipping", "ten-off"]}
     return _curl(f"{url}/experiments", has_keys, body)
 
 
-def call(url: str, has_keys: bool, experiment: ExperimentView) -> str:
+def call(url: str, has_keys: bool, experiment: ExperimentView, allocates: bool) -> str:
     """One decision and its feedback."""
-    decision = {"experiment": experiment.name, "decision_id": f"try-{experiment.counts.decisions + 1}"}
-    select: dict[str, Any] = dict(decision)
+    decision = {"experiment": experiment.name, "decision_id": TRIAL}
+    offer: dict[str, Any] = dict(decision)
     if experiment.arms is None:
-        select["arms"] = ["a", "b"]
+        offer["arms"] = ["a", "b"]
         if size := experiment.dimension:
-            select["arms"] = [{"id": "a", "features": [0] * size}, {"id": "b", "features": [1] * size}]
-    feedback = {**decision, "payoff": 1}
+            offer["arms"] = [{"id": "a", "features": [0] * size}, {"id": "b", "features": [1] * size}]
+    if experiment.control is not None and experiment.control.arm is None:
+        first = (experiment.arms or ["a"])[0]
+        offer["control_arm"] = first if isinstance(first, str) else first["id"]
+    feedback = {**decision, "payoff": 0 if allocates else 1}
     if experiment.feedback.aggregate == "sum":
         feedback["feedback_id"] = "part-1"
-    return f"{_curl(f'{url}/select', has_keys, select)}\n\n{_curl(f'{url}/feedback', has_keys, feedback)}"
+    route = "allocate" if allocates else "select"
+    return f"{_curl(f'{url}/{route}', has_keys, offer)}\n\n{_curl(f'{url}/feedback', has_keys, feedback)}"
 
 
 def _curl(url: str, has_keys: bool, body: dict[str, Any]) -> str:

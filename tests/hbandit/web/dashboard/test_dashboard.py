@@ -1,7 +1,6 @@
 """The dashboard in headless Chromium."""
 
-import os
-import shutil
+import re
 import subprocess
 import sys
 import threading
@@ -9,45 +8,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from hbandit.web.dashboard.numbers import number
+from tests.support.pages import act, run_snippet, sign_in
 from tests.support.results import import_rows, play
-from tests.support.server import Server
+from tests.support.server import Server, serving_with
 
 UNIFORM = {"name": "uniform"}
 HOSTILE = ["<img src=x onerror=document.title='taken'>", "</svg><script>document.title='taken'</script>"]
 AWKWARD = [*HOSTILE, "$\\frac{$", "{{ 7 * 7 }}", "送料無料 🎁", "w" * 256]
-
-expect.set_options(timeout=30_000)
-
-
-# Of the module, since Playwright keeps an event loop running in this thread.
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a script throws, or if the page asks another host for anything."""
-    faults, addresses = [], []
-    with browser.new_context(http_credentials={"username": "", "password": "secret"}) as context:
-        opened = context.new_page()
-        opened.on("pageerror", lambda error: faults.append(error))
-        opened.on("request", lambda request: addresses.append(request.url))
-        yield opened
-    assert faults == []
-    assert all(address.startswith("http://127.0.0.1:") for address in addresses)
-
-
-def run_snippet(page):
-    command = page.locator(".snippet code").text_content()
-    environment = os.environ | {"HBANDIT_KEY": "secret", "no_proxy": "127.0.0.1"}
-    subprocess.run(["sh", "-ec", command], env=environment, check=True, capture_output=True)
 
 
 class PrefixProxy(BaseHTTPRequestHandler):
@@ -101,13 +71,17 @@ def test_its_own_snippets_lead_from_nothing_to_results_with_no_reload(page, tmp_
     with Server(f"sqlite:///{tmp_path}/hbandit.db", admin_keys="secret") as server:
         assert server.http.get("/", headers={"Authorization": ""}).status_code == 401
         page.goto(server.url)
+        sign_in(page, "secret")
         expect(page.get_by_role("heading")).to_have_text("No experiments yet")
         run_snippet(page)
         page.locator("a.card", has_text="checkout-offer").click()
         expect(page.get_by_text("Waiting for the first decision")).to_be_visible()
         assert "secret" not in page.content()
+        snippet = page.locator(".snippet code").text_content()
         run_snippet(page)
         expect(page.locator("#observations .figure")).to_have_text("1")
+        expect(page.locator("#wiring .figure")).to_have_text("Yes")
+        assert page.locator(".snippet code").text_content() == snippet
     expect(page.get_by_role("status")).to_have_text("Offline, retrying")
     expect(page.locator("#observations .figure")).to_have_text("1")
 
@@ -122,7 +96,7 @@ def test_it_shows_what_results_say_and_keeps_details_open(page, sqlite_server):
     for row, arm in zip(page.locator("tbody tr").all(), results["arms"], strict=True):
         expect(row).to_contain_text(arm["arm"])
         expect(row).to_contain_text(" to ".join(map(number, arm["interval"])))
-    expect(page.locator(".warnings li")).to_contain_text([results["warnings"][0]["message"]])
+    expect(page.locator(".warnings li")).to_contain_text([results["warnings"][0]["message"].replace("`", "")])
     expect(page.locator(".chart svg")).to_have_count(3)
 
     page.locator("summary").click()
@@ -162,3 +136,134 @@ def test_odd_payoffs_are_drawn(sqlite_server, payoffs):
 def test_the_service_starts_without_matplotlib():
     check = "import sys, hbandit.web.app; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_owner_creates_freezes_ramps_switches_off_and_voids(page, sqlite_server):
+    page.set_viewport_size({"width": 390, "height": 740})
+    page.goto(sqlite_server.url)
+    act(page, "New experiment", "Create", name="owned", arms=" old\nnew\n\n", hours="2")
+    expect(page.locator("h1")).to_have_text("owned")
+    path = "/experiments/owned"
+    created = sqlite_server.get(path)
+    assert (created["arms"], created["feedback"]["window_seconds"]) == (["old", "new"], 7200)
+    play(sqlite_server, "owned", 30, lambda arm: 1)
+
+    page.get_by_role("button", name="Freeze").click()
+    page.get_by_role("button", name="Cancel").click()
+    assert sqlite_server.get(path)["status"] == "running"
+    act(page, "Freeze", "Freeze")
+    assert sqlite_server.get(path)["status"] == "frozen"
+    act(page, "Resume", "Resume")
+    act(page, "Control…", "Set the share", arm="old", percent="25")
+    assert sqlite_server.get(path)["control"] == {"arm": "old", "share": 0.25, "guardrails": []}
+    act(page, "Switch off", "Switch off")
+    expect(page.locator("#earning .figure")).to_have_text("Switched off")
+    assert sqlite_server.post("/select", experiment="owned")["group"] == "control"
+
+    page.get_by_role("button", name="Void…").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("From").fill("2999-01-01T00:00")
+    dialog.get_by_label("Until").fill("2998-01-01T00:00")
+    dialog.get_by_role("checkbox").check()
+    dialog.get_by_role("button", name="Void").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("from must not be later than to")
+    dialog.get_by_label("From").fill("2020-01-01T00:00")
+    dialog.get_by_role("button", name="Void").click()
+    told = ["Voided 31 choices", "Switched off", "share set to 25%", "Resumed", "Frozen"]
+    expect(page.locator(".changes li")).to_contain_text(told)
+    assert sqlite_server.get(path)["counts"]["observations"] == 0
+
+
+def test_many_experiments_and_arms_can_be_searched_sorted_and_paged(page, server):
+    for place in range(22):
+        server.create(name=f"many_{place:02}", policy=UNIFORM)
+    server.create(name="manyX00", policy=UNIFORM)
+    import_rows(
+        server, "many_21", [{"arm": f"arm-{place}", "payoff": 120 + place / 10} for place in range(500)]
+    )
+    page.set_viewport_size({"width": 800, "height": 900})
+    page.goto(f"{server.url}/?search=nothing-like-it")
+    page.get_by_role("searchbox").fill("MANY_")
+    expect(page.locator(".pager span")).to_have_text("1–20 of 22 experiments")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator("a.card h2")).to_have_text(["many_20", "many_21"])
+    page.get_by_role("link", name="Previous").click()
+    expect(page.locator("a.card h2").first).to_have_text("many_00")
+    page.get_by_label("Sort by").select_option("observations")
+    expect(page.locator("a.card h2").first).to_have_text("many_21")
+
+    page.locator("a.card").first.click()
+    page.get_by_role("link", name="Last").click()
+    expect(page.locator(".pager span")).to_have_text("476–500 of 500 arms")
+    page.get_by_role("searchbox").fill("arm-49")
+    expect(page.locator(".arms tbody tr")).to_have_count(11)
+    assert len(set(page.locator(".arms td b").all_text_contents())) == 11
+    assert page.locator(".arms tbody th").first.bounding_box()["width"] > 120
+
+
+def test_the_list_tells_of_silence_under_a_default_payoff(page, sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM, arms=["a"], feedback={"default_payoff": 0})
+    play(sqlite_server, name, 60, lambda arm: None)
+    page.goto(f"{sqlite_server.url}/?search={name}")
+    expect(page.locator("a.card")).to_contain_text("No feedback")
+    expect(page.locator("a.card .chip")).to_have_text("1 warning")
+    page.locator("h2").first.select_text()
+    expect(page.get_by_role("status")).to_have_text("Paused")
+
+
+def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM, arms=["a", "b"], control={"arm": "old", "share": 0.5})
+    rng = np.random.default_rng(0)
+    for country, best in [("DE", "a"), (HOSTILE[0], "b")]:
+        offer = {"experiment": name, "context": {"country": country}}
+        feedback = [
+            {
+                "experiment": name,
+                "decision_id": each["decision_id"],
+                "payoff": rng.normal(5 + 4 * (each["arm"] == best)),
+                "metrics": {HOSTILE[1]: int(each["arm"] == "old")},
+            }
+            for each in sqlite_server.post("/select/batch", requests=[offer] * 400)["results"]
+        ]
+        sqlite_server.post("/feedback/batch", requests=feedback)
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    expect(page.locator("#earning .figure")).to_have_text(re.compile(r"Yes, \+[2-5]\d%"))
+    expect(page.locator(".metric h3")).to_have_text(HOSTILE[1])
+    expect(page.locator(".metric .bad")).to_contain_text("worse")
+    rows = page.locator("#segments tbody tr").all()
+    leaders = dict(row.locator("bdi").all_text_contents()[1:] for row in rows)
+    assert leaders == {"DE": "a", HOSTILE[0]: "b"}
+
+
+def test_it_shows_an_allocation_and_voids_the_snippets_payoff(page, sqlite_server):
+    name = sqlite_server.create(arms=["A", "B"], policy={"name": "portfolio"})
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    run_snippet(page)
+    sqlite_server.post("/allocate", experiment=name, decision_id="d")
+    sqlite_server.post("/feedback", experiment=name, decision_id="d", payoffs={"A": 0.1, "B": 0.1})
+    expect(page.locator("#growth .note")).to_contain_text("1 has become 1.10 over 2 periods")
+    expect(page.locator("#weights tr")).to_have_count(2)
+    act(page, "Void that payoff", "Void")
+    expect(page.locator("#growth .note")).to_contain_text("over 1 period.")
+
+
+def test_one_experiment_that_fails_or_hangs_does_not_break_the_list(page, tmp_path):
+    faults = """
+import asyncio
+from hbandit.engine.reports.results import Results
+read = Results.read
+async def faulty(self, name):
+    assert name != "broken"
+    await asyncio.sleep(600 * (name == "hanging"))
+    return await read(self, name)
+Results.read = faulty
+"""
+    with Server(f"sqlite:///{tmp_path}/hbandit.db", command=serving_with(faults)) as server:
+        for name in ("broken", "hanging", "well"):
+            server.create(name=name)
+        page.goto(server.url)
+        expect(page.locator("a.card")).to_contain_text(["No results", "Loading", "Not yet"])
+        page.locator("#to-broken").click()
+        act(page, "Switch off", "Switch off", arm="old")
+        assert server.get("/experiments/broken")["control"]["share"] == 1
