@@ -9,9 +9,9 @@ from hbandit.web.dashboard.numbers import digits_apart
 from hbandit.web.dashboard.paging import Address, Page
 from hbandit.web.dashboard.scales import Scale
 
-ROWS = 25
-ORDERS = {"gap": "Leader first", "mean": "Best mean", "observations": "Most observations", "name": "Name"}
-WEIGHT_ORDERS = {"weight": "Largest weight", "name": "Name"}
+_ROWS = 12
+ORDERS = {"gap": "Leader first", "mean": "Best mean", "observations": "Most observations", "name": "By name"}
+WEIGHT_ORDERS = {"weight": "Largest weight", "name": "By name"}
 
 
 class ArmTable(NamedTuple):
@@ -31,14 +31,14 @@ def arm_table(results: ResultsView, address: Address) -> ArmTable:
         "name": lambda arm: arm.arm.casefold(),
     }
     found = [arm for arm in results.arms if _matches(arm.arm, address)]
-    page = Page.of(sorted(found, key=keys.get(address.sort, keys["gap"])), address.page, ROWS)
+    page = Page.of(sorted(found, key=keys.get(address.sort, keys["gap"])), address.page, _ROWS)
     return ArmTable(page, _gap_scale(page), digits_apart(arm.mean for arm in page.items))
 
 
 def weight_table(weights: Mapping[str, float], address: Address) -> Page[tuple[str, float]]:
     found = [(arm, weight) for arm, weight in weights.items() if _matches(arm, address)]
     found.sort(key=lambda each: (0 if address.sort == "name" else -each[1], each[0].casefold()))
-    return Page.of(found, address.page, ROWS)
+    return Page.of(found, address.page, _ROWS)
 
 
 def _matches(arm: str, address: Address) -> bool:

@@ -147,6 +147,9 @@ def tail_chart(tail: Tail) -> Chart | None:
     run = min(x.high - values[start], (shares[start] - y.low) / 2)
     slope = _line(x, y, [values[start], values[start] + run], [shares[start], shares[start] - 2 * run])
     across, up = (scale.multiples(math.ceil((scale.high - scale.low) / _MOST_TICKS)) for scale in (x, y))
+    if x.high - x.low < 3:
+        triples = (power + math.log10(3) for power in range(math.floor(x.low), math.ceil(x.high)))
+        across += [power for power in triples if x.low <= power <= x.high]
     return Chart(
         [Tick(x.place(power), short(10.0**power)) for power in across],
         [Tick(y.place(power), f"{short(100 * 10.0**power)}%") for power in up],

@@ -29,7 +29,10 @@ def digits_apart(values: Iterable[float | None]) -> int:
 
 
 def between(interval: Sequence[float], signed: bool = False) -> str:
-    return " to ".join(number(end, digits_apart(interval), signed) for end in interval)
+    """With enough digits to show its width."""
+    low, high = interval
+    digits = digits_apart(low + (high - low) * quarter / 4 for quarter in range(5))
+    return f"{number(low, digits, signed)} to {number(high, digits, signed)}"
 
 
 def percent(share: float | None) -> str:
@@ -42,8 +45,7 @@ def percent(share: float | None) -> str:
 
 def change(share: float) -> str:
     """A signed percentage."""
-    size = abs(share)
-    return number(100 * share, 2 if size < 0.1 else 1, signed=True) + "%"
+    return number(100 * share, 2 if abs(share) < 0.1 else 1, signed=True) + "%"
 
 
 def counted(count: float, noun: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from hbalgo import ALLOCATING_POLICIES
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
@@ -18,7 +18,7 @@ from hbandit.web.dashboard.changes import Entry, entries
 from hbandit.web.dashboard.paging import Address, Page
 
 EXPERIMENT_ORDERS = {
-    "name": "Name",
+    "name": "By name",
     "feedback": "Latest feedback",
     "observations": "Most observations",
     "newest": "Newest",
@@ -40,7 +40,7 @@ def prose(message: str) -> Markup:
     """A message, with what it has in backticks set as code."""
     forms = (Markup("{}"), Markup("{}"), Markup("<code>{}</code>"))
     parts = enumerate(_QUOTED_OR_CODE.split(message))
-    return escape("").join(forms[place % 3].format(part) for place, part in parts if part)
+    return Markup().join(forms[place % 3].format(part) for place, part in parts if part)
 
 
 _templates = Environment(
@@ -63,6 +63,7 @@ _templates.filters.update(
     withheld=_WITHHELD.get,
     prose=prose,
     answers=questions.answers,
+    alarms=questions.alarms,
     unread=questions.unread,
     against_control=questions.against_control,
 )

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from hbalgo.statistics.intervals import Interval
 from hbandit.contract.experiments import ExperimentView
-from hbandit.contract.results import LiftView, ResultsView, VersusControlView
+from hbandit.contract.results import LiftView, ResultsView, VersusControlView, WarningView
 from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
@@ -52,6 +52,11 @@ def answers(overview: Overview) -> Answers:
     if reading.view.allocation is not None:
         return Answers(wiring, _against_equal_weights(overview.experiment, reading.view), _largest(reading))
     return Answers(wiring, _earning(overview.experiment, reading.view, codes), _leader(reading.view))
+
+
+def alarms(results: ResultsView) -> list[WarningView]:
+    """Having no winner yet is the usual state of a healthy experiment."""
+    return [warning for warning in results.warnings if warning.code != "undecided"]
 
 
 def unread(refusal: Refusal) -> Answer:
@@ -117,7 +122,7 @@ def _earning(experiment: ExperimentView, results: ResultsView, codes: set[str]) 
         if versus.verdict is None:
             return Answer("Too early to tell", tone, f"{size} so far", found)
         figure = f"{'Yes' if versus.verdict == 'better' else 'No'}, {size}"
-        detail = f"Payoff per {versus.per} against the control, within {ends}."
+        detail = f"Payoff per {versus.per} against the control ({ends})."
         return Answer(figure, tone, "against the control", detail)
     if control is not None and control.share:
         return Answer("Too early to tell", "quiet", detail="Both groups need a payoff first.")
@@ -131,7 +136,7 @@ def _earning(experiment: ExperimentView, results: ResultsView, codes: set[str]) 
 
 def _leader(results: ResultsView) -> Answer:
     if results.leader is None:
-        return Answer("None yet", "quiet", detail="No arm of the policy’s has a payoff to go by.")
+        return Answer("None yet", "quiet", detail="The policy’s choices have no payoff yet.")
     if results.winner is not None:
         shown = f"The winner: shown to beat each other arm on offer, at {percent(results.interval_level)}."
         return Answer(results.winner, "good", "the winner", shown)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from hbandit.web.dashboard.numbers import number
+from hbandit.web.dashboard.numbers import between
 from tests.support.pages import act, run_snippet, sign_in
 from tests.support.results import import_rows, play
 from tests.support.server import Server, serving_with
@@ -95,7 +95,7 @@ def test_it_shows_what_results_say_and_keeps_details_open(page, sqlite_server):
     expect(page.locator("#winner .figure")).to_have_text("high")
     for row, arm in zip(page.locator("tbody tr").all(), results["arms"], strict=True):
         expect(row).to_contain_text(arm["arm"])
-        expect(row).to_contain_text(" to ".join(map(number, arm["interval"])))
+        expect(row).to_contain_text(between(arm["interval"]))
     expect(page.locator(".warnings li")).to_contain_text([results["warnings"][0]["message"].replace("`", "")])
     expect(page.locator(".chart svg")).to_have_count(3)
 
@@ -195,7 +195,7 @@ def test_many_experiments_and_arms_can_be_searched_sorted_and_paged(page, server
 
     page.locator("a.card").first.click()
     page.get_by_role("link", name="Last").click()
-    expect(page.locator(".pager span")).to_have_text("476–500 of 500 arms")
+    expect(page.locator(".pager span")).to_have_text("493–500 of 500 arms")
     page.get_by_role("searchbox").fill("arm-49")
     expect(page.locator(".arms tbody tr")).to_have_count(11)
     assert len(set(page.locator(".arms td b").all_text_contents())) == 11

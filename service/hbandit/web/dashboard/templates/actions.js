@@ -43,7 +43,7 @@ const actions = {
 function describeStretch({ elements: { from, to } }) {
   const local = (field) => utc(field.value).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const text = from.value && to.value ? `On your own clock: ${local(from)} until ${local(to)}.` : "";
-  from.form.querySelector("output").textContent = text;
+  from.form.querySelector("output").value = text;
 }
 
 document.addEventListener("submit", async (event) => {
