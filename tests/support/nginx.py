@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.support.pgbouncer import _listens
 from tests.support.postgres import free_port
 from tests.support.server import eventually
 
@@ -49,7 +48,8 @@ def nginx(prefix, upstream_ports):
         )
         with subprocess.Popen([PROGRAM, "-p", folder, "-c", "nginx.conf", "-e", "log"]) as process:
             try:
-                eventually(lambda: _listens(port))
+                # It writes this file once it listens.
+                eventually(Path(folder, "pid").exists)
                 yield f"https://127.0.0.1:{port}{prefix}"
             finally:
                 process.kill()

@@ -174,7 +174,8 @@ def test_an_owner_creates_freezes_ramps_switches_off_and_voids(page, sqlite_serv
     assert sqlite_server.get(path)["counts"]["observations"] == 0
 
 
-def test_many_experiments_and_arms_can_be_searched_sorted_and_paged(page, server):
+def test_many_experiments_and_arms_can_be_searched_sorted_and_paged(page, sqlite_server):
+    server = sqlite_server
     for place in range(22):
         server.create(name=f"many_{place:02}", policy=UNIFORM)
     server.create(name="manyX00", policy=UNIFORM)

@@ -1,5 +1,6 @@
 """The dashboard as it is deployed: two replicas on Postgres, behind nginx with TLS and a path prefix."""
 
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,7 +17,8 @@ KEYS = {"admin_keys": "secret", "client_keys": "client"}
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="nginx is not installed")
 
 
-@pytest.fixture(scope="module")
+# Before the browser, whose event loop would be in the way of making a database.
+@pytest.fixture(scope="module", autouse=True)
 def replicas(postgres):
     database = postgres.new_database()
     with Server(database, **KEYS) as first, Server(database, **KEYS) as second:
@@ -49,7 +51,7 @@ def test_a_wrong_key_or_a_client_key_is_no_dead_end_and_signing_out_holds(page, 
     assert page.context.cookies() == []
 
 
-def test_a_page_of_another_origin_cannot_use_the_session(page, replicas, url):
+def test_a_page_of_another_site_cannot_use_the_session(page, replicas, url):
     name = replicas[0].create(arms=["a"])
     play(replicas[0], name, 1, lambda arm: 1)
     page.goto(url)
@@ -73,7 +75,8 @@ def test_a_page_of_another_origin_cannot_use_the_session(page, replicas, url):
             ".catch(() => null)",
             [f"{url}experiments/{name}/corrections", void],
         )
-    assert answer.value.status == 403
+    # The browser has held the cookie back. test_guard.py has the cases in which it does not.
+    assert answer.value.status == 401
     assert replicas[0].get(f"/experiments/{name}")["counts"]["observations"] == 1
 
 
@@ -97,3 +100,17 @@ def test_both_replicas_serve_one_session_and_one_truth_also_when_one_dies(page, 
     play(replicas[1], "shared", 1, lambda arm: 1)
     expect(page.locator("#observations .figure")).to_have_text("41")
     replicas[0].start()
+
+
+@pytest.mark.parametrize(
+    ("sort", "expected"), [("name", "aBc"), ("newest", "acB"), ("feedback", "Bca"), ("observations", "cBa")]
+)
+def test_postgres_finds_and_sorts_experiments(replicas, sort, expected):
+    server = replicas[1]
+    for letter in "Bca":
+        server.create(name=f"by_{sort}-{letter}", arms=["a"])
+    server.create(name=f"byX{sort}")
+    for letter, count in [("c", 2), ("B", 1)]:
+        play(server, f"by_{sort}-{letter}", count, lambda arm: 1)
+    listed = server.http.get("/", params={"search": f"BY_{sort}", "sort": sort}).text
+    assert "".join(re.findall(r'id="to-\S+(\w)"', listed)) == expected
