@@ -55,6 +55,7 @@ class OverTime:
 
     Attributes:
         spans: those of `SPANS` that are shorter than the log.
+        marks: the changes that fall within the charts.
         step: the length of a bar, in words. None if the log is too short to have a clock.
     """
 
@@ -69,7 +70,9 @@ class OverTime:
         # A change may be newer than the last observation, as switching off is.
         last = max([last, *(at for at, _ in marked if at - last < last - first)])
         if last - first < _MOST_BARS / 6:
-            self.step, self._edges = None, np.linspace(first - 1e-4, last + 1e-4, _MOST_BARS // 3)
+            # More bars than stretches would show a steadiness that nobody has seen.
+            bars = min(len(self._stretches), _MOST_BARS // 3)
+            self.step, self._edges = None, np.linspace(first - 1e-4, last + 1e-4, bars + 1)
             if last - first < 1:
                 self._stretches = self._in_order(self._edges[0], self._edges[-1])
         else:
@@ -77,7 +80,7 @@ class OverTime:
             self.step, self._edges = duration(step), step * np.arange(first // step, last // step + 2)
         self._x = x = Scale(float(self._edges[0]), float(self._edges[-1]))
         self._ticks = _time_ticks(x) if self.step else [Tick(8, "oldest"), Tick(92, "newest")]
-        self._marks = _marks((x.place(at), number) for at, number in marked if x.low <= at <= x.high)
+        self.marks = _marks((x.place(at), number) for at, number in marked if x.low <= at <= x.high)
         voids = filter(None, (change.void for change in changes))
         self._voids = [Shape("void", _box(x.place(start), x.place(end), 0, 100)) for start, end in voids]
         self._counts = self._spread(self._trend.observations)
@@ -100,13 +103,13 @@ class OverTime:
             )
             shapes.append(Shape(f"bars {kind}", "".join(boxes)))
             below = below + counts
-        return Chart(self._ticks, y.ticks(least_step=1), [*self._voids, *shapes], self._marks)
+        return Chart(self._ticks, y.ticks(least_step=1), [*self._voids, *shapes], self.marks)
 
     def payoff(self, uniform_mean: float | None) -> Chart:
         filled = self._counts > 1e-6
         sums = self._spread(self._trend.means * self._trend.observations)
         means = sums[filled] / self._counts[filled]
-        pooled, among = (np.convolve(each, _SMOOTHING, "same")[filled] for each in (sums, self._counts))
+        pooled, among = (np.convolve(each, _SMOOTHING)[2:-2][filled] for each in (sums, self._counts))
         # One outlier must not flatten the rest.
         usual = np.sort(means)[1:-1] if len(means) > 8 else means
         y = Scale.around([*map(float, usual), *([] if uniform_mean is None else [uniform_mean])], 0.3)
@@ -117,7 +120,7 @@ class OverTime:
         shapes = [*self._voids, Shape("dots", _dots(self._x, y, middles, means)), Shape("line", line)]
         if uniform_mean is not None:
             shapes.append(Shape("dashed", _line(self._x, y, self._x, [uniform_mean] * 2)))
-        return Chart(self._ticks, y.ticks(), shapes, self._marks)
+        return Chart(self._ticks, y.ticks(), shapes, self.marks)
 
     def _in_order(self, start: float, end: float) -> Floats:
         """The stretches, laid end to end by their sizes."""
