@@ -1,7 +1,8 @@
 """Records today's stored format in a new folder: `python -m tests.compatibility.record FOLDER`.
 
 Each database gets every policy, with snapshots, a log that retention has pruned below them, and open
-decisions. Beside its dump stand the answers that the service gave.
+decisions. A shop and a portfolio hold the other kinds of row. Beside its dump stand
+the answers that the service gave.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
+from tests.support.traffic import rebuilt
 
 # Frequent snapshots keep the files small.
 SERVE = (
@@ -81,19 +83,95 @@ def populate(server):
     return answered
 
 
+def populate_a_shop(server, rng):
+    """Units, a control, a catalogue and every kind of correction. Returns requests to send again."""
+    path = "/experiments/shop"
+    rules = {"aggregate": "sum", "default_payoff": 0, "revise_seconds": 86_400}
+    server.create(
+        name="shop",
+        policy={"name": "uniform"},
+        feedback=rules,
+        sticky_seconds=3600,
+        control={"arm": "old", "share": 0.3},
+    )
+    server.post(
+        f"{path}/arms", put=[{"id": f"item-{n}", "features": {"price": n, "tags": ["x"]}} for n in range(30)]
+    )
+    selects, reports = [], []
+    for unit in range(60):
+        arms = [f"item-{n}" for n in rng.choice(30, 5, replace=False)]
+        selects.append(
+            {
+                "experiment": "shop",
+                "decision_id": f"d{unit}",
+                "unit": unit,
+                "arms": arms,
+                "context": {"taste": [0.5, 1]},
+            }
+        )
+        reports.append(
+            {
+                "experiment": "shop",
+                "unit": unit,
+                "payoff": rng.pareto(2),
+                "feedback_id": "sale",
+                "metrics": {"margin": 1},
+            }
+        )
+    server.post("/select/batch", requests=selects), server.post("/feedback/batch", requests=reports)
+    server.sql("UPDATE decisions SET closes_at = decided_at - 1 WHERE unit IS NOT NULL")
+    eventually(lambda: server.get(path)["counts"]["observations"] == 60)
+    server.post("/feedback", experiment="shop", decision_id="d1", payoff=-1, feedback_id="refund")
+    voided = server.get(f"{path}/decisions/d4")
+    for body in (
+        {"payoffs": [{"decision_id": "d2", "payoff": 9}]},
+        {"erase": {"unit": 3}},
+        {"void": {"from": voided["decided_at"], "to": "2999-01-01T00:00:00Z", "arm": voided["arm"]}},
+    ):
+        server.post(f"{path}/corrections", **body)
+    server.http.patch(path, json={"policy": {"name": "auto"}}).raise_for_status()
+    return [("/select", selects[5]), ("/feedback", reports[5])]
+
+
+def populate_a_book(server, rng):
+    server.create(name="book", arms=list("ABC"), policy={"name": "portfolio", "cost": 0.001})
+    for day in range(25):
+        request = {"experiment": "book", "decision_id": f"d{day}", "holdings": {"A": 0.5}}
+        server.post("/allocate", **request)
+        returns = (
+            {"payoffs": dict(zip("ABC", rng.normal(0, 0.01, 3), strict=True))}
+            if day % 5
+            else {"payoff": 0.01}
+        )
+        server.post("/feedback", experiment="book", decision_id=f"d{day}", **returns)
+        server.get("/experiments/book/results")
+    return [("/allocate", request)]
+
+
 def record(url):
     with Server(url, command=(sys.executable, "-c", SERVE)) as server:
         selects = populate(server)
+        rng = np.random.default_rng(1)
+        retries = [*populate_a_shop(server, rng), *populate_a_book(server, rng)]
         paths = [
             f"/experiments/{name}{part}"
             for name in (*POLICIES, "sums")
             for part in ("", "/state", "/decisions/open")
         ]
+        for name in ("shop", "book"):
+            rebuilt(server, name)
+            parts = ("", "/state", "/changes", "/arms", *(f"/decisions/d{number}" for number in range(6)))
+            paths += [f"/experiments/{name}{part}" for part in parts]
         arms = {name: server.get(f"/experiments/{name}/results")["arms"] for name in (*POLICIES, "sums")}
         means = {
             name: {each["arm"]: [each["observations"], each["mean"]] for each in arms[name]} for name in arms
         }
-        return {"selects": selects, "reads": {path: server.get(path) for path in paths}, "means": means}
+        return {
+            "selects": selects,
+            "reads": {path: server.get(path) for path in paths},
+            "means": means,
+            "retries": [(path, body, server.post(path, **body)) for path, body in retries],
+        }
 
 
 def main(folder):

@@ -29,6 +29,10 @@ def assert_holds(answer, recorded, where):
         assert answer == recorded, where
 
 
+def is_first_auto(answer):
+    return answer["policy"]["name"] == "auto" and "aim" not in answer["policy"]
+
+
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
 def recorded(request, database_url):
     """Fills the database, and returns the answers that the release gave on it."""
@@ -47,12 +51,14 @@ def test_a_released_database_opens_and_carries_on(recorded, database_url):
     with Server(database_url) as server:
         for path, answer in recorded["reads"].items():
             read = server.get(path)
-            if path.endswith("/state") and answer["policy"]["name"] == "auto":
+            if path.endswith("/state") and is_first_auto(answer):
                 # `auto` has been redesigned, so its state keeps its names and its leaders, not its values.
                 assert answer.pop("state").keys() <= read["state"].keys()
             assert_holds(read, answer, path)
+        for path, body, answer in recorded.get("retries", ()):
+            assert_holds(server.post(path, **body), answer, path)
         for select, answer in recorded["selects"]:
-            if select["experiment"] in ("auto", "sums"):
+            if is_first_auto(recorded["reads"][f"/experiments/{select['experiment']}"]):
                 again = server.post(
                     "/select", **select | {"decision_id": "again", "explain": True, "defer": True}
                 )

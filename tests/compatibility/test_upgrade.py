@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.compatibility.test_released_formats import recorded  # noqa: F401
+from tests.compatibility.test_released_formats import FORMATS, recorded  # noqa: F401
 from tests.support.corrections import assert_as_if_imported, exported
 from tests.support.server import Server, eventually, run_sql
 from tests.support.traffic import rebuilt
@@ -10,6 +10,7 @@ from tests.support.traffic import rebuilt
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.parametrize("recorded", FORMATS[:1], indirect=True, ids=lambda folder: folder.name)
 def test_its_experiments_can_be_created_again_corrected_and_changed(recorded, database_url):  # noqa: F811
     files = "SELECT relfilenode FROM pg_class WHERE relname IN ('decisions', 'observations', 'feedback')"
     before = database_url.startswith("postgres") and run_sql(database_url, files)

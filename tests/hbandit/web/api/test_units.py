@@ -204,3 +204,9 @@ def test_an_erasure_leaves_nothing_of_the_unit_and_keeps_the_log_whole(server):
         text = str(server.sql(f"SELECT * FROM {table} WHERE {own}"))
         assert not any(trace in text for trace in ("secret", "7654321.0", "15308642.0")), table
     site.check()
+
+
+def test_a_units_group_is_the_same_in_every_version(sqlite_server):
+    sqlite_server.create(name="groups-stay", arms=["a"], control={"arm": "old", "share": 0.5})
+    answers = [sqlite_server.post("/select", experiment="groups-stay", unit=unit) for unit in range(12)]
+    assert "".join(each["group"][0] for each in answers) == "cpccpccppcpp"
