@@ -5,7 +5,8 @@ from tests.support.traffic import CHEAP, Ledger, read
 
 TIMES = {
     "decisions": ["decided_at", "closes_at"],
-    "observations": ["decided_at", "settled_at"],
+    # Not `decided_at`, which results are a function of.
+    "observations": ["settled_at"],
     "arm_sets": ["offered_at"],
 }
 
