@@ -10,7 +10,7 @@ from hbandit.engine.deciding.decision_writer import DecisionWriter
 from hbandit.engine.deciding.select import Selector
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.follower import Surroundings
-from hbandit.engine.learning.live import Models
+from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.overseer import Overseer
 from hbandit.engine.reports.evaluation import Evaluations
 from hbandit.engine.reports.guardrails import Guardrails

@@ -9,8 +9,8 @@ from typing import TypeVarTuple
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.base import advance_base
 from hbandit.engine.learning.follower import Surroundings
-from hbandit.engine.learning.live import Models
 from hbandit.engine.learning.log import Gone
+from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.portion import Portion
 from hbandit.refusals import Refusal
 from hbandit.store import experiments, pruning, snapshots

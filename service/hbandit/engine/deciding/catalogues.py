@@ -13,7 +13,8 @@ from hbandit.contract.fields import ArmObject, WireArm
 from hbandit.engine.deciding.mirror import Mirrors
 from hbandit.engine.experiments.arms import MANY_ARMS, canonical, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Invalid, NotFound
 from hbandit.store import catalogue, changes, experiments

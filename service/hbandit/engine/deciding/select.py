@@ -22,7 +22,8 @@ from hbandit.engine.deciding.drafts import Draft, replay
 from hbandit.engine.deciding.units import Reused
 from hbandit.engine.experiments.arms import MANY_ARMS, PreparedArms, digest_of
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.learning.models import Models
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database

@@ -7,9 +7,10 @@ from typing import Any
 
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower, Surroundings
-from hbandit.engine.learning.live import FOLLOWERS, Models
+from hbandit.engine.learning.live import FOLLOWERS
 from hbandit.engine.learning.log import PAGE_ROWS, Gone
 from hbandit.engine.learning.model import Taken
+from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.saving import add_snapshot, tidy_snapshots
 from hbandit.engine.learning.shelf import Shelf
 from hbandit.store import corrections, decisions, experiments, observations, snapshots

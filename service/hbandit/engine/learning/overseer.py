@@ -9,8 +9,9 @@ from hbalgo import InvalidInput, Offer, Policy
 from hbandit.engine.experiments.arms import from_stored, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Progress
-from hbandit.engine.learning.live import FOLLOWERS, Models
+from hbandit.engine.learning.live import FOLLOWERS
 from hbandit.engine.learning.log import PAGE_ROWS, Page, load_sets, pages
+from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.shelf import Shelf
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import Invalid, Unavailable

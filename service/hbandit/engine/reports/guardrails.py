@@ -7,8 +7,8 @@ from time import monotonic
 from hbalgo.statistics import Guardrail
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
-from hbandit.engine.learning.live import Models
 from hbandit.engine.learning.log import Gone
+from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.tasks import Tasks
 
 # Between two looks at one experiment: at least this long, and this many times as long as a look takes.

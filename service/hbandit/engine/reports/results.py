@@ -12,8 +12,9 @@ from hbalgo.statistics import Findings, Summary
 from hbandit.contract.results import AllocationView, ResultsView, WarningView
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
-from hbandit.engine.learning.live import LiveModel, LiveSummary, Models
+from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone
+from hbandit.engine.learning.models import Models
 from hbandit.engine.reports.feedback_warnings import SAMPLE, FeedbackCheck
 from hbandit.engine.reports.setup_warnings import setup_warnings
 from hbandit.refusals import Unavailable

@@ -1,7 +1,8 @@
 """What an experiment's policy has learned."""
 
 from hbandit.contract.experiments import StateView
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.learning.models import Models
 
 
 async def read_state(models: Models, name: str) -> StateView:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from hbandit.contract.corrections import Correct, Corrected, FinalPayoff
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.learning.models import Models
 from hbandit.engine.settling.final_payoffs import set_payoffs
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole

@@ -12,7 +12,8 @@ from cachetools import TTLCache
 
 from hbandit import metrics
 from hbandit.contract.decisions import Activate, Feedback, Receipt
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.settling.attribution import Attributions

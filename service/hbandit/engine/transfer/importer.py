@@ -21,8 +21,9 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, w
 from hbandit.contract.transfer import ImportOptions, ImportReport
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower
-from hbandit.engine.learning.live import LiveModel, Models
+from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.log import Gone, Page, load_sets
+from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
 from hbandit.engine.transfer.staging import CHUNK_ROWS, Chunk, Stager
