@@ -32,6 +32,7 @@ def regret(data: Data = None, seeds: Seeds = 10, cache: Cache = CACHE) -> None:
     report = Report(Results(cache, data), _seeds(seeds))
     _publish("moving", report.moving())
     _publish("regrets", report.still())
+    _publish("further", Report(Results(cache, data), _seeds(max(seeds // 5, 2))).further())
 
 
 @app.command()

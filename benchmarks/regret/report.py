@@ -34,15 +34,24 @@ class Report:
 
     def still(self) -> str:
         names = worlds.compared(self._results.data)
-        columns = self._columns({AUTO: Auto(), f"{DELAY} late": Auto(DELAY), **PEERS}, names)
+        columns = self._columns({AUTO: Auto(), **PEERS}, names)
         columns["Best of these"] = [
             min(runs, key=np.mean) for runs in zip(*map(columns.__getitem__, PEERS), strict=True)
         ]
         columns["Tuned peer"] = [self._runs(TUNED[name], name) for name in names]
-        further = ", ".join(f"`{name}` {_with_error(self._runs(Auto(), name))}" for name in worlds.FURTHER)
         missing = "" if self._results.data else " The two scenarios of recorded data were not run."
-        further = f"Outside the geometric mean, `auto` alone: {further}."
-        return f"{_table(names, columns)}\n\n{further} {self._note}{missing}"
+        return f"{_table(names, columns)}\n\n{self._note}{missing}"
+
+    def further(self) -> str:
+        regrets = ", ".join(f"`{name}` {_with_error(self._runs(Auto(), name))}" for name in worlds.FURTHER)
+        names = worlds.compared(self._results.data)
+        prompt, late = (
+            geometric_mean(self._runs(Auto(delay), name).mean() for name in names) for delay in (0, DELAY)
+        )
+        return (
+            f"`auto` alone: {regrets}. With each payoff {DELAY} decisions late, its geometric mean over the "
+            f"scenarios above goes from {prompt:.1f} to {late:.1f}. {self._note}"
+        )
 
     def moving(self) -> str:
         peers = {label: peer for label, peer in PEERS.items() if label != "VW"}

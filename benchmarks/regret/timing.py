@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from time import process_time
 
@@ -23,13 +22,12 @@ from hbalgo.scenarios.scenario import Round
 ROUNDS = 5000
 REPETITIONS = 2
 DIMENSION = 10
-# A shelf: so many slots of so many items, all new in each of so many requests.
-SLOTS, ITEMS, REQUESTS = 20, 5000, 20
+OFFERED, ITEMS, REQUESTS = 20, 5000, 2000
 
 Library = Callable[[list[Round], np.random.Generator], None]
 
 
-def auto(rounds: list[Round], rng: np.random.Generator, count: int = 1) -> None:
+def auto(rounds: list[Round], rng: np.random.Generator) -> None:
     """It pays for checking each offer, as VW does for parsing it."""
     first = rounds[0].offer.arms
     policy, given = (
@@ -41,9 +39,10 @@ def auto(rounds: list[Round], rng: np.random.Generator, count: int = 1) -> None:
             given = played.offer.arms
             arms = ArmSet(given if given.vectors is None else given.vectors)
         offer = Offer(arms, played.offer.context)
-        for slot, choice in enumerate(choose(policy, offer, count, rng)):
-            payoff = played.payoffs[arms.index[choice.arm]]
-            policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
+        (choice,) = choose(policy, offer, 1, rng)
+        policy.update(
+            Observation(offer, choice.arm, played.payoffs[arms.index[choice.arm]], choice.probability)
+        )
 
 
 def vowpal_wabbit(rounds: list[Round], rng: np.random.Generator) -> None:
@@ -80,15 +79,19 @@ def bayesianbandits(rounds: list[Round], rng: np.random.Generator) -> None:
 
 def _shelves() -> list[Round]:
     rng, rounds = np.random.default_rng(0), []
-    for request in range(REQUESTS):
-        numbers, kinds = rng.random((ITEMS, 7)), rng.integers(12, size=(ITEMS, 3)).astype(str)
-        features = (
-            dict(zip("abcdefghij", [*x, *y], strict=True))
-            for x, y in zip(numbers.tolist(), kinds.tolist(), strict=True)
-        )
-        arms = [Arm(f"item-{request}-{index}", each) for index, each in enumerate(features)]
+    numbers, kinds = (
+        rng.random((ITEMS, 7)),
+        np.char.add("kind-", rng.integers(12, size=(ITEMS, 3)).astype(str)),
+    )
+    items = [
+        Arm(f"item-{index}", dict(zip("abcdefghij", [*numbers[index], *kinds[index]], strict=True)))
+        for index in range(ITEMS)
+    ]
+    for _ in range(REQUESTS):
+        offered = rng.choice(ITEMS, OFFERED, replace=False)
         context = {"country": str(rng.integers(5)), "device": str(rng.integers(3)), "basket": rng.random()}
-        rounds.append(Round(Offer(arms, context), numbers[:, 0], rng.normal(numbers[:, 0])))
+        means = numbers[offered, 0]
+        rounds.append(Round(Offer([items[index] for index in offered], context), means, rng.normal(means)))
     return rounds
 
 
@@ -104,8 +107,11 @@ def _cases(data: Path | None) -> Iterator[tuple[str, list[Round], list[Library]]
         )
     for name in worlds.TABLES if data else ():
         yield f"`{name}`", rounds(name), [auto, vowpal_wabbit]
-    label = f"{SLOTS} of {ITEMS:,} new items with 10 named features; VW learns one slot"
-    yield label, _shelves(), [partial(auto, count=SLOTS), vowpal_wabbit]
+    yield (
+        f"{OFFERED} of {ITEMS:,} items with 10 named features, and a context",
+        _shelves(),
+        [auto, vowpal_wabbit],
+    )
 
 
 def _microseconds(run: Library, rounds: list[Round]) -> float:

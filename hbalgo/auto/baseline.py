@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import TINY, Integers, padded, run_starts, totals
+from hbalgo.auto.arrays import TINY, Integers, Mask, padded, run_starts, totals
 from hbalgo.auto.rows import Times
 from hbalgo.auto.state import Saved, names
 from hbalgo.offer import Floats
@@ -82,22 +82,30 @@ class Baseline(Saved):
         starts, counts, means: of each of the S stretches.
         touched: (S,) the number of the last observation that fell in each.
         scatter: (W, W) within the stretches.
-        rate: the likeliest of `_RATES`.
+        rate: the likeliest of `_RATES`, with a margin.
+        jump: the squared score beyond which a contrast is taken for a jump of the baseline.
     """
 
     stored = names(
-        starts="starts", counts="counts", means="means", touched="touched", scatter="scatter", rate="rate"
+        starts="starts",
+        counts="counts",
+        means="means",
+        touched="touched",
+        scatter="scatter",
+        rate="rate",
+        jump="jump",
     )
 
     def __init__(self) -> None:
         self.starts: Times = np.zeros(0, np.complex128)
         self.counts, self.touched = np.zeros(0), np.zeros(0)
         self.means, self.scatter = np.zeros((0, 0)), np.zeros((0, 0))
-        self.rate = 0.0
+        self.rate, self.jump, self._least_rate = 0.0, 1.0, 0.0
 
     def note(self, times: Times, width: int) -> None:
-        """Every few observations, one opens a stretch at its own time, wherever that falls."""
-        opened = times[(times.imag % c.STRETCH == 1 % c.STRETCH) | (not len(self.starts))]
+        """Open stretches for new observations."""
+        self._least_rate = c.UNORDERED_RATE if len(self.starts) and times.min() < self.starts[-1] else 0
+        opened = times[self._opens(times)] if len(self.starts) else times
         size = len(self.starts) + len(opened)
         starts = np.concatenate([self.starts, opened])
         order = starts.argsort()
@@ -105,6 +113,17 @@ class Baseline(Saved):
         self.counts, self.touched = padded(self.counts, size)[order], padded(self.touched, size)[order]
         self.scatter = padded(self.scatter, width, width)
         self.touched[self.stretches(times)] = times.imag
+
+    def _opens(self, times: Times) -> Mask:
+        """Every few observations, one opens a stretch at its own time if that is beyond the others.
+
+        Sums cannot be split, so a stretch that is cut in two blurs. That is done only to one that has grown
+        far too large, or while there are no sums yet, so that a shuffled log starts with fine stretches.
+        """
+        inside = (times >= self.starts[0]) & (times < self.starts[-1])
+        crowded = self.counts[self.stretches(times)] > c.CROWDED * self.counts.mean()
+        opens: Mask = (times.imag % c.STRETCH == 1) & (crowded | ~inside) | inside & (times.imag <= c.LATEST)
+        return opens
 
     def stretches(self, times: Times) -> Integers:
         return np.maximum(self.starts.searchsorted(times, side="right") - 1, 0)
@@ -127,17 +146,17 @@ class Baseline(Saved):
         means[:, 1] += totals(owners, tails.amounts, len(counts)) / (counts + _LEAST_COUNT)
         return Pooled(stretches, counts, means, scatter)
 
-    def weigh(self, squares: Floats, spans: Floats) -> Floats:
+    def weigh(self, squares: Floats, spans: Floats, jump: float) -> Floats:
         """Revise `rate`, and give the weights of contrasts whose residuals have these squared scores."""
         variances = 1 + _RATES[:, None] * spans
         # Student's t with 4 degrees of freedom, so that one jump does not pass for a steady walk.
         losses = (np.log(variances) + 5 * np.log1p(squares / (4 * variances))).sum(axis=1) / 2
         losses[0] -= c.STILL_ODDS
-        self.rate = float(_RATES[losses.argmin()])
+        self.rate, self.jump = max(c.RATE_MARGIN * float(_RATES[losses.argmin()]), self._least_rate), jump
         return self._weights(squares, spans)
 
     def _weights(self, squares: Floats, spans: Floats) -> Floats:
-        return 1 / np.maximum(1 + self.rate * spans, (squares / c.JUMP) ** 2)
+        return 1 / np.maximum(1 + self.rate * spans, (squares / self.jump) ** 2)
 
     def fold(self, times: Times, weights: Floats, rows: Floats, tails: Tails, residual: Floats) -> None:
         """Learn rows for good. A row times the (W,) `residual` is its residual in standard deviations."""

@@ -3,7 +3,9 @@
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import TINY, Integers, neighbourhoods, totals, within
+from hbalgo.auto.arrays import Integers, neighbourhoods, totals, within
+from hbalgo.auto.rows import Times
+from hbalgo.auto.shared import Residuals
 from hbalgo.auto.state import Saved, names
 from hbalgo.offer import Floats
 
@@ -11,37 +13,58 @@ _BUCKETS = 17
 
 
 class Change(Saved):
-    """Page's test of "the predicted gaps hold" against "they have closed": over all arms, and for each alone.
+    """Page's test of "the predicted gaps hold" against "they have closed", for all arms and for each alone.
+
+    A gap here is how far an observation was predicted to fall short of those around it. Two views of
+    "around" must agree. By the time of the decision alone, zeros that arrive later than purchases would
+    make all arms look alike; by arrival alone, a baseline that moves would be taken for a change.
 
     Attributes:
-        evidence: log likelihood ratios, for each bucket of arms and last for all of them.
+        evidence: log likelihood ratios by view, for each bucket of arms and last for all of them.
+        record: by view, sums of the squared gaps, of each gap times its surprise, and of those squared.
         alarms: how often the test has fired.
     """
 
-    stored = names(evidence="evidence", errors="errors", alarms="alarms")
+    stored = names(evidence="evidence", record="record", alarms="alarms")
 
     def __init__(self) -> None:
-        self.evidence = np.zeros(_BUCKETS + 1)
-        self.errors = np.zeros(2)
+        self.evidence = np.zeros((2, _BUCKETS + 1))
+        self.record = np.array([[c.CALIBRATED, 0, c.CALIBRATED]] * 2)
         self.alarms = 0
 
-    def suspicion(self) -> float:
-        """From 0 to 1, how near the test is to firing."""
-        return float(self.evidence.max()) / c.ALARM
+    @property
+    def alarmed(self) -> bool:
+        return bool(self.evidence.max(axis=1).min() >= c.ALARM)
 
-    def noticed(self, arms: Integers, predictions: Floats, surprises: Floats, noise: float) -> bool:
-        """Take rows in the order of their decisions."""
-        gaps = predictions[neighbourhoods(len(arms), c.NEIGHBOURS)].mean(axis=1) - predictions
-        gaps = within(gaps * c.CLOSING, c.LARGEST_GAP * noise**0.5)
-        # Predictions are least sure where they are unusual, which is just where the test looks.
-        noise = max(noise, self.errors[0] / (self.errors[1] + TINY))
-        self.errors *= 1 - len(arms) / (len(arms) + c.ERROR_LIFE)
-        self.errors += [(gaps * surprises) @ (gaps * surprises), gaps @ gaps]
-        ratios = within(gaps * (surprises - gaps / 2) / noise, c.ALARM / 3)
-        gains = np.append(totals(arms % _BUCKETS, ratios * (gaps > 0), _BUCKETS), ratios.sum())
-        self.evidence = np.maximum(self.evidence + gains, 0)
-        if self.evidence.max() < c.ALARM:
-            return False
+    def clear(self) -> None:
+        """Once an alarm has been acted on."""
         self.evidence[:] = 0
         self.alarms += 1
-        return True
+
+    def test(
+        self, arms: Integers, times: Times, predictions: Floats, residuals: Residuals, noise: float
+    ) -> None:
+        """Take rows in the order of their arrival, and the variance of the noise."""
+        order = times.argsort()
+        self._weigh(0, arms[order], predictions[order], residuals.surprises[order], noise)
+        if (order[1:] > order[:-1]).all():
+            self.evidence[1], self.record[1] = self.evidence[0], self.record[0]
+        else:
+            self._weigh(1, arms, predictions, residuals.errors - _nearby(residuals.errors), noise)
+
+    def _weigh(self, view: int, arms: Integers, predictions: Floats, surprises: Floats, noise: float) -> None:
+        record = self.record[view]
+        gaps = within((_nearby(predictions) - predictions) * (c.CLOSING / noise**0.5), c.LARGEST_GAP)
+        closings = gaps * surprises / noise**0.5
+        # A model that has always overstated its gaps, or erred most where they are large, shows no change.
+        overstated, spread = np.maximum(record[1:] / record[0], (0, 1))
+        ratios = within((closings - gaps**2 * (overstated + 0.5)) / spread, c.LARGEST_STEP)
+        bounded = within(closings, 2 * c.LARGEST_STEP)
+        record += [gaps @ gaps, bounded.sum(), bounded @ bounded]
+        gains = np.append(totals(arms % _BUCKETS, ratios * (gaps > 0), _BUCKETS), ratios.sum())
+        self.evidence[view] = np.maximum(self.evidence[view] + gains, 0)
+
+
+def _nearby(values: Floats) -> Floats:
+    means: Floats = values[neighbourhoods(len(values), c.NEIGHBOURS)].mean(axis=1)
+    return means

@@ -16,19 +16,25 @@ class Beliefs(NamedTuple):
     variances: Floats
 
 
-def earning(beliefs: Beliefs) -> Floats:
-    """A challenger weighs exp(-z²) against the leader's 1, with z its gap in standard deviations."""
+def earning(beliefs: Beliefs, noise: float, count: float) -> Floats:
+    """A challenger weighs exp(-z²) against the leader's 1, with z its gap in standard deviations.
+
+    A model of the context can be sure of what it never tried there. Given the `noise`'s variance, every arm
+    keeps enough weight to show that, after `count` observations.
+    """
     means, variances = beliefs
     leader = means.argmax()
     gaps, own = means[leader] - means, variances[leader]
     # Playing the leader teaches too, so an arm is explored only as far as it is the less well known.
     doubts = np.maximum(variances - own, c.LEAST_DOUBT * (variances + own))
-    weights = np.exp(gaps * gaps / (doubts * -c.SPREAD - TINY))
+    weights = np.exp(gaps * gaps / (-TINY - doubts))
     leaders = gaps == 0
     weights[leaders] = 0
     crowd = weights.sum()
     if crowd > 1e-100:
         weights *= (weights.max() / crowd) ** c.CROWDING
+    if noise:
+        weights += 1 / (gaps * gaps * (count / (c.CURIOSITY * noise)) + len(gaps) * count**0.5 / 2)
     weights[leaders] = 1
     shares: Floats = weights / weights.sum()
     return shares

@@ -8,7 +8,7 @@ from hbalgo.auto import constants as c
 from hbalgo.auto import light
 from hbalgo.auto.arrays import Integers, Mask
 from hbalgo.auto.light import Pairs
-from hbalgo.auto.matches import has_lists, matches
+from hbalgo.auto.matches import has_lists, with_matches
 from hbalgo.auto.terms import (
     MATCH,
     NO_TERMS,
@@ -58,7 +58,7 @@ def observed(observation: Observation, number: int) -> Observed:
 
 def _described(arms: ArmSet, places: list[int], context: Terms) -> Terms:
     own = NO_TERMS if arms.named is None else named_terms("arm", [arms.named[each] for each in places])
-    return joined([own, matches(own, np.array([id_key(arms.ids[each]) for each in places]), context)])
+    return with_matches(own, np.array([id_key(arms.ids[each]) for each in places]), context)
 
 
 def crosses(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import Integers, Mask, between, find, ranges, run_starts, totals
+from hbalgo.auto.arrays import Integers, Mask, between, find, ranges, totals
 from hbalgo.auto.state import Saved, names
-from hbalgo.auto.terms import BARE_ID, DESCRIBED_ID, LEVEL, MATCH, Terms, made, mixed
+from hbalgo.auto.terms import BARE_ID, DESCRIBED_ID, LEVEL, Terms, made, mixed
 from hbalgo.offer import Floats
 
 # A pair's key holds this many bits of each term's, the context's first.
@@ -68,37 +68,40 @@ def in_rows(parts: list[Pairs]) -> Pairs | None:
     return Pairs(*(np.concatenate(each)[order] for each in zip(*parts, strict=True)))
 
 
-class Lookup(NamedTuple):
-    """Terms as a select needs them: sorted keys, effects, and how far their variances are below the prior."""
+class ByArmTerm(NamedTuple):
+    """What each arm term adds in a context, and how far its variance is below the prior."""
 
-    keys: Integers
     effects: Floats
     certainties: Floats
-    has_levels: bool
 
-    def in_context(self, context: Terms) -> "Lookup":
-        """By the arm's term alone."""
-        firsts = np.concatenate([[0], context.keys & _HALF]) << _BITS
-        starts = self.keys.searchsorted(firsts)
-        lengths = self.keys.searchsorted(firsts + (1 << _BITS)) - starts
-        places, factors = ranges(starts, lengths), np.concatenate([[1], context.values]).repeat(lengths)
-        keys = self.keys[places] & _HALF
-        order = keys.argsort()
-        keys, places, factors = keys[order], places[order], factors[order]
-        firsts = run_starts(keys)
-        effects = np.add.reduceat(self.effects[places] * factors, firsts)
-        certainties = np.add.reduceat(self.certainties[places] * factors**2, firsts)
-        return Lookup(keys[firsts], effects, certainties, self.has_levels)
 
-    def of_arms(self, terms: Terms, count: int) -> tuple[Floats, Floats]:
-        """(count,) effects and certainties, once `in_context`."""
-        places = find(self.keys, terms.keys & _HALF)
-        values = terms.values * (places >= 0)
-        # More of a number is not more certain, as having a well-known category is.
-        certainties = self.certainties[places] * values * (terms.kinds < MATCH)
-        return totals(terms.rows, self.effects[places] * values, count), totals(
-            terms.rows, certainties, count
-        )
+class Lookup:
+    """Terms as a select needs them."""
+
+    def __init__(self, keys: Integers, effects: Floats, certainties: Floats, has_levels: bool) -> None:
+        self._keys, self._effects, self._certainties, self.has_levels = keys, effects, certainties, has_levels
+        self._arm_keys, self._owners = np.unique(keys & _HALF, return_inverse=True)
+        self.has_crosses = bool(keys[-1] > _HALF)
+        self._plain = self._summed(np.arange(keys.searchsorted(_HALF, side="right")), 1)
+
+    def _summed(self, places: Integers, factors: Floats | int) -> ByArmTerm:
+        """By arm term, with a last place for those that are unknown."""
+        owners, size = self._owners[places], len(self._arm_keys) + 1
+        effects = totals(owners, self._effects[places] * factors, size)
+        return ByArmTerm(effects, totals(owners, self._certainties[places] * factors**2, size))
+
+    def in_context(self, context: Terms) -> ByArmTerm:
+        """To be indexed by `places`."""
+        if not (self.has_crosses and len(context.rows)):
+            return self._plain
+        firsts = (context.keys & _HALF) << _BITS
+        starts = self._keys.searchsorted(firsts)
+        lengths = self._keys.searchsorted(firsts + (1 << _BITS)) - starts
+        effects, certainties = self._summed(ranges(starts, lengths), context.values.repeat(lengths))
+        return ByArmTerm(effects + self._plain.effects, certainties + self._plain.certainties)
+
+    def places(self, keys: Integers) -> Integers:
+        return find(self._arm_keys, keys & _HALF)
 
 
 class Light(Saved):
@@ -150,15 +153,16 @@ class Light(Saved):
     def knows(self, keys: Integers) -> Mask:
         return find(self.keys, keys & _HALF) >= 0
 
-    def lookup(self, noise: float) -> Lookup:
-        """Most numbers neither bend nor are categories, and the levels of those are left out."""
+    def lookup(self, noise: float) -> Lookup | None:
+        """Most fields turn out to say next to nothing. Leaving them out makes a select much cheaper."""
         means, variances, priors = self._posterior(slice(None))
-        is_level = (self.field_groups == _PLAIN_LEVEL) | (self.field_groups == _CROSS_LEVEL)
-        telling = totals(self.fields, self.weights * means**2, len(is_level)) > c.TELLING * noise
-        kept = ((telling | ~is_level)[self.fields] & (self.keys & _HALF != 0)).nonzero()[0]
-        return Lookup(
-            self.keys[kept], means[kept], (priors - variances)[kept], bool((telling & is_level).any())
-        )
+        groups = self.field_groups
+        telling = totals(self.fields, self.weights * means**2, len(groups)) > c.TELLING * noise
+        kept = ((telling | (groups <= _PLAIN))[self.fields] & (self.keys & _HALF != 0)).nonzero()[0]
+        if not len(kept):
+            return None
+        has_levels = bool((telling & ((groups == _PLAIN_LEVEL) | (groups == _CROSS_LEVEL))).any())
+        return Lookup(self.keys[kept], means[kept], (priors - variances)[kept], has_levels)
 
     def explain(self, pairs: Pairs, count: int) -> Floats:
         """(count,) what the rows' terms add."""
@@ -229,7 +233,7 @@ class Light(Saved):
         means, variances, _ = self._posterior(slice(None))
         freedom, squares = variances * self.weights, means**2 / noise
         sums = [totals(self.fields, each, len(expected)) for each in (squares, freedom)]
-        ratios = (sums[0] + c.LIGHT_BELIEF * expected) / (sums[1] + c.LIGHT_BELIEF)
+        ratios = (sums[0] + c.BELIEF * expected) / (sums[1] + c.BELIEF)
         self.ratios = between(ratios, 1e-12, 1e4)
         if len(self) > c.LIGHT_TERMS:
             # The loss of forgetting a term: how often it comes, times what it adds or may turn out to add.

@@ -88,6 +88,9 @@ class Model(Saved):
         batch, shared = self.pending.take(), self.shared
         numbers = np.arange(self.fitted, self.observations) + 1
         weights, times = np.ones(len(numbers)), batch.times + 1j * numbers
+        if self.change.alarmed:
+            self.change.clear()
+            self._fade(c.KEPT)
         if self._half_life:
             self._fade(0.5 ** min(len(numbers) / self._half_life, 60))
             weights = 0.5 ** np.minimum((self.observations - numbers) / self._half_life, 60)
@@ -113,15 +116,8 @@ class Model(Saved):
         residuals = shared.refit(len(numbers))
         if residuals is not None and shared.noise.confirmed:
             self._learn_rest(design, residuals, common + own, lightly, weights)
-            order = times.argsort()
-            if (
-                variance
-                and self.fitted > c.LATEST
-                and self.change.noticed(
-                    batch.id_keys[order], predictions[order], residuals.surprises[order], variance
-                )
-            ):
-                self._fade(c.KEPT)
+            if variance and self.fitted > c.LATEST:
+                self.change.test(batch.id_keys, times, predictions, residuals, variance)
         self.fitted, self.due = self.observations, self.observations + self._refit_interval()
 
     def _design(self, batch: Batch, numbers: Integers) -> _Design:
@@ -164,6 +160,7 @@ class Model(Saved):
             contexts.learn(
                 design.contexts, design.owners, left + by_context + averages[design.owners], weights
             )
+            contexts.renew(averages, shared.noise.clip)
             contexts.refit(averages, shared.variance, signal)
             left += by_context - sum(contexts.explain(design.contexts, design.owners))
         if design.pairs is not None:
@@ -180,12 +177,14 @@ class Model(Saved):
 
         While the leader has nearly all the traffic, its own fall cannot be told from the baseline's.
         """
-        return min((self.shared.fall / c.FALL) ** 2 + c.SUSPICION * self.change.suspicion() ** 3, 1)
+        return min((self.shared.fall / c.FALL) ** 2, 1)
 
     def _refit_interval(self) -> int:
         """A small share of the observations remembered, and more for a model that is slow to refit."""
         remembered, least = self.shared.count, 1 if self.observations < c.LATEST else c.STRETCH
         usual = min(remembered * c.REFIT_SHARE, c.REFIT_INTERVAL / (1 + 2 * self.unrest()))
+        if self.change.alarmed:
+            return least
         cost = (
             len(self.shared.columns) ** 2 + self.contexts.grams.size + len(self.light)
         ) / c.COST_PER_OBSERVATION

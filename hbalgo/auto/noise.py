@@ -45,7 +45,8 @@ class Noise(Saved):
         sums: over the rows that have left the window.
         lean: (2,) the mean body above the usual payoff, and the mean tail beyond what chance explains.
         size: the mean distance of a body from the usual payoff.
-        tail_variance, tail_upside: of the tails, and the share of their squares that lies above 0.
+        varied: the share of payoffs that differ from it.
+        tail_variance: of the tails.
         incident_arms, incident_effects: the keys of arms with incidents of their own, and what those add.
     """
 
@@ -59,15 +60,15 @@ class Noise(Saved):
         sums="sums",
         lean="lean",
         size="size",
+        varied="varied",
         tail_variance="tail_variance",
-        tail_upside="tail_upside",
         incident_arms="incident_arms",
         incident_effects="incident_effects",
     )
 
     def __init__(self) -> None:
         self.ready = self.confirmed = False
-        self.usual = self.fence = self.clip = self.size = self.tail_variance = self.tail_upside = 0.0
+        self.usual = self.fence = self.clip = self.size = self.varied = self.tail_variance = 0.0
         self.extremes = Window()
         self.sums = np.zeros(8)
         self.lean = np.zeros(2)
@@ -92,7 +93,11 @@ class Noise(Saved):
         if not self.ready:
             return Split(np.full(size, self.usual), np.zeros(size), tallies, np.zeros(len(extremes)))
 
-        self.fence = c.FENCE * float(sizes[-int(min(2 + varied / 8, 2 + math.log1p(count), differing))])
+        # Where most payoffs are 0, the others are the signal, and it would not do to cut them short.
+        slack = 1 + c.SPARSE_SLACK * (1 - varied / count)
+        self.fence = (
+            slack * c.FENCE * float(sizes[-int(min(2 + varied / 8, 2 + math.log1p(count), differing))])
+        )
         fenced = within(distances[:size], self.fence)
         fitted = within(fitted - np.sort(fitted)[size // 2], self.fence)
         # The running median follows a baseline that jumps, and ignores a payoff that does.
@@ -104,7 +109,7 @@ class Noise(Saved):
         clip = self.clip if self.sums[Tally.CLIPPED] or varied > 16 else math.inf
         for _ in range(3):
             squares = self.sums[Tally.CLIPPED] + weights @ within(residuals, clip) ** 2
-            clip = max(c.CLIP * math.sqrt(squares / evidence), 1e-6 * self.fence)
+            clip = max(slack * c.CLIP * math.sqrt(squares / evidence), 1e-6 * self.fence)
         self.clip, clipped = clip, within(residuals, clip)
         bodies = centres + clipped
 
@@ -148,10 +153,10 @@ class Noise(Saved):
         return distances
 
     def _summarise(self, means: Floats, count: float) -> None:
-        _, _, _, lean, self.size, tail, square, upper = means.tolist()
-        self.tail_variance, self.tail_upside = max(square - tail**2, 0), upper / (square + TINY)
+        _, self.varied, _, lean, self.size, tail, square, upper = means.tolist()
+        self.tail_variance, upside = max(square - tail**2, 0), upper / (square + TINY)
         # A few faults of either sign often lean one way.
-        opposed = 1 - self.tail_upside if tail > 0 else self.tail_upside
+        opposed = 1 - upside if tail > 0 else upside
         doubt = c.TAIL_DOUBT + c.TWO_SIDED_DOUBT * math.sqrt(max(opposed, 0))
         proven = math.sqrt(max(tail**2 - doubt * self.tail_variance / count, 0))
         self.lean = np.array([lean, math.copysign(proven, tail)])

@@ -3,9 +3,10 @@
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import find, totals, within
+from hbalgo.auto.arrays import Integers, find, totals, within
 from hbalgo.auto.state import Saved, names
 from hbalgo.auto.terms import LEVEL, NUMBER, Terms, joined, made, mixed
+from hbalgo.offer import Floats
 
 
 class Numbers(Saved):
@@ -66,13 +67,17 @@ class Numbers(Saved):
         self._means = np.append(means, 0)
         self._scales = np.append((spreads > 1e-13 * np.abs(means) + 1e-30) / (spreads + 1e-30), 0)
 
+    def scores(self, keys: Integers, values: Floats) -> Floats:
+        """Of (..., N) values of these N numbers."""
+        places = find(self.keys, keys)
+        return within((values - self._means[places]) * self._scales[places], c.REACH)
+
     def standardised(self, terms: Terms, *, levels: bool = True) -> Terms:
         """Numbers as standard scores, followed by the bin of each named one and, if whole, its very value."""
         numeric = terms.kinds >= NUMBER
         if not numeric.any():
             return terms
-        places = find(self.keys, terms.keys)
-        scores = within((terms.values - self._means[places]) * self._scales[places], c.REACH)
+        scores = self.scores(terms.keys, terms.values)
         scaled = Terms(terms.rows, terms.labels, np.where(numeric, scores, terms.values))
         if not levels:
             return scaled

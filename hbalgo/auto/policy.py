@@ -8,7 +8,6 @@ import numpy as np
 
 from hbalgo.auto import constants as c
 from hbalgo.auto.convert import convert
-from hbalgo.auto.exploration import earning, proving
 from hbalgo.auto.model import Model
 from hbalgo.auto.predict import Predictor
 from hbalgo.offer import Floats, Observation, Offer
@@ -57,9 +56,7 @@ class Auto(Policy[AutoSettings]):
             return np.full(count, 1 / count)
         predictor = self._predictor
         if predictor is None or predictor.fitted != model.fitted:
-            predictor = self._predictor = Predictor(
-                model, proving if self.settings.aim == "prove" else earning
-            )
+            predictor = self._predictor = Predictor(model, prove=self.settings.aim == "prove")
         floor = self._floor(count, predictor.unrest)
         return predictor.shares(offer) * (1 - count * floor) + floor
 

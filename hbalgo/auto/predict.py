@@ -2,25 +2,25 @@
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import Integers, padded
-from hbalgo.auto.exploration import Beliefs
-from hbalgo.auto.matches import has_lists, matches
+from hbalgo.auto.arrays import Integers, padded, totals
+from hbalgo.auto.exploration import Beliefs, earning, proving
+from hbalgo.auto.matches import has_lists, with_matches
 from hbalgo.auto.model import Model
 from hbalgo.auto.terms import (
     BARE_ID,
+    MATCH,
     NO_TERMS,
     SLOT,
     ArmTerms,
     Terms,
-    joined,
-    made,
     named_terms,
-    vector_terms,
+    vector_keys,
 )
 from hbalgo.offer import ArmSet, Floats, NamedFeatures, Offer, Remainder
 
@@ -39,10 +39,17 @@ class Predictor:
     the arrays by column, the last place is for an id that has none.
     """
 
-    def __init__(self, model: Model, rule: Callable[[Beliefs], Floats]) -> None:
-        self._model, self._rule, self.fitted, self.unrest = model, rule, model.fitted, model.unrest()
+    def __init__(self, model: Model, prove: bool) -> None:
+        self._model, self.fitted, self.unrest = model, model.fitted, model.unrest()
+        noise = model.shared.variance if model.contexts.seen and len(model.contexts.arms) else 0
+        self._rule: Callable[[Beliefs], Floats] = (
+            proving if prove else partial(earning, noise=noise, count=max(model.shared.count, 1))
+        )
         self._last: _Answer | None = None
         self._lookup = model.light.lookup(model.shared.variance) if len(model.light) else None
+        self._levels = bool(self._lookup and self._lookup.has_levels)
+        if self._lookup:
+            self._vector_places = self._lookup.places(vector_keys(model.dimension))
         shared, kinds = model.shared, model.shared.columns.kinds
         size, are_ids = len(kinds) + 1, shared.columns.are_ids
         covariance, centre = (
@@ -59,7 +66,7 @@ class Predictor:
         self._with_ids = 2 * (covariance[:, used] - pulls[used])
         self._covariance = covariance[used][:, used]
         self._has_named = len(used) > model.dimension
-        self._id_priors = model.light.id_ratios(shared.expected_ratios()) * shared.doubt
+        self._id_priors = model.light.id_ratios(shared.expected_ratios())
         self._owners = model.contexts.owners(np.arange(size))
 
     def shares(self, offer: Offer) -> Floats:
@@ -76,53 +83,56 @@ class Predictor:
     def _believe(self, offered: ArmSet, features: NamedFeatures) -> Beliefs:
         model, arms, lookup = self._model, offered.derived(ArmTerms), self._lookup
         ids, noise = model.shared.columns.find(arms.id_keys), model.shared.noise
-        means, variances = self._id_effects[ids], self._id_variances[ids]
-        raw = context = NO_TERMS
-        levels = lookup is not None and lookup.has_levels
-        if features:
-            raw = named_terms("context", [features])
-            context = model.numbers.standardised(raw, levels=levels)
-        if lookup is not None:
-            lookup = lookup.in_context(context) if len(lookup.keys) else None
-        certainties = np.zeros(len(ids))
-        if offered.named is not None or lookup is not None or self._has_named or len(model.inherited):
+        means, variances, owners = self._id_effects[ids], self._id_variances[ids], self._owners[ids]
+        raw = context = named_terms("context", [features]) if features else NO_TERMS
+        have_own = bool(model.contexts.seen and owners.any())
+        if have_own or (lookup and lookup.has_crosses):
+            context = model.numbers.standardised(raw, levels=self._levels)
+        if have_own:
+            effects, spreads = model.contexts.predict(model.contexts.columns.rows(context, 1))
+            means += effects[owners]
+            variances += spreads[owners] * (model.shared.doubt * c.CONTEXT_DOUBT)
+
+        # Light terms add effects, and leave doubts in units of the noise.
+        light, doubts = None, np.zeros(len(ids))
+        if lightly := lookup is not None or ids.min() < 0:
+            doubts += (ids < 0) * self._id_priors[arms.id_kinds - BARE_ID]
+        if lookup:
+            light, places = lookup.in_context(context), lookup.places(arms.id_keys)
+            means += light.effects[places]
+            doubts -= light.certainties[places]
+            if features and arms.vectors is not None and lookup.has_crosses:
+                scores = model.numbers.scores(vector_keys(model.dimension), arms.vectors)
+                means += scores @ light.effects[self._vector_places]
+        if offered.named is not None or len(model.inherited) or (self._has_named and has_lists(features)):
             for span, own in arms.slices():
-                vectors = None if arms.vectors is None else arms.vectors[span]
+                vectors, size = None if arms.vectors is None else arms.vectors[span], span.stop - span.start
                 if len(model.inherited):
                     means[span] += model.inherited.explain(arms.id_keys[span], vectors, own, raw)
-                if features and (len(own.rows) or has_lists(features)):
-                    own = joined([own, matches(own, arms.id_keys[span], raw)])
-                terms = model.numbers.standardised(own, levels=levels)
+                terms = model.numbers.standardised(
+                    with_matches(own, arms.id_keys[span], raw), levels=self._levels
+                )
                 self._add_columns(Beliefs(means[span], variances[span]), ids[span], vectors, terms)
-                if lookup is not None and len(lookup.keys):
-                    size = span.stop - span.start
-                    parts = [made(np.arange(size), arms.id_keys[span], 0, BARE_ID), terms]
-                    if features and vectors is not None:
-                        parts.append(model.numbers.standardised(vector_terms(vectors), levels=False))
-                    effects, certainties[span] = lookup.of_arms(joined(parts), size)
-                    means[span] += effects
+                if lookup and light:
+                    places = lookup.places(terms.keys)
+                    means[span] += totals(terms.rows, light.effects[places] * terms.values, size)
+                    # More of a number is not more certain, as having a well-known category is.
+                    doubts[span] -= totals(
+                        terms.rows, light.certainties[places] * (terms.kinds < MATCH), size
+                    )
         elif arms.vectors is not None:
-            self._add_columns(Beliefs(means, variances), ids, arms.vectors, None)
-        if lookup is not None or ids.min() < 0:
-            # An unknown light term has its whole prior, so doubt is measured from the surest arm.
-            unknown = (ids < 0) * self._id_priors[arms.id_kinds - BARE_ID]
-            doubts = unknown - certainties * model.shared.doubt
-            variances += doubts - min(doubts.min(), 0)
-        if len(model.contexts.spreads):
-            effects, doubts = model.contexts.predict(model.contexts.columns.rows(context, 1))
-            owners = self._owners[ids]
-            means += effects[owners]
-            variances += doubts[owners] * (model.shared.doubt * c.CONTEXT_DOUBT)
+            self._add_columns(Beliefs(means, variances), ids, arms.vectors, NO_TERMS)
+        if lightly:
+            # A light term that was never seen has its whole prior, so doubt is measured from the surest arm.
+            variances += (doubts - min(doubts.min(), 0)) * model.shared.doubt
         for arm, effect in zip(noise.incident_arms.tolist(), noise.incident_effects.tolist(), strict=True):
             means[arms.id_keys == arm] += effect
         return Beliefs(means, np.maximum(variances, 0))
 
-    def _add_columns(
-        self, beliefs: Beliefs, ids: Integers, vectors: Floats | None, terms: Terms | None
-    ) -> None:
+    def _add_columns(self, beliefs: Beliefs, ids: Integers, vectors: Floats | None, terms: Terms) -> None:
         """Add what the vectors and the named features with columns say."""
         dimension, (means, variances) = self._model.dimension, beliefs
-        if terms is not None and self._has_named:
+        if self._has_named:
             values = self._model.shared.columns.rows(terms, len(ids))[:, self._used] - self._centre
             values[:, :dimension] = 0 if vectors is None else vectors - self._centre[:dimension]
         elif vectors is not None:

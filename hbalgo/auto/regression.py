@@ -90,11 +90,18 @@ class Regression(Saved):
 
         residual, least = self.residual(), max((1e-6 * noise.fence) ** 2, TINY)
         variance = max(scatter[0, 0] / count, least)
-        self.signal = variance ** (1 - c.MAD) * max(1.5 * noise.size**2, least) ** c.MAD
+        self.signal = variance
         body = (max(float(residual @ scatter @ residual), 0) + variance) / max(count - self.freedom, 1.5)
         self.variances = np.array([body, noise.tail_variance + 1e-4 * variance / max(count, 1)])
         departures *= ranges[:, None]
-        self._revise(departures * (prior @ departures), freedom, self._expected(self.signal, noise.lean[1]))
+        expected = self._expected(variance, noise.lean[1])
+        if noise.varied < 0.5:
+            # Rare purchases vary far more than a feature is likely to add, which is a share of their mean.
+            described = (self._columns.kinds != BARE_ID) & (self._columns.kinds != SLOT)
+            expected[described, 0] *= max(noise.varied**2, c.SPARSE_SHARE) * min(
+                2 * noise.size**2 / variance, 1
+            )
+        self._revise(departures * (prior @ departures), freedom, expected)
         return inverses
 
     def _ranges(self) -> Floats:
@@ -110,7 +117,7 @@ class Regression(Saved):
         """
         vector = slice(self._dimension)
         sizes, spread = self.centre[vector] / ranges[vector], (variances / ranges**2)[vector].sum()
-        effects: Floats = c.GUESS * np.outer(sizes / ranges[vector], lean) / (sizes @ sizes + spread + 1e-12)
+        effects: Floats = np.outer(sizes / ranges[vector], lean) / (sizes @ sizes + spread + 1e-12)
         return effects
 
     def _expected(self, signal: float, tail_mean: float) -> Floats:

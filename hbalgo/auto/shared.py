@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import TINY, Mask, between, padded
+from hbalgo.auto.arrays import TINY, Mask, padded
 from hbalgo.auto.baseline import Baseline, Contrasts, Pooled
 from hbalgo.auto.columns import Columns
 from hbalgo.auto.noise import Noise, Split
@@ -34,8 +34,9 @@ from hbalgo.offer import Floats
 
 
 class Residuals(NamedTuple):
-    """(n,) less the baseline: of the bodies before a refit, and of the bodies and the tails after it."""
+    """(n,) of the bodies before a refit, with the baseline and without; and of bodies and tails after it."""
 
+    errors: Floats
     surprises: Floats
     bodies: Floats
     tails: Floats
@@ -47,9 +48,8 @@ class Shared(Saved):
     Attributes:
         count: the observations' summed weight.
         covariance: (D, D) of the effects.
-        doubt: the variance of the noise that exploring allows for.
+        doubt: the variance of the noise of body and tail together.
         squares: (D,) squared residuals of the rows that have left the window, summed by column.
-        sides: (2,) of their bodies, those above 0 and all.
         first_level: the baseline when the experiment began.
         fall: how far the baseline is below its recent peak, in standard deviations of the noise.
     """
@@ -64,7 +64,6 @@ class Shared(Saved):
         covariance="covariance",
         doubt="doubt",
         squares="squares",
-        sides="sides",
         first_level="first_level",
         fall="fall",
     )
@@ -81,7 +80,7 @@ class Shared(Saved):
         self.columns.append(made(np.arange(dimension), vector_keys(dimension), VECTOR, VECTOR).labels[:, :3])
         self.window, self.noise, self.baseline = Window(), Noise(), Baseline()
         self.regression = Regression(self.columns, dimension)
-        self.covariance, self.squares, self.sides = np.zeros((0, 0)), np.zeros(0), np.zeros(2)
+        self.covariance, self.squares = np.zeros((0, 0)), np.zeros(0)
         self.count = self.doubt = self.first_level = self.fall = 0.0
 
     @property
@@ -131,9 +130,14 @@ class Shared(Saved):
         before = regression.residual()
         # The noise is at least what is left within the stretches.
         variance = max(
-            self.variance, before @ pooled.scatter @ before / self.count, (1e-6 * self.noise.fence) ** 2, TINY
+            self.variance,
+            float(before @ pooled.scatter @ before) / self.count,
+            (1e-6 * self.noise.fence) ** 2,
+            TINY,
         )
-        weights = self.baseline.weigh((contrasts.values @ before) ** 2 / variance, contrasts.spans)
+        # Where few payoffs are not 0, each of those is many standard deviations, and is no jump.
+        jump = c.JUMP * max(self.noise.clip**2 / variance, c.CLIP**2)
+        weights = self.baseline.weigh((contrasts.values @ before) ** 2 / variance, contrasts.spans, jump)
         weighted = contrasts.values * np.sqrt(weights)[:, None]
         inverses = regression.fit(
             pooled.scatter + weighted.T @ weighted, contrasts.mean[2:], self.count, self.noise
@@ -147,7 +151,8 @@ class Shared(Saved):
         middle = (regression.lowest + regression.highest) / 2 * ~self.columns.are_ids
         self.first_level = float(levels[0] + middle @ regression.coefficients[:, 0])
         residuals = Residuals(
-            surprises=rows @ before - earlier[pooled.stretches],
+            errors=(errors := rows @ before),
+            surprises=errors - earlier[pooled.stretches],
             bodies=rows @ after - levels[pooled.stretches],
             tails=rows[:, 1]
             - contrasts.mean[1]
@@ -157,35 +162,27 @@ class Shared(Saved):
         return residuals
 
     def _set_covariance(self, inverses: Floats, residuals: Residuals) -> None:
-        squares, sides = self._squares(residuals, slice(None))
-        # An arm is explored for the upside that it may yet show, which a long tail of losses is not.
-        belief = c.UPSIDE_BELIEF * self.variance
-        shares = np.array([(2 * sides[0] + belief) / (sides[1] + belief), 2 * self.noise.tail_upside])
-        upside = self.regression.variances * between(shares, c.LEAST_UPSIDE, 1)
-        upside *= 1 + c.LOPSIDED * max(2 * self.noise.tail_upside - 1, 0) * upside[1] / upside.sum()
-        self.doubt = float(upside.sum())
-        self.covariance = upside[0] * inverses[0] + upside[1] * inverses[1]
+        squares, variances = self._squares(residuals, slice(None)), self.regression.variances
+        self.doubt, self.covariance = (
+            float(variances.sum()),
+            variances[0] * inverses[0] + variances[1] * inverses[1],
+        )
         # The pooled noise is mostly the favourite's. A noisier arm is less well known than it implies.
         ids = (self.columns.kinds == BARE_ID).nonzero()[0]
         plays = np.maximum(self.regression.centre[ids], 0) * self.count
         beyond = np.maximum(squares[ids] - np.maximum(plays - 1, 0) * self.doubt, 0)
-        self.covariance[ids, ids] += c.WIDEN * beyond / (plays + 1) ** 2
+        self.covariance[ids, ids] += beyond / (plays + 1) ** 2
 
-    def _squares(self, residuals: Residuals, chosen: Mask | slice) -> tuple[Floats, Floats]:
-        """`squares` and `sides` with these rows of the window."""
-        weights, bodies, tails = (
-            self.window.weights[chosen],
-            residuals.bodies[chosen],
-            residuals.tails[chosen],
-        )
-        squares = weights * bodies**2
-        by_column = (squares + weights * tails**2) @ self.window.values[chosen]
-        return self.squares + by_column, self.sides + np.array([squares @ (bodies > 0), squares.sum()])
+    def _squares(self, residuals: Residuals, chosen: Mask | slice) -> Floats:
+        """`squares` with these rows of the window."""
+        weighted = (self.window.weights * (residuals.bodies**2 + residuals.tails**2))[chosen]
+        squares: Floats = self.squares + weighted @ self.window.values[chosen]
+        return squares
 
     def _fold(self, rows: Floats, split: Split, leaving: Mask, residuals: Residuals | None) -> None:
         window, scores = self.window, np.zeros(rows.shape[1])
         if residuals:
-            self.squares, self.sides = self._squares(residuals, leaving)
+            self.squares = self._squares(residuals, leaving)
             scores = self.regression.residual() / self.variance**0.5
         rows = rows[leaving]
         # A tail enters the sums only once it is no longer among the extremes.
@@ -198,5 +195,4 @@ class Shared(Saved):
         for part in (self.window, self.noise, self.baseline):
             part.fade(factor)
         self.squares *= factor
-        self.sides *= factor
         self.count *= factor

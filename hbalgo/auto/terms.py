@@ -20,6 +20,7 @@ CATEGORY, TAG, BARE_ID, DESCRIBED_ID, LEVEL, SLOT, MATCH, NUMBER, COORDINATE, VE
 KINDS = 11
 # Bounds the memory of a select, and how long one call keeps the interpreter from other threads.
 _TERMS_AT_ONCE = 1 << 16
+_ARMS_AT_ONCE = 32
 _LABEL = struct.Struct("=4q")
 
 
@@ -178,14 +179,14 @@ class ArmTerms:
 
     @cached_property
     def _spans(self) -> list[slice]:
+        if len(self._ids) <= _ARMS_AT_ONCE:
+            return [slice(0, len(self._ids))]
         sizes = np.full(len(self._ids), 1 if self.vectors is None else self.vectors.shape[1])
         if self._named is not None:
             sizes += [
                 sum(map(len, filter(tuple.__instancecheck__, each.values())), len(each))
                 for each in self._named
             ]
-        if sizes.sum() <= _TERMS_AT_ONCE:
-            return [slice(0, len(sizes))]
         starts = np.unique((sizes.cumsum() - 1) // _TERMS_AT_ONCE, return_index=True)[1].tolist()
         return list(map(slice, starts, [*starts[1:], len(sizes)]))
 

@@ -41,6 +41,8 @@ def test_arms_are_compared_at_the_same_times_in_whatever_order_they_arrive(arriv
     for observation in sorted(misleading_log(rng), key=lambda each: ARRIVALS[arrival](rng, each)):
         policy.update(observation)
     assert probabilities(policy, PAIR)["better"] > 0.9
+    # A log that ends in nothing but purchases does make the arms look alike for a while.
+    assert policy.describe().state["changes"] == 0 or arrival == "purchases late"
 
 
 def test_only_the_order_of_times_counts():

@@ -7,7 +7,7 @@ import pytest
 
 from hbalgo import Arm, Observation, Offer, choose, create_policy
 from hbalgo.auto import terms
-from hbalgo.auto.matches import matches
+from hbalgo.auto.matches import with_matches
 from hbalgo.auto.terms import MATCH, id_key, named_terms
 from hbalgo.scenarios import create_scenario, play
 
@@ -29,7 +29,7 @@ def late_regret(draw, rounds=800):
 def test_a_match_is_a_dot_product_or_an_overlap():
     arms = [{"e": (1.0, 2.0), "t": ("x", "y", "z")}, {"e": (1.0, 2.0, 3.0), "t": ("w",)}, {}]
     context = named_terms("context", [{"u": (3.0, -4.0), "seen": ("y", "z", "c")}])
-    found = matches(named_terms("arm", arms), np.array(list(map(id_key, "abc"))), context)
+    found = with_matches(named_terms("arm", arms), np.array(list(map(id_key, "abc"))), context)
     found = found.where(found.kinds == MATCH)
     assert sorted(zip(found.rows.tolist(), found.values.tolist(), strict=True)) == [(0, -5), (0, 2), (2, 1)]
 
@@ -116,4 +116,5 @@ def test_a_large_offer_is_taken_in_slices_with_the_same_answer(monkeypatch):
         policy.update(Observation(offer, offer.arms.ids[0], rng.normal()))
     whole = policy.probabilities(offer, rng)
     monkeypatch.setattr(terms, "_TERMS_AT_ONCE", 10)
+    monkeypatch.setattr(terms, "_ARMS_AT_ONCE", 1)
     assert policy.probabilities(Offer(list(offer.arms), offer.context), rng) == pytest.approx(whole)
