@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 from hbandit.web import dashboard, ofrep, personalizer, reference
-from hbandit.web.api import decisions, experiments, health, results, transfer
+from hbandit.web.api import catalogue, corrections, decisions, experiments, health, results, transfer
 from hbandit.web.guard import Guard
 from hbandit.web.ignored import IgnoredParameters
 from hbandit.web.openapi import separate_defaults
@@ -26,6 +26,8 @@ _ROUTERS = (
     decisions.router,
     ofrep.router,
     experiments.router,
+    catalogue.router,
+    corrections.router,
     health.router,
     personalizer.router,
     transfer.router,

@@ -58,7 +58,7 @@ class Evaluations:
         result = await self._pacer.in_thread(evaluator.result)
         if pruned:
             warning = LearningWarning(
-                "pruned_log", f"Retention has removed the oldest {pruned:,} observations."
+                "pruned_log", f"Retention has removed {pruned:,} of the {wanted:,} observations."
             )
             result = replace(result, warnings=[*result.warnings, warning])
         return EvaluationView.model_validate(result)

@@ -15,13 +15,10 @@ from hbandit.contract.experiments import (
 from hbandit.contract.fields import NO_NUL_PATTERN
 from hbandit.engine.reports.history import decision_view
 from hbandit.engine.reports.state import read_state
-from hbandit.web.api import catalogue, corrections
 from hbandit.web.problems import documented
 from hbandit.web.routing import JsonRoute, NameInPath, engine_of, json_response
 
 router = APIRouter(route_class=JsonRoute, tags=["experiments"])
-router.include_router(corrections.router)
-router.include_router(catalogue.router)
 
 
 @router.post(
