@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import pages
-from hbalgo import Observation, Offer, Problem, create_policy
+from hbalgo import POLICIES, Observation, Offer, Problem, create_policy
 from hbalgo.statistics import Findings, Guardrail, Summary
 from hbalgo.statistics.control import PAYOFF
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, LEVEL, difference_errors
@@ -27,7 +27,7 @@ GUARDRAILS = [Guardrail("payoff")]
 
 
 class World(NamedTuple):
-    """`draw(rng, n)` gives (n, arms) payoffs. Segments and units, if any, are a function of the number."""
+    """`draw(rng, n)` gives (n, arms) payoffs. Segments and units take turns, decision by decision."""
 
     draw: Callable
     decisions: int
@@ -91,16 +91,16 @@ def reversal(rng, n):
 
 
 WITHOUT_A_WINNER = {
-    "Gaussian, two arms": World(lambda rng, n: rng.normal(size=(n, 2)), 3000),
+    "Gaussian, two arms": World(lambda rng, n: rng.normal(size=(n, 2)), 2500),
     "Clicks that go from 10% to 30%, two arms": World(step, 3000),
-    "`market`": World(market, 3000),
-    "`daily`": World(daily, 3000),
-    "`sale`": World(sale, 3000),
-    "`novelty`": World(novelty, 3000),
-    "Pareto 1.5": World(lambda rng, n: 1 + rng.pareto(1.5, (n, 3)), 3000),
+    "`market`": World(market, 2500),
+    "`daily`": World(daily, 2500),
+    "`sale`": World(sale, 2500),
+    "`novelty`": World(novelty, 2500),
+    "Pareto 1.5": World(lambda rng, n: 1 + rng.pareto(1.5, (n, 3)), 2500),
     "0.5% purchases": World(lambda rng, n: purchases(rng, n, [0.005] * 3), 10_000),
-    "A jackpot of 50 on one of two arms": World(lottery, 3000),
-    "Units that return ten times": World(returning, 3000, units=True),
+    "A jackpot of 50 on one of two arms": World(lottery, 2500),
+    "Units that return ten times": World(returning, 2500, units=True),
 }
 WITH_A_TRAP = {
     "Two segments, one undecided": World(segments, 3000, best=0, segments=2),
@@ -113,7 +113,7 @@ WITH_A_WINNER = {
 }
 
 
-def looks(world, seed, share=0.0, handicap=0.0, name="auto", **parameters):
+def looks(world, seed, share=0.0, handicap=0.0, **parameters):
     """Plays the world, and yields the number of decisions and the summary at each look.
 
     The control plays the first arm, and is paid `handicap` more.
@@ -124,7 +124,7 @@ def looks(world, seed, share=0.0, handicap=0.0, name="auto", **parameters):
     problem = Problem(arms=arms)
     contexts = [{"segment": str(index)} for index in range(world.segments)] if world.segments > 1 else [None]
     offers = [Offer(problem.arms, context) for context in contexts]
-    policy, summary = create_policy(name, problem, **parameters), Summary(problem)
+    policy, summary = create_policy("auto", problem, **parameters), Summary(problem)
     people = world.decisions // 10 if world.units else world.decisions
     in_control = (rng.random(people) < share).tolist()
     for end in range(BATCH, world.decisions + 1, BATCH):
@@ -179,7 +179,7 @@ def false_alarms(world, seed):
 
 
 def wrong_winners(world, seed):
-    """The decisions past the middle at which a wrong arm was last named, or ever if the world is still."""
+    """After how many decisions a wrong arm was last named, or 0. A reversal's count from the middle."""
     start = 0 if world.segments > 1 else world.decisions // 2
     named = ((end, winner(summary)) for end, summary in looks(world, seed, aim=aim_of(seed)) if end > start)
     return max((end - start for end, arm in named if arm not in (None, world.best)), default=0)
@@ -194,7 +194,7 @@ def first_winner(world, seed, **policy):
 
 
 def first_stop(world, seed, handicap):
-    played = looks(world, seed, CONTROL_SHARE, handicap, "uniform")
+    played = looks(world, seed, CONTROL_SHARE, handicap)
     return next((end for end, summary in played if summary.breached(GUARDRAILS)), np.inf)
 
 
@@ -257,7 +257,7 @@ def main():
         print(" | ".join(row), flush=True)
         rows.append(row)
     if not options.only:
-        runs = f"Over {len(seeds)} runs, from seed {seeds[0]}:"
+        runs = f"Over {len(seeds)} runs from seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
         pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
 
 

@@ -208,15 +208,11 @@ class Findings:
         else:
             offered = offered_lately(self._offered, self._size) | self._observed.keys() - self._offered.keys()
         self.on_offer = offered - withdrawn or offered
-        means = {
-            arm: (found.raw_mean or 0) if found.mean is None else found.mean
-            for arm, found in self._observed.items()
-        }
         return Standings(
             self.digest,
             self._table,
             self.on_offer,
-            means,
+            {arm: found.mean for arm, found in self._observed.items()},
             self._allowance,
             sign=self.problem.sign,
             weighted=self.weighted,

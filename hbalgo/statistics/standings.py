@@ -44,21 +44,30 @@ class Standings:
         digest: Digest,
         table: Floats,
         on_offer: Collection[str],
-        means: Mapping[str, float],
+        means: Mapping[str, float | None],
         allowance: Allowance,
         *,
         sign: float,
         weighted: bool,
     ) -> None:
-        """`table` is the timeline's. `means` stand in where two arms were never chosen at the same times."""
+        """`table` is the timeline's. `means` is None for an arm that was tried in too few kinds of offer."""
         self._digest, self._allowance, self._sign = digest, allowance, sign
         self._risk = (1 - LEVEL) / max(len(on_offer) - 1, 1)
         self.reversed_since: float | None = None
-        race = Race.among(on_offer, digest.arms, table, sign, weighted=weighted)
+        counts = digest.counts[1:] * [arm in on_offer for arm in digest.arms]
+        # Such an arm looks good where it was tried, so only the busiest may lead.
+        entrants = {
+            arm
+            for arm, count in zip(digest.arms, counts.tolist(), strict=True)
+            if count and (means[arm] is not None or count == counts.max())
+        }
+        # These stand in where two arms were never chosen at the same times.
+        raw_means = zip(digest.arms, digest.moments[1:, 0, 1].tolist(), strict=True)
+        values = {arm: sign * (raw if (mean := means[arm]) is None else mean) for arm, raw in raw_means}
+        race = Race.among(entrants, digest.arms, table, sign, weighted=weighted)
         if race is None or not race.gaps.sizes.any():
-            counts = digest.counts[1:] * [arm in on_offer for arm in digest.arms]
             known = compress(digest.arms, may_lead(counts) & (counts > 0))
-            race, self.leader = None, max(known, key=lambda arm: sign * means[arm], default=None)
+            race, self.leader = None, max(known, key=values.__getitem__, default=None)
         else:
             self.leader = digest.arms[race.gaps.group - 1]
             if race.since:
@@ -73,7 +82,7 @@ class Standings:
             elif race is not None and race.gaps.sizes[:, group].all():
                 self.gaps[arm] = self._gap(race.gaps, group)
             else:
-                self.gaps[arm] = Gap(sign * (means[self.leader] - means[arm]), withheld="never_compared")
+                self.gaps[arm] = Gap(values[self.leader] - values[arm], withheld="never_compared")
 
         # An arm that alone is left on offer has won if it beat those that went.
         rivals = [arm for arm in on_offer if arm != self.leader]

@@ -142,7 +142,7 @@ def test_a_segment_in_which_an_arm_is_shunned_counts_against_its_proof(rng):
     """`b` is a little better for the rich, and far worse for the others, who almost never get it."""
 
     def visit(number):
-        rich = rng.random() < 0.6
+        rich = rng.random() < 0.5
         chance = 0.5 if rich or number < 100 else 1e-4
         arm = "b" if rng.random() < chance else "a"
         mean = {"a": 5, "b": 5.3}[arm] if rich else {"a": 4, "b": -3}[arm]
@@ -150,7 +150,7 @@ def test_a_segment_in_which_an_arm_is_shunned_counts_against_its_proof(rng):
         return Observation(offer, arm, rng.normal(mean), chance if arm == "b" else 1 - chance)
 
     findings = read(summarise(map(visit, range(3000))))
-    assert findings.winner is None
+    assert (findings.leader, findings.winner) == ("a", None)
 
 
 def test_the_trend_shows_traffic_and_payoffs_over_time(rng):

@@ -111,3 +111,41 @@ def test_imported_traffic_that_belies_its_probabilities(sqlite_server, rng):
         sqlite_server, name, [{"arm": arm, "payoff": rng.normal(), "probability": 0.5} for arm in arms]
     )
     assert f"'a' has {arms.count('a') / 500:.3g} times" in warnings(sqlite_server, name)["traffic_mismatch"]
+
+
+def test_the_policy_against_a_control_by_payoff_and_by_metric(sqlite_server, rng):
+    server = sqlite_server
+    guardrails = [{"metric": "errors", "goal": "minimize", "tolerance": 5}]
+    control = {"arm": "old", "share": 0.5, "guardrails": guardrails}
+    name = server.create(policy=UNIFORM, arms=["new"], control=control, seed=1)
+    requests = [{"experiment": name, "unit": f"user-{number}"} for number in range(400)]
+    feedback = [
+        {
+            "experiment": name,
+            "decision_id": each["decision_id"],
+            "payoff": rng.normal(10 + 2 * (each["arm"] == "new")),
+            "metrics": {"errors": int(each["arm"] == "new")},
+        }
+        for each in server.post("/select/batch", requests=requests)["results"]
+    ]
+    server.post("/feedback/batch", requests=feedback)
+    shown = results(server, name)
+    versus, (errors,) = shown["versus_control"], shown["metrics"]
+    assert (versus["verdict"], versus["per"], shown["warnings"]) == ("better", "unit", [])
+    assert versus["relative_interval"][0] < 0.2 < versus["relative_interval"][1]
+    assert (errors["arms"], errors["versus_control"]["verdict"]) == ([{"arm": "new", "mean": 1}], "worse")
+
+    play(server, name, 600, lambda arm: rng.normal(12) if arm == "new" else None)
+    found = warnings(server, name)
+    assert "control's group" in found["control_mismatch"] and "the control" in found["uneven_feedback"]
+
+
+def test_feedback_that_finds_no_unit_is_warned_of(sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM, arms=["a"])
+    lost = [
+        {"experiment": name, "unit": f"u{number}", "feedback_id": "1", "payoff": 1} for number in range(60)
+    ]
+    sqlite_server.post("/feedback/batch", requests=lost)
+    assert list(warnings(sqlite_server, name)) == ["unattributed_feedback"]
+    play(sqlite_server, name, 100, lambda arm: 1)
+    assert warnings(sqlite_server, name) == {}
