@@ -218,13 +218,14 @@ def trap_rows(seeds, wanted):
 
 
 def naming_rows(seeds, wanted):
-    yield ["Payoffs", "At most", "`aim`", "Right winner", "Wrong winner", "Median decisions"]
+    yield ["Payoffs", "At most", "`aim`", "Right winner", "Wrong winner", "Median decisions", "Runs"]
     cases = {f"{name} {aim}": (name, aim) for name in WITH_A_WINNER for aim in ("prove", "earn")}
     for _, (name, aim) in wanted(cases):
         world = WITH_A_WINNER[name]
         ends, right = np.array([first_winner(world, seed, aim=aim) for seed in seeds]).T
         wrong = np.isfinite(ends).mean() - right.mean()
-        yield [name, f"{world.decisions:,}", f"`{aim}`", f"{right.mean():.1%}", f"{wrong:.1%}", median(ends)]
+        shares = f"{right.mean():.1%}", f"{wrong:.1%}"
+        yield [name, f"{world.decisions:,}", f"`{aim}`", *shares, median(ends), str(len(seeds))]
 
 
 def guardrail_rows(seeds, wanted):
