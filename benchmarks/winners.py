@@ -258,7 +258,8 @@ def main():
         print(" | ".join(row), flush=True)
         rows.append(row)
     if not options.only:
-        runs = f"Over {len(seeds)} runs from seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
+        revision = POLICIES["auto"].revision
+        runs = f"Over {len(seeds)} runs from seed {seeds[0]}, with revision {revision} of `auto`:"
         pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
 
 
