@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 
 import pytest
@@ -15,8 +16,13 @@ from tests.support.server import Server
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(database_url):
+    def is_no_shard(name, *_):
+        """A Citus coordinator holds its own copy of `experiments`."""
+        return not re.fullmatch(r"experiments_\d+", name or "")
+
     def differences(connection):
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        options = {"version_table": schema.VERSION_TABLE, "include_name": is_no_shard}
+        context = MigrationContext.configure(connection, opts=options)
         return compare_metadata(context, metadata)
 
     async def migrate_and_compare():
