@@ -158,6 +158,10 @@ class Baseline(Saved):
     def _weights(self, squares: Floats, spans: Floats) -> Floats:
         return 1 / np.maximum(1 + self.rate * spans, (squares / self.jump) ** 2)
 
+    def surely_moved(self, weights: Floats, spans: Floats) -> Floats:
+        """The share of each contrast that is the baseline's, leaving out jumps that chance could fake."""
+        return 1 - np.where(weights < c.SURE_JUMP, weights, 1 / (1 + self.rate * spans))
+
     def fold(self, times: Times, weights: Floats, rows: Floats, tails: Tails, residual: Floats) -> None:
         """Learn rows for good. A row times the (W,) `residual` is its residual in standard deviations."""
         _, self.counts, self.means, self.scatter = self.pooled(times, weights, rows, tails)

@@ -93,6 +93,8 @@ STRETCH = 4
 CROWDED = 8.0
 # A contrast is a jump beyond so many squared clip levels.
 JUMP = 2.0
+# One that is left less than this weight is beyond chance.
+SURE_JUMP = 0.1
 # The log odds in favour of a baseline that stands still.
 STILL_ODDS = 2.0
 # Too slow a pace would blame arms for their times, so allow for this many times the likeliest.

@@ -48,7 +48,7 @@ class Shared(Saved):
     Attributes:
         count: the observations' summed weight.
         covariance: (D, D) of the effects.
-        doubt: the variance of the noise of body and tail together.
+        doubt: the variance of the noise that exploring allows for.
         squares: (D,) squared residuals of the rows that have left the window, summed by column.
         first_level: the baseline when the experiment began.
         fall: how far the baseline is below its recent peak, in standard deviations of the noise.
@@ -146,7 +146,8 @@ class Shared(Saved):
         after = regression.residual()
         earlier, levels = (contrasts.levels(each, 1 - weights) for each in (before, after))
         recent = pooled.counts[::-1].cumsum()[::-1] - pooled.counts < c.UNREST_LIFE
-        self.fall = float(levels[recent].max() - levels[-1]) / self.variance**0.5
+        course = contrasts.levels(after, self.baseline.surely_moved(weights, contrasts.spans))
+        self.fall = float(course[recent].max() - course[-1]) / self.variance**0.5
         # At features of 0, which may be far from any that occur, the level would swing with the coefficients.
         middle = (regression.lowest + regression.highest) / 2 * ~self.columns.are_ids
         self.first_level = float(levels[0] + middle @ regression.coefficients[:, 0])
@@ -163,14 +164,14 @@ class Shared(Saved):
 
     def _set_covariance(self, inverses: Floats, residuals: Residuals) -> None:
         squares, variances = self._squares(residuals, slice(None)), self.regression.variances
-        self.doubt, self.covariance = (
-            float(variances.sum()),
-            variances[0] * inverses[0] + variances[1] * inverses[1],
-        )
+        self.covariance = variances[0] * inverses[0] + variances[1] * inverses[1]
+        # A tail that is ignored, such as glitches of either sign, is no reason to explore.
+        lopsided = self.count * self.noise.lean[1] ** 2
+        self.doubt = float(variances[0] + variances[1] * lopsided / (lopsided + variances[1]))
         # The pooled noise is mostly the favourite's. A noisier arm is less well known than it implies.
         ids = (self.columns.kinds == BARE_ID).nonzero()[0]
         plays = np.maximum(self.regression.centre[ids], 0) * self.count
-        beyond = np.maximum(squares[ids] - np.maximum(plays - 1, 0) * self.doubt, 0)
+        beyond = np.maximum(squares[ids] - np.maximum(plays - 1, 0) * variances.sum(), 0)
         self.covariance[ids, ids] += beyond / (plays + 1) ** 2
 
     def _squares(self, residuals: Residuals, chosen: Mask | slice) -> Floats:

@@ -137,3 +137,15 @@ def test_proving_splits_traffic_between_the_leader_and_its_closest_challenger():
     chosen = run(policy, ARMS, lambda rng, _, arm: rng.normal({"a": -3, "b": 1.5, "c": 1.3}[arm]), 2000)[500:]
     assert min(chosen.count("b"), chosen.count("c")) > 0.42 * len(chosen)
     assert probabilities(policy, ARMS)["a"] == pytest.approx(0.05 / 3, rel=0.05)
+
+
+def test_many_glitches_of_either_sign_are_no_reason_to_explore():
+    def payoff(rng, offer, arm):
+        return rng.normal(offer.arms.vectors[int(arm), 0], 0.3) + rng.choice(
+            [0, 1e4, -1e4], p=[0.98, 0.01, 0.01]
+        )
+
+    policy = create_policy("auto", Problem(dimension=1))
+    run(policy, lambda rng: Offer(rng.random((5, 1))), payoff, 1500)
+    assert policy.describe().state["fence"] > 1e4
+    assert probabilities(policy, Offer(np.array([[0.2], [0.8]])))["1"] > 0.95
