@@ -21,17 +21,18 @@ Data = Annotated[
     Path | None, typer.Option(exists=True, help="The folder of the CSV files that the page lists.")
 ]
 Seeds = Annotated[int, typer.Option(min=2)]
+Tuned = Annotated[bool, typer.Option(help="Add the best tuned peer of each still scenario.")]
 Cache = Annotated[Path, typer.Option(help="Finished runs are kept here.")]
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def regret(data: Data = None, seeds: Seeds = 10, cache: Cache = CACHE) -> None:
+def regret(data: Data = None, seeds: Seeds = 10, cache: Cache = CACHE, tuned: Tuned = False) -> None:
     """Regret beside the peers', in still worlds and in moving ones."""
     report = Report(Results(cache, data), _seeds(seeds))
     _publish("moving", report.moving())
-    _publish("regrets", report.still())
+    _publish("regrets", report.still(tuned=tuned))
     _publish("further", Report(Results(cache, data), _seeds(max(seeds // 5, 2))).further())
 
 

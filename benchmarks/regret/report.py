@@ -32,13 +32,14 @@ class Report:
     def _columns(self, players: Mapping[str, Player], names: Sequence[str]) -> dict[str, Column]:
         return {label: [self._runs(player, name) for name in names] for label, player in players.items()}
 
-    def still(self) -> str:
+    def still(self, *, tuned: bool) -> str:
         names = worlds.compared(self._results.data)
         columns = self._columns({AUTO: Auto(), **PEERS}, names)
         columns["Best of these"] = [
             min(runs, key=np.mean) for runs in zip(*map(columns.__getitem__, PEERS), strict=True)
         ]
-        columns["Tuned peer"] = [self._runs(TUNED[name], name) for name in names]
+        if tuned:
+            columns["Tuned peer"] = [self._runs(TUNED[name], name) for name in names]
         missing = "" if self._results.data else " The two scenarios of recorded data were not run."
         return f"{_table(names, columns)}\n\n{self._note}{missing}"
 

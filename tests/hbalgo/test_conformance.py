@@ -280,6 +280,7 @@ def extreme_policies(variant, problem, count):
     raise AssertionError("too few combinations were accepted")
 
 
+@pytest.mark.slow
 def test_extreme_parameters_and_observations_stay_finite(variant):
     rng = np.random.default_rng(0)
     payoffs = [MAX_PAYOFF, -MAX_PAYOFF, 0.0, 1.0, 5e-324, -1e-200, 1e15]

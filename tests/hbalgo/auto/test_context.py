@@ -35,6 +35,7 @@ def test_a_match_is_a_dot_product_or_an_overlap():
 
 
 @pytest.mark.parametrize("name", ["towers", "tags"])
+@pytest.mark.slow
 def test_items_are_matched_with_users(name):
     world = replace(create_scenario(name, 0), horizon=400)
     assert play(create_policy("auto"), world, 0).percent_of_random() < 25
@@ -94,6 +95,7 @@ def rich_offer(rng):
     return Offer([Arm(str(arm), features()) for arm in rng.choice(150, 5, replace=False)], features())
 
 
+@pytest.mark.slow
 def test_a_snapshot_at_any_point_continues_bit_for_bit():
     original, restored, rng = create_policy("auto"), create_policy("auto"), np.random.default_rng(0)
     for step in range(330):

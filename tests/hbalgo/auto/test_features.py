@@ -43,6 +43,7 @@ def test_ids_decide_where_vectors_say_nothing():
     assert favourite(policy, offer) == "2"
 
 
+@pytest.mark.slow
 def test_a_category_and_a_number_of_the_context_change_the_winner():
     def offers(rng):
         context = {"country": rng.choice(["DE", "FR"]), "year": rng.uniform(1950, 2010)}

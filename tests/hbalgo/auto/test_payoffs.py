@@ -30,6 +30,7 @@ def regret(name, change=lambda payoffs: payoffs, goal="maximize", horizon=1500):
 
 
 @pytest.mark.parametrize("name", ["S3", "revenue", "refund"])
+@pytest.mark.slow
 def test_unit_origin_and_sign_change_nothing(name):
     expected = pytest.approx(regret(name), rel=0.02)
     assert regret(name, lambda payoffs: 1e6 * payoffs) == expected
@@ -53,6 +54,7 @@ def test_rare_large_losses_outweigh_a_better_median():
     assert run(create_policy("auto"), ARMS, payoff, 3000)[-500:].count("c") > 400
 
 
+@pytest.mark.slow
 def test_nearly_all_zeros_are_ordinary():
     def payoff(rng, offer, arm):
         return (100 if arm == "b" else 20) * rng.lognormal(0, 0.5) * (rng.random() < 0.005)
@@ -81,6 +83,7 @@ def test_a_constant_payoff_favours_no_arm(constant):
     assert probabilities(policy, ARMS) == pytest.approx(dict.fromkeys("abc", 1 / 3))
 
 
+@pytest.mark.slow
 def test_a_half_life_follows_a_change_of_best_arm():
     policy = create_policy("auto", half_life=200)
     assert run(policy, ARMS, noisy, 3000)[-300:].count("b") > 250
@@ -89,6 +92,7 @@ def test_a_half_life_follows_a_change_of_best_arm():
     )
 
 
+@pytest.mark.slow
 def test_an_arm_unseen_for_thousands_of_half_lives_is_explored_again():
     policy = create_policy("auto", half_life=2)
     run(policy, ARMS, noisy, 50)
