@@ -113,8 +113,9 @@ def _insert(dialect: Dialect) -> Executable:
                 "allocation",
                 "window_seconds",
             ],
-            decided_at=lambda row: dialect.now,
-            closes_at=lambda row: dialect.now + row["window_seconds"],
+            # One time for all. Times in the order of the ids would tell a policy of an order that never was.
+            decided_at=lambda row: dialect.now_once,
+            closes_at=lambda row: dialect.now_once + row["window_seconds"],
             closed=lambda row: false(),
         )
         .on_conflict_do_nothing()

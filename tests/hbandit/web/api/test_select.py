@@ -136,3 +136,10 @@ def test_ten_thousand_arms_are_ordinary(server):
         "/feedback", experiment=name, decision_id=decision["decision_id"], arm=decision["arm"], payoff=1
     )
     assert server.get(f"/experiments/{name}/state")["observations"] == 1
+
+
+def test_the_decisions_of_one_batch_share_their_time(server):
+    name = server.create(arms=["a"])
+    server.post("/select/batch", requests=[{"experiment": name}] * 1000)
+    own = f"experiment_id = (SELECT id FROM experiments WHERE name = '{name}')"
+    assert server.sql(f"SELECT count(DISTINCT decided_at) FROM decisions WHERE {own}") == [(1,)]

@@ -88,7 +88,8 @@ def test_both_replicas_serve_one_session_and_one_truth_also_when_one_dies(page, 
     for replica in replicas:
         play(replica, "shared", 20, lambda arm: 1)
     served_by = set()
-    for _ in replicas:
+    # The page's own refreshes take turns too, so two reloads may meet the same replica.
+    for _ in range(6):
         served_by.add(page.reload().headers["x-replica"])
         assert page.locator("#observations .figure").text_content() == "40"
     assert len(served_by) == 2
