@@ -18,6 +18,7 @@ from hbandit.web.guard import Guard
 from hbandit.web.ignored import IgnoredParameters
 from hbandit.web.openapi import separate_defaults
 from hbandit.web.problems import handle_errors
+from hbandit.web.shortcut import Shortcut
 from hbandit.web.shutdown import delay_shutdown
 from hbandit.web.timing import Timing
 
@@ -77,6 +78,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     for router in _ROUTERS:
         app.include_router(router)
     handle_errors(app)
+    app.add_middleware(Shortcut, router=decisions.router)
     app.add_middleware(IgnoredParameters)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timing)

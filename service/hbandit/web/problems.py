@@ -23,6 +23,7 @@ _HEADERS = {
     401: {"WWW-Authenticate": 'Basic realm="hbandit", Bearer realm="hbandit"'},
     503: {"Retry-After": "1"},
 }
+EXPECTED_ERRORS = (Refusal, InvalidInput, RequestValidationError, ClientDisconnect, HTTPException)
 _MEANINGS = {
     400: "Bad input. Nothing was changed.",
     401: "The key is missing or unknown.",
@@ -86,7 +87,7 @@ def is_personalizer_path(path: str) -> bool:
     return path.startswith("/personalizer/") or path.split("/", 4)[1:4:2] == ["experiments", "personalizer"]
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+async def response_to(request: Request, error: Exception) -> Response:
     headers = None
     match error:
         case Refusal():
@@ -108,5 +109,5 @@ async def _handle(request: Request, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (Refusal, InvalidInput, RequestValidationError, ClientDisconnect, HTTPException, Exception):
-        app.add_exception_handler(kind, _handle)
+    for kind in (*EXPECTED_ERRORS, Exception):
+        app.add_exception_handler(kind, response_to)
