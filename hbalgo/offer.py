@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ MAX_TAGS = 256
 Floats = NDArray[np.float64]
 # Each is a number, a string, a boolean, a list of numbers (an embedding) or a list of strings (tags).
 NamedFeatures = Mapping[str, Any]
+Features = Sequence[float] | Floats | NamedFeatures | None
 T = TypeVar("T")
 
 
@@ -28,7 +29,7 @@ class Arm:
     """An id, with a vector of numbers, named features or neither."""
 
     id: str
-    features: Sequence[float] | Floats | NamedFeatures | None = None
+    features: Features = None
 
 
 class ArmSet:
@@ -48,38 +49,46 @@ class ArmSet:
 
     def __init__(self, arms: "Iterable[str | Arm] | Floats") -> None:
         """Take ids and `Arm`s, or a (K, d) array whose rows become the arms "0" to "K-1"."""
-        self._derived: dict[Callable[[ArmSet], Any], Any] = {}
         if isinstance(arms, np.ndarray) and arms.ndim == 2:
-            self.ids = tuple(map(str, range(len(arms))))
-            self.vectors = np.array(arms, dtype=np.float64)
-            self.has_vector = np.ones(len(arms), dtype=np.bool_)
-            self.named = None
+            self._fill(tuple(map(str, range(len(arms)))), arms)
         else:
-            self._split([arm if isinstance(arm, Arm) else Arm(str(arm)) for arm in arms])
+            given = [arm if isinstance(arm, Arm) else Arm(str(arm)) for arm in arms]
+            self._fill(tuple(arm.id for arm in given), [arm.features for arm in given])
+
+    @classmethod
+    def from_columns(cls, ids: Iterable[str], features: Sequence[Features]) -> Self:
+        """The same as from an `Arm` of each id and its features, and quicker."""
+        arms = cls.__new__(cls)
+        arms._fill(tuple(ids), features)
+        return arms
+
+    def _fill(self, ids: tuple[str, ...], features: Sequence[Any] | Floats) -> None:
+        self._derived: dict[Callable[[ArmSet], Any], Any] = {}
+        self.ids, self.vectors, self.named = ids, None, None
+        if isinstance(features, np.ndarray) or set(map(type, features)) == {list}:
+            self.vectors, self.has_vector = _stacked(features), np.ones(len(ids), np.bool_)
+        else:
+            self._split(features)
         self._check()
 
-    def _split(self, arms: list[Arm]) -> None:
-        self.ids = tuple(arm.id for arm in arms)
+    def _split(self, features: Sequence[Features]) -> None:
         named: dict[int, NamedFeatures] = {}
         rows: dict[int, Sequence[float] | Floats] = {}
-        for index, arm in enumerate(arms):
-            if isinstance(arm.features, Mapping):
-                named[index] = checked_features(arm.features, f"arm {arm.id!r}")
-            elif arm.features is not None:
-                rows[index] = arm.features
-        self.named = tuple(named.get(i, {}) for i in range(len(arms))) if any(named.values()) else None
-        self.has_vector = np.zeros(len(arms), dtype=np.bool_)
-        self.vectors = None
+        for index, own in enumerate(features):
+            if own is None:
+                continue
+            if isinstance(own, (dict, Mapping)):
+                named[index] = checked_features(own, f"arm {self.ids[index]!r}")
+            else:
+                rows[index] = own
+        if any(named.values()):
+            self.named = tuple(named.get(index, {}) for index in range(len(features)))
+        self.has_vector = np.zeros(len(features), dtype=np.bool_)
         if rows:
-            lengths = sorted({len(row) for row in rows.values()})
-            if len(lengths) > 1:
-                raise InvalidInput(
-                    f"arms: feature vectors have lengths {lengths[0]} and {lengths[-1]}; "
-                    "give each one `dimension` numbers"
-                )
+            stacked = _stacked(list(rows.values()))
             self.has_vector[list(rows)] = True
-            self.vectors = np.zeros((len(arms), lengths[0]))
-            self.vectors[self.has_vector] = list(rows.values())
+            self.vectors = np.zeros((len(features), stacked.shape[1]))
+            self.vectors[self.has_vector] = stacked
 
     def _check(self) -> None:
         if not self.ids:
@@ -107,7 +116,7 @@ class ArmSet:
     @cached_property
     def index(self) -> Mapping[str, int]:
         """Each id's place in `ids`."""
-        return {arm_id: index for index, arm_id in enumerate(self.ids)}
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
     @cached_property
     def by_id(self) -> NDArray[np.intp]:
@@ -123,6 +132,15 @@ class ArmSet:
     def without(self, index: int) -> "ArmSet":
         """The arms that remain once one is chosen."""
         return Remainder(self, index)
+
+
+def _stacked(rows: Sequence[Any] | Floats) -> Floats:
+    if not isinstance(rows, np.ndarray) and len(lengths := set(map(len, rows))) > 1:
+        raise InvalidInput(
+            f"arms: feature vectors have lengths {min(lengths)} and {max(lengths)}; "
+            "give each one `dimension` numbers"
+        )
+    return np.array(rows, np.float64)
 
 
 class Remainder(ArmSet):

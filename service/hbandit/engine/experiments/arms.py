@@ -7,7 +7,6 @@ from typing import Self
 
 import orjson
 
-from hbalgo import Arm
 from hbalgo.offer import ArmSet
 from hbandit.contract.fields import WireArm
 from hbandit.store import arm_sets
@@ -33,7 +32,8 @@ def digest_of(arms_json: bytes) -> bytes:
 
 
 def to_arm_set(arms: Sequence[WireArm]) -> ArmSet:
-    return ArmSet(Arm(arm) if isinstance(arm, str) else Arm(arm["id"], arm.get("features")) for arm in arms)
+    ids = [arm if isinstance(arm, str) else arm["id"] for arm in arms]
+    return ArmSet.from_columns(ids, [None if isinstance(arm, str) else arm.get("features") for arm in arms])
 
 
 def from_stored(stored: bytes) -> list[WireArm]:
