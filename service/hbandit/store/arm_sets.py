@@ -6,15 +6,14 @@ stored whole. Any other key lists a reference for each arm, under which that arm
 """
 
 import hashlib
-import math
+import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import chain
-from typing import Any
+from itertools import accumulate, chain, islice
 
-from sqlalchemy import Executable, bindparam, select
+from sqlalchemy import Executable, Integer, bindparam, case, select
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
@@ -24,8 +23,8 @@ from hbandit.store.tables import arm_sets
 _RENEW_SECONDS = 600
 _WHOLE_KEY_BYTES, _SHORT_BYTES, _LONG_BYTES = 16, 3, 8
 _LONG_BIT = 0x80
-# `sizes` looks no further once it has met this many arms.
-_MOST_REFERENCES = 10_000
+_REFERENCE = re.compile(rb"[\x00-\x7f].{2}|[\x80-\xff].{7}", re.DOTALL)
+_PAGE_REFERENCES, _PAGE_BYTES = 20_000, 4 * 2**20
 
 _OF_EXPERIMENT = arm_sets.c.experiment_id == bindparam("experiment")
 
@@ -72,7 +71,7 @@ async def keep_arms(
         await keep(
             transaction, {(experiment_id, reference): arms[digest] for digest, reference in tried.items()}
         )
-        stored = await _read(transaction, _contents, experiment_id, set(tried.values()))
+        _, stored = await _read(transaction, experiment_id, set(tried.values()))
         references |= {
             digest: reference for digest, reference in tried.items() if stored.get(reference) == arms[digest]
         }
@@ -84,73 +83,54 @@ def key_of(references: Iterable[bytes]) -> bytes:
     return key + b"\0" if len(key) == _WHOLE_KEY_BYTES else key
 
 
-def _parts(key: bytes) -> Iterator[bytes]:
+def _parts(key: bytes) -> list[bytes]:
     """What is stored for a key."""
-    if len(key) == _WHOLE_KEY_BYTES:
-        yield key
-        return
-    start = 0
-    while start + _SHORT_BYTES <= len(key):
-        end = start + (_LONG_BYTES if key[start] & _LONG_BIT else _SHORT_BYTES)
-        yield key[start:end]
-        start = end
+    return [key] if len(key) == _WHOLE_KEY_BYTES else _REFERENCE.findall(key)
 
 
 @cache
 def _contents(dialect: Dialect) -> Executable:
-    return dialect.look_up(
-        select(arm_sets.c.digest, arm_sets.c.arms).where(_OF_EXPERIMENT), arm_sets.c.digest
-    )
-
-
-@cache
-def _sizes(dialect: Dialect) -> Executable:
-    query = select(arm_sets.c.digest, dialect.size(arm_sets.c.arms).label("size")).where(_OF_EXPERIMENT)
+    """Each one's size and, unless that is over `most`, what is stored."""
+    size = dialect.size(arm_sets.c.arms)
+    small = case((size <= bindparam("most", type_=Integer), arm_sets.c.arms))
+    query = select(arm_sets.c.digest, size.label("size"), small.label("arms")).where(_OF_EXPERIMENT)
     return dialect.look_up(query, arm_sets.c.digest)
 
 
 async def _read(
-    transaction: Transaction,
-    query: Callable[[Dialect], Executable],
-    experiment_id: int,
-    parts: Collection[bytes],
-) -> dict[bytes, Any]:
+    transaction: Transaction, experiment_id: int, parts: Collection[bytes], most: int = 2**30
+) -> tuple[dict[bytes, int], dict[bytes, bytes]]:
+    """The sizes, and the contents of those that have at most so many bytes."""
     if not parts:
-        return {}
-    found = await transaction.execute(
-        query(transaction.dialect), {"experiment": experiment_id, "keys": list(parts)}
-    )
-    return dict(found.all())
+        return {}, {}
+    parameters = {"experiment": experiment_id, "keys": list(parts), "most": most}
+    found = await transaction.execute(_contents(transaction.dialect), parameters)
+    return {row[0]: row[1] for row in found}, {row[0]: row[2] for row in found if row[2] is not None}
 
 
-async def by_digests(
-    transaction: Transaction, experiment_id: int, keys: Collection[bytes]
+async def first_sets(
+    transaction: Transaction, experiment_id: int, keys: Iterable[bytes]
 ) -> dict[bytes, bytes]:
-    """Each key's set, in a form that `unpack` turns into JSON."""
-    parts = {key: list(_parts(key)) for key in keys}
-    stored = await _read(transaction, _contents, experiment_id, set(chain.from_iterable(parts.values())))
+    """The sets of as many of the first keys as fit in a page's memory; at least one. `unpack` reads them."""
+    parts: dict[bytes, list[bytes]] = {}
+    count = 0
+    for key in dict.fromkeys(keys):
+        parts[key] = _parts(key)
+        if (count := count + len(parts[key])) > _PAGE_REFERENCES:
+            break
+    wanted = set(chain.from_iterable(parts.values()))
+    sizes, stored = await _read(transaction, experiment_id, wanted, _PAGE_BYTES // max(count, 1))
+    if large := sizes.keys() - stored.keys():
+        totals = accumulate(sum(sizes.get(part, 0) for part in own) for own in parts.values())
+        parts = dict(islice(parts.items(), 1 + sum(total < _PAGE_BYTES for total in totals)))
+        large.intersection_update(chain.from_iterable(parts.values()))
+        stored |= (await _read(transaction, experiment_id, large))[1]
     sets = {}
     for key, own in parts.items():
         with suppress(KeyError):
-            sets[key] = (
-                stored[key]
-                if len(key) == _WHOLE_KEY_BYTES
-                else b"[%b]" % b",".join([stored[part] for part in own])
-            )
+            is_whole = len(key) == _WHOLE_KEY_BYTES
+            sets[key] = stored[key] if is_whole else b"[%b]" % b",".join(map(stored.__getitem__, own))
     return sets
-
-
-async def sizes(transaction: Transaction, experiment_id: int, keys: Iterable[bytes]) -> dict[bytes, float]:
-    """The bytes that `by_digests` gives for each key. Infinite for those that are too many to ask for."""
-    found = dict.fromkeys(keys, math.inf)
-    parts: dict[bytes, list[bytes]] = {}
-    count = 0
-    for key in found:
-        parts[key] = list(_parts(key))
-        if (count := count + len(parts[key])) > _MOST_REFERENCES:
-            break
-    stored = await _read(transaction, _sizes, experiment_id, set(chain.from_iterable(parts.values())))
-    return found | {key: sum(stored.get(part, 0) for part in own) for key, own in parts.items()}
 
 
 def pack(arms_json: bytes) -> bytes:

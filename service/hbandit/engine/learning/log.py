@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 import orjson
 
@@ -83,18 +83,6 @@ async def read_head(transaction: Transaction, experiment: Experiment) -> tuple[E
     return experiment, head
 
 
-async def load_sets(
-    transaction: Transaction, experiment_id: int, digests: Sequence[bytes]
-) -> dict[bytes, bytes]:
-    """The stored sets of as many of the first `digests` as fit in a page's memory; at least one."""
-    wanted = list(dict.fromkeys(digests))
-    if len(wanted) > 2:
-        sizes = await arm_sets.sizes(transaction, experiment_id, wanted)
-        totals = accumulate(sizes.get(digest, 0) for digest in wanted)
-        wanted = wanted[: 1 + sum(total < _PAGE_BYTES for total in totals)]
-    return await arm_sets.by_digests(transaction, experiment_id, wanted) if wanted else {}
-
-
 async def read_page(
     transaction: Transaction,
     experiment_id: int,
@@ -108,7 +96,7 @@ async def read_page(
     They have the corrections up to the number `corrected`.
     """
     rows = await observations.between(transaction, experiment_id, after, until, most, _PAGE_BYTES)
-    sets = await load_sets(transaction, experiment_id, [row.arm_set for row in rows])
+    sets = await arm_sets.first_sets(transaction, experiment_id, [row.arm_set for row in rows])
     rows = list(takewhile(lambda row: row.arm_set in sets, rows))
     return Page(await corrections.applied(transaction, experiment_id, rows, corrected), sets)
 

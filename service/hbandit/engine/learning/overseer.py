@@ -10,12 +10,12 @@ from hbandit.engine.experiments.arms import from_stored, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Progress
 from hbandit.engine.learning.live import FOLLOWERS
-from hbandit.engine.learning.log import PAGE_ROWS, Page, load_sets, pages
+from hbandit.engine.learning.log import PAGE_ROWS, Page, pages
 from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.shelf import Shelf
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import Invalid, Unavailable
-from hbandit.store import decisions, snapshots
+from hbandit.store import arm_sets, decisions, snapshots
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
 from hbandit.store.observations import ObservationRow
@@ -70,7 +70,7 @@ class Overseer:
             )
         while digests:
             async with self._database.read() as transaction:
-                sets = await load_sets(transaction, experiment.id, digests[:PAGE_ROWS])
+                sets = await arm_sets.first_sets(transaction, experiment.id, digests[:PAGE_ROWS])
             await self._pacer.map(partial(_check_offer, policy), list(sets.values()), heavy=True)
             digests[:PAGE_ROWS] = [digest for digest in digests[:PAGE_ROWS] if sets and digest not in sets]
 

@@ -22,7 +22,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         if (decision := decided.get(decision_id)) is None:
             raise unknown_decision(decision_id)
         accounts = await Accounts.read(transaction, experiment, decided, row.head.corrected)
-        sets = await arm_sets.by_digests(transaction, experiment.id, [decision.arm_set])
+        sets = await arm_sets.first_sets(transaction, experiment.id, [decision.arm_set])
     choices, feedback = [], []
     for slot, (arm, probability) in enumerate(decision.chosen):
         observed = accounts.observed.get((decision_id, slot))

@@ -8,12 +8,12 @@ from typing import Self
 
 from hbandit.contract.transfer import ExportOptions
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.learning.log import Gone, load_sets, pages
+from hbandit.engine.learning.log import Gone, pages
 from hbandit.engine.settling.accounts import Accounts
 from hbandit.engine.transfer.exported_rows import RowMaker
 from hbandit.files.writing import WRITERS, Columns
 from hbandit.refusals import unknown_experiment
-from hbandit.store import corrections, decisions, experiments, exports, feedback
+from hbandit.store import arm_sets, corrections, decisions, experiments, exports, feedback
 from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import ExperimentRow
 from hbandit.store.feedback import FeedbackRow
@@ -118,7 +118,9 @@ class Export:
                 counts = await exports.feedback_counts(transaction, experiment_id, page.ids)
                 ids = page.ids[: _within_page(page.ids, counts)]
                 found = await decisions.by_ids(transaction, experiment_id, ids)
-                sets = await load_sets(transaction, experiment_id, [found[each].arm_set for each in ids])
+                sets = await arm_sets.first_sets(
+                    transaction, experiment_id, [found[each].arm_set for each in ids]
+                )
                 loaded = [found[each].arm_set in sets for each in ids]
                 decided = {each: found[each] for each in ids[: [*loaded, False].index(False)]}
                 accounts = await Accounts.read(transaction, self._experiment, decided, self._head.corrected)

@@ -22,7 +22,7 @@ from hbandit.contract.transfer import ImportOptions, ImportReport
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel
-from hbandit.engine.learning.log import Gone, Page, load_sets
+from hbandit.engine.learning.log import Gone, Page
 from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
@@ -228,7 +228,9 @@ class Importer:
                 counts = {"imported": progress.imported, "duplicates": progress.duplicates}
                 await changes.add(transaction, key.experiment_id, head, "import", counts)
             await experiments.move_head(transaction, key.experiment_id, head)
-            sets = await load_sets(transaction, key.experiment_id, [row.arm_set for row in appended])
+            sets = await arm_sets.first_sets(
+                transaction, key.experiment_id, [row.arm_set for row in appended]
+            )
         duplicates.appended(new, head.position)
         # Straight from here, so that neither follower reads back what was just written.
         page = Page(list(takewhile(lambda row: row.arm_set in sets, appended)), sets, is_fresh=True)
