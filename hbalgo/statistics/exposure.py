@@ -30,7 +30,8 @@ class Exposure:
 
     def __init__(self) -> None:
         self.overflowed = False
-        self._arms: dict[str, Offered] = {}
+        # The fields of `Offered`.
+        self._arms: dict[str, list[int]] = {}
         self._ids: tuple[str, ...] = ()
         self._run = self._weighted = self._position = 0
 
@@ -43,19 +44,18 @@ class Exposure:
 
     def arms(self) -> Mapping[str, Offered]:
         self._end_run()
-        return self._arms
+        return dict(zip(self._arms, map(Offered._make, self._arms.values()), strict=True))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        arms = self.arms()
+        self._end_run()
         return {
-            "offered_arms": pack_ids(arms),
-            "offered": np.array(list(arms.values()), np.int64),
+            "offered_arms": pack_ids(self._arms),
+            "offered": np.array(list(self._arms.values()), np.int64),
             "offers": np.array([self._position, self.overflowed], np.int64),
         }
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        counts = map(Offered._make, arrays["offered"].tolist())
-        self._arms = dict(zip(unpack_ids(arrays["offered_arms"]), counts, strict=True))
+        self._arms = dict(zip(unpack_ids(arrays["offered_arms"]), arrays["offered"].tolist(), strict=True))
         self._position, self.overflowed = int(arrays["offers"][0]), bool(arrays["offers"][1])
         self._run = self._weighted = 0
 
@@ -65,9 +65,10 @@ class Exposure:
         self._position += self._run
         parts = self._run * (_PARTS // len(self._ids))
         for arm in self._ids:
-            if arm in self._arms or len(self._arms) < _MAX_ARMS:
-                weighted, earlier, _ = self._arms.get(arm, (0, 0, 0))
-                self._arms[arm] = Offered(weighted + self._weighted, earlier + parts, self._position)
+            if counts := self._arms.get(arm):
+                counts[:] = counts[0] + self._weighted, counts[1] + parts, self._position
+            elif len(self._arms) < _MAX_ARMS:
+                self._arms[arm] = [self._weighted, parts, self._position]
             else:
                 self.overflowed = True
         self._run = self._weighted = 0

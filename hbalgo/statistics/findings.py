@@ -97,7 +97,7 @@ class Findings:
             or (imported and any(map(_weights_disagree, digest.moments[1:])))
         )
         self.by_first_slots = self.weighted and 0 < summary.first_slots < digest.size
-        self._offered = dict(summary.exposure.arms())
+        self._offered = summary.exposure.arms()
         self.complete = not summary.exposure.overflowed and not digest.counts[0]
         self._size, self._unknown_offers = digest.size, summary.unknown_offers
         self.contrast = summary.groups.reading()
