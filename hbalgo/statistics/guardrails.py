@@ -29,6 +29,11 @@ class Guardrail:
         return Breach(
             self.metric,
             f"{name} per {found.per} is {'lower' if found.difference < 0 else 'higher'} in the policy's "
-            f"group than in the control's, by about {abs(found.difference):.3g} and at least {least:.3g}. "
-            f"The tolerance is {self.tolerance:g}.",
+            f"group than in the control's, by about {_rounded(found.difference)} and at least "
+            f"{_rounded(least)}. The tolerance is {self.tolerance:,.12g}.",
         )
+
+
+def _rounded(gap: float) -> str:
+    """Its size to three digits, written out: an owner reads 1,250 more easily than 1.25e+03."""
+    return format(float(f"{abs(gap):.3g}"), ",.12g")

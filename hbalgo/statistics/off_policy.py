@@ -197,9 +197,9 @@ class Evaluator:
     def _warnings(self, size: float, weight: Estimate, withheld: str | None) -> list[LearningWarning]:
         found = {
             "missing_probabilities": self._no_probability
-            and f"{self._no_probability:,} observations have no probability, and were left out.",
+            and f"Observations with no probability were left out: {self._no_probability:,}.",
             "arm_not_always_offered": self._not_offered
-            and f"{self._not_offered:,} observations did not offer this arm, and were left out.",
+            and f"Observations that did not offer this arm were left out: {self._not_offered:,}.",
             "partial_support": self._unsupported_share > 0.01
             and f"In {self._unsupported_share:.0%} of its decisions the log had no chance of "
             "choosing what the target would. The estimates say nothing of those.",

@@ -196,3 +196,9 @@ def test_any_payoffs_give_a_finite_comparison(rows):
     if versus := read(summary).versus_control:
         numbers = [versus.difference, versus.relative or 0, *(versus.interval or ())]
         assert np.isfinite([*numbers, *(versus.relative_interval or ())]).all()
+
+
+def test_a_breach_writes_large_numbers_out():
+    found = VersusControl(-25_432_100, (-31e6, -12_345_678), None, None, "worse", "unit")
+    message = Guardrail("payoff", 1e7).breach(found).message
+    assert message.endswith("by about 25,400,000 and at least 12,300,000. The tolerance is 10,000,000.")

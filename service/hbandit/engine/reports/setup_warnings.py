@@ -73,7 +73,7 @@ def _undecided(findings: Findings) -> str | None:
     more = f", nor {others:,} other arm{'s' * (others > 1)}" if others else ""
     return (
         f"No winner yet: {findings.leader!r} leads, but is not shown to beat {rival.arm!r} "
-        f"({rival.observations:,} observations){more}. More observations of the arms behind would settle it, "
+        f"(observations: {rival.observations:,}){more}. More traffic for the arms behind would settle it, "
         "unless they are as good, and this policy gives them few because it aims to earn. To know sooner, at "
         'some cost in payoff, PATCH the experiment with the policy {"name": "auto", "aim": "prove"}.'
     )
