@@ -13,6 +13,7 @@ from benchmarks.load.traffic import (
     DIMENSION,
     ITEMS,
     Body,
+    Timing,
     drawn_from,
     new_items,
     play,
@@ -27,8 +28,8 @@ from tests.support.postgres import Cluster
 from tests.support.server import Server
 
 _BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
-# More than a replica's cache of arm sets holds.
-_OFFERS = 4000
+# Requests are prepared for this many a second, since one that came twice would cost less.
+_HIGHEST_RATE = 10_000
 
 # A label, a unit, and how to measure hbandit and the baseline.
 Pair = tuple[str, str, Callable[[], float], Callable[[], float]]
@@ -53,33 +54,43 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
     return table(["Measure", "hbandit", "Baseline", "Ratio"], rows)
 
 
-def _selects(
-    service: Server, offer: Callable[[], Body], count: int = _OFFERS, **settings: object
-) -> list[Body]:
+def _selects(service: Server, offer: Callable[[], Body], **settings: object) -> Callable[[], Body]:
     """For a new experiment that has learned from such offers."""
-    name = service.create(dimension=DIMENSION, **settings)
+    return _after_learning(service, service.create(dimension=DIMENSION, **settings), offer)
+
+
+def _after_learning(service: Server, name: str, offer: Callable[[], Body]) -> Callable[[], Body]:
     play(service, name, 2000, offer)
-    return [{"experiment": name, **offer()} for _ in range(count)]
+    return lambda: {"experiment": name, **offer()}
+
+
+def _new_selects(server: Server, select: Callable[[], Body], seconds: int, connections: int = 64) -> Timing:
+    bodies = [select() for _ in range(_HIGHEST_RATE * seconds)]
+    timing = wrk(server, "/select", bodies, seconds, connections)
+    if timing.rate > _HIGHEST_RATE:
+        raise RuntimeError("some offers were sent twice; raise _HIGHEST_RATE")
+    return timing
 
 
 def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: int) -> Iterator[Pair]:
-    def rate(
-        server: Server, body: Body | list[Body], path: str = "/select", each: int = 1
-    ) -> Callable[[], float]:
+    def rate(server: Server, body: Body, path: str = "/select", each: int = 1) -> Callable[[], float]:
         return lambda: each * wrk(server, path, body, seconds).rate
+
+    def new(server: Server, select: Callable[[], Body]) -> Callable[[], float]:
+        return lambda: _new_selects(server, select, seconds).rate
 
     drawn = _selects(service, partial(drawn_from, ITEMS))
     named = _selects(service, partial(drawn_from, with_named_features(ITEMS)))
-    (repeated,) = _selects(service, lambda: {"arms": ARMS}, 1)
-    (sticky,) = _selects(service, lambda: {"arms": ARMS}, 1, sticky_seconds=3600)
-    feedback = {"experiment": drawn[0]["experiment"], "decision_id": "d@", "payoff": 1.5}
+    repeated = _selects(service, lambda: {"arms": ARMS})()
+    sticky = _selects(service, lambda: {"arms": ARMS}, sticky_seconds=3600)()
+    feedback = {"experiment": drawn()["experiment"], "decision_id": "d@", "payoff": 1.5}
     yield (
         "`/select` on a recommender's traffic, against its bare route",
         "/s",
-        rate(service, drawn),
-        rate(bare, drawn),
+        new(service, drawn),
+        new(bare, drawn),
     )
-    yield "The same with named features", "/s", rate(service, named), rate(bare, named)
+    yield "The same with named features", "/s", new(service, named), new(bare, named)
     yield (
         "`/feedback` on that traffic, against its bare route",
         "/s",
@@ -89,8 +100,8 @@ def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: in
     yield (
         "`/select` on that traffic with two workers, against one",
         "/s",
-        rate(two_workers, drawn),
-        rate(service, drawn),
+        new(two_workers, drawn),
+        new(service, drawn),
     )
     yield (
         "`/select` with repeated arms and no context, against its bare route",
@@ -112,7 +123,7 @@ def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: in
 def _first_feedback(service: Server, seconds: int) -> float:
     """Times feedback that is really recorded and learned: each request has a decision of its own."""
     name = service.create(dimension=DIMENSION)
-    for start in range(0, 3000 * seconds, 1000):
+    for start in range(0, _HIGHEST_RATE * seconds, 1000):
         ids = range(start + 1, start + 1001)
         send(
             service,
@@ -127,16 +138,14 @@ def _first_feedback(service: Server, seconds: int) -> float:
 
 
 def _latencies(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
-    def lone(
-        server: Server, path: str, body: Body | list[Body], figure: str = "median_ms"
-    ) -> Callable[[], float]:
-        return lambda: getattr(wrk(server, path, body, seconds, connections=1), figure)
+    def lone_p99(server: Server, path: str, body: Body) -> Callable[[], float]:
+        return lambda: wrk(server, path, body, seconds, connections=1).p99_ms
 
     def from_catalogue(size: int) -> Callable[[], float]:
         name = service.create(dimension=DIMENSION)
         offer = partial(drawn_from, register(service, name, new_items(size)), 200)
-        play(service, name, 2000, offer)
-        return lone(service, "/select", [{"experiment": name, **offer()} for _ in range(_OFFERS)])
+        select = _after_learning(service, name, offer)
+        return lambda: _new_selects(service, select, seconds, connections=1).median_ms
 
     yield (
         "A select of 200 bare ids from a catalogue of 100,000, against one of 200",
@@ -144,12 +153,12 @@ def _latencies(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
         from_catalogue(100_000),
         from_catalogue(200),
     )
-    (select,) = _selects(service, lambda: {"arms": ARMS}, 1)
+    select = _selects(service, lambda: {"arms": ARMS})()
     yield (
         "A lone client's p99, against that of a bare route that commits one row",
         " ms",
-        lone(service, "/select", select, "p99_ms"),
-        lone(bare, "/commit", select, "p99_ms"),
+        lone_p99(service, "/select", select),
+        lone_p99(bare, "/commit", select),
     )
     yield (
         "A select and its feedback from the Python client, against two httpx calls to that route",

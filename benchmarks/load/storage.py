@@ -12,7 +12,8 @@ from tests.support.server import Server, eventually
 Offer = Callable[[], Body]
 
 _DECISIONS = 30_000
-_SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
+_SIZES = """SELECT sum(pg_total_relation_size(relid))::bigint, pg_total_relation_size('snapshots')
+FROM pg_stat_user_tables"""
 
 
 def _with_context() -> Body:
@@ -38,11 +39,11 @@ _CASES: list[tuple[str, str, Callable[[Server, str], Offer]]] = [
 
 
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
-    rows = [(label, f"{_bytes_each(cluster, *case):,.0f}") for label, *case in _CASES]
-    return table(["Traffic", "Bytes a decision"], rows)
+    rows = [(label, *_growth(cluster, *case)) for label, *case in _CASES]
+    return table(["Traffic", "Bytes a decision", "With snapshots", "All snapshots, MB"], rows)
 
 
-def _bytes_each(cluster: Cluster, aggregate: str, set_up: Callable[[Server, str], Offer]) -> float:
+def _growth(cluster: Cluster, aggregate: str, set_up: Callable[[Server, str], Offer]) -> list[str]:
     """In steady state: windows close, and their old row versions are vacuumed, while decisions arrive."""
     with Server(cluster.new_database()) as server:
         name = server.create(arms=ARMS, feedback={"aggregate": aggregate, "window_seconds": 5})
@@ -54,7 +55,8 @@ def _bytes_each(cluster: Cluster, aggregate: str, set_up: Callable[[Server, str]
                 play(server, name, 5000, offer, **feedback)
                 eventually(lambda: not server.sql("SELECT 1 FROM decisions WHERE NOT closed LIMIT 1"))
                 server.sql("VACUUM")
-            sizes.append(server.sql(_SIZE)[0][0])
+            sizes.append(server.sql(_SIZES)[0])
         if server.get(f"/experiments/{name}")["counts"]["observations"] != _DECISIONS:
             raise RuntimeError("some feedback came too late to be learned; is the machine busy?")
-    return float(sizes[1] - sizes[0]) / (_DECISIONS / 2)
+    whole, snapshots = ((after - before) / (_DECISIONS / 2) for before, after in zip(*sizes, strict=True))
+    return [f"{whole - snapshots:,.0f}", f"{whole:,.0f}", f"{sizes[1][1] / 1e6:.1f}"]
