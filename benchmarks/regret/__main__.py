@@ -7,7 +7,7 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from benchmarks.pages import rewrite
-from benchmarks.regret import lock_in, timing, worlds
+from benchmarks.regret import lock_in, parts, timing, worlds
 from benchmarks.regret.report import Report
 from benchmarks.regret.runs import Results
 from benchmarks.regret.tuning import tuned_peer
@@ -56,6 +56,12 @@ def time(data: Data = None) -> None:
     _publish("time", timing.measure(data))
 
 
+@app.command("parts")
+def earned(data: Data = None, cache: Cache = CACHE) -> None:
+    """What each part of `auto` earns. Rewrites the table of docs/auto.md."""
+    _publish("parts", parts.measure(Results(cache, data)), "auto.md")
+
+
 @app.command()
 def tune(data: Data = None, cache: Cache = CACHE) -> None:
     """Print the best peer and setting for each still scenario."""
@@ -67,9 +73,9 @@ def _seeds(count: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + count)
 
 
-def _publish(marker: str, text: str) -> None:
+def _publish(marker: str, text: str, page: str = PAGE) -> None:
     typer.echo(text)
-    rewrite(PAGE, marker, text)
+    rewrite(page, marker, text)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hbalgo import Observation, Offer, Problem
 from hbalgo.statistics import Guardrail, Summary
+from hbalgo.statistics.control import VersusControl
 from hbalgo.statistics.metrics import MAX_METRICS
 from tests.hbalgo.statistics.logs import codes, read, same_snapshot, stored_bytes
 
