@@ -48,7 +48,7 @@ class Engine:
         )
         self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
         self.corrector = Corrector(database, self.models)
-        self.importer = Importer(database, self.models, self.tasks)
+        self.importer = Importer(database, self.models, self.catalogues, self.tasks)
         self.results = Results(database, self.experiments, self.models)
         self.evaluations = Evaluations(database, self.experiments)
         self.upkeep = Upkeep(surroundings, self.models)

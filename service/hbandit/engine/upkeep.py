@@ -73,6 +73,8 @@ class Upkeep:
         await self._in_chunks(
             pruning.prune_attributions, experiment_id, before - experiment.feedback.window_seconds
         )
+        if experiment.has_catalogue:
+            await self._in_chunks(pruning.prune_catalogue, experiment_id)
         through = await advance_base(self._surroundings, self._models, experiment, before)
         removed += await self._in_chunks(pruning.prune_log, experiment_id, through)
         if removed:

@@ -7,11 +7,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, true, update
 
+from hbandit.store.catalogue import head as catalogue_head
 from hbandit.store.database import Transaction
 from hbandit.store.experiments import now
 from hbandit.store.tables import (
     arm_sets,
     attributions,
+    catalogue,
     corrections,
     decisions,
     experiments,
@@ -94,6 +96,17 @@ async def prune_arm_sets(transaction: Transaction, most: int, experiment_id: int
     return len(
         await _remove_chunk(transaction, most, arm_sets, experiment_id, arm_sets.c.offered_at < before)
     )
+
+
+async def prune_catalogue(transaction: Transaction, most: int, experiment_id: int) -> int:
+    """Remove a chunk of the rows that stand for removed arms.
+
+    A copy that missed one finds out by its checksum, and is read again. The newest change stays, since it
+    brings a copy to the head's version.
+    """
+    newest = (await catalogue_head(transaction, experiment_id)).version
+    removed = catalogue.c.arm.is_(None) & (catalogue.c.version < newest)
+    return len(await _remove_chunk(transaction, most, catalogue, experiment_id, removed))
 
 
 async def _remove_chunk(

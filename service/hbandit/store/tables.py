@@ -128,7 +128,8 @@ arm_sets = Table(
     PrimaryKeyConstraint("experiment_id", "digest", name="arm_sets_stored_once"),
 )
 
-# The features that bare ids inherit. A removed arm stays as a row, so that replicas hear of it.
+# The features that bare ids inherit.
+# A removed arm stays as a row for a while, so that replicas hear of it.
 catalogue = Table(
     "catalogue",
     metadata,

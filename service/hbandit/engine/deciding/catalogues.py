@@ -72,7 +72,22 @@ class Catalogues:
     async def with_features(
         self, experiment: Experiment, sent: Sequence[WireArm] | None
     ) -> Sequence[WireArm]:
-        """The arms that were sent, or the experiment's, or else the whole catalogue. Raises `Invalid`."""
+        """The arms that were sent, or the experiment's, or else the whole catalogue. Raises `Invalid`.
+
+        Bare ids get their features from the catalogue or, failing that, from the experiment's arms.
+        """
+        arms = await self._from_catalogue(experiment, sent) if experiment.has_catalogue else sent
+        if arms is None:
+            return experiment.arms or ()
+        return (
+            experiment.with_features(arms)
+            if len(arms) <= MANY_ARMS
+            else await asyncio.to_thread(experiment.with_features, arms)
+        )
+
+    async def _from_catalogue(
+        self, experiment: Experiment, sent: Sequence[WireArm] | None
+    ) -> Sequence[WireArm]:
         known = self._mirrors.arms(experiment.id)
         # The catalogue is newer than the features that the experiment's own arms have.
         arms = sent or [arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ()]

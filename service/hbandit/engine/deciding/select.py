@@ -1,6 +1,5 @@
 """Select and allocate: draw from the live model, take no experiment lock, and answer after the commit."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
@@ -13,14 +12,13 @@ from hbalgo import InvalidInput
 from hbandit.contract import limits
 from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import Activate, Select, Selection
-from hbandit.contract.fields import WireArm
 from hbandit.engine.deciding import allocating, drawing
 from hbandit.engine.deciding.arm_sets import ArmSetCache, json_of
 from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
 from hbandit.engine.deciding.drafts import Draft, replay
 from hbandit.engine.deciding.units import Reused
-from hbandit.engine.experiments.arms import MANY_ARMS, PreparedArms, digest_of
+from hbandit.engine.experiments.arms import PreparedArms, digest_of
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
@@ -202,7 +200,7 @@ class Selector:
         digest = b"" if arms_json is None else digest_of(arms_json)
         fingerprint = _drafting(experiment).fingerprint_of(digest, request)
         try:
-            arms = await self._with_features(experiment, sent)
+            arms = await self._catalogues.with_features(experiment, sent)
             if not arms:
                 raise Invalid("arms: is required, since the experiment has none")
             is_own, is_as_sent = arms is experiment.arms, arms is sent
@@ -214,18 +212,6 @@ class Selector:
             return request, fingerprint, Invalid(str(error))
         except Invalid as refusal:
             return request, fingerprint, refusal
-
-    async def _with_features(
-        self, experiment: Experiment, sent: Sequence[WireArm] | None
-    ) -> Sequence[WireArm] | None:
-        arms = await self._catalogues.with_features(experiment, sent) if experiment.has_catalogue else sent
-        if arms is None:
-            return experiment.arms
-        return (
-            experiment.with_features(arms)
-            if len(arms) <= MANY_ARMS
-            else await asyncio.to_thread(experiment.with_features, arms)
-        )
 
     async def _replay_refused(
         self, experiment: Experiment, prepared: list[_Prepared], drawn: list[Draft | Selection | Refusal]

@@ -9,7 +9,7 @@ from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.reports.results import Reading, Results
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Refusal, Unavailable
-from hbandit.store import experiments, listing, recent
+from hbandit.store import catalogue, experiments, listing, recent
 from hbandit.store.database import Database
 from hbandit.store.listing import Order
 
@@ -30,6 +30,7 @@ class Overview(NamedTuple):
     now: float
     last_decision_at: float | None
     last_feedback_at: float | None
+    catalogue_size: int
     reading: Reading | Refusal
 
 
@@ -51,8 +52,9 @@ class Overviews:
         async with self._database.read() as transaction:
             newest = await recent.choices(transaction, row.id, 1)
             now = await experiments.now(transaction)
+            size = (await catalogue.head(transaction, row.id)).size
         decided_at = newest[0].decided_at if newest else None
-        return Overview(row.id, view, now, decided_at, row.last_feedback_at, _outcome(reading))
+        return Overview(row.id, view, now, decided_at, row.last_feedback_at, size, _outcome(reading))
 
     async def several(self, names: Sequence[str]) -> dict[str, Overview | Refusal]:
         """One that is slow, damaged or just deleted does not hold up the others."""

@@ -18,7 +18,9 @@ from typing import Any, TypeVar
 from anyio import CapacityLimiter, from_thread, to_thread
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportOptions, ImportReport
+from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel
@@ -49,9 +51,10 @@ _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned":
 
 
 class Importer:
-    def __init__(self, database: Database, models: Models, tasks: Tasks) -> None:
+    def __init__(self, database: Database, models: Models, catalogues: Catalogues, tasks: Tasks) -> None:
         self._database = database
         self._models = models
+        self._catalogues = catalogues
         self._tasks = tasks
         self._turns = asyncio.Semaphore(_IMPORTS_AT_ONCE)
         # Their own threads, which slow senders can block without taking any that others need.
@@ -154,9 +157,15 @@ class Importer:
         options: ImportOptions,
         take: Callable[[Chunk], Coroutine[Any, Any, None]],
     ) -> Stager:
+        def with_features(sent: Sequence[WireArm] | None) -> Sequence[WireArm]:
+            if sent is not None and not experiment.has_catalogue:
+                # Spares each row a trip to the event loop.
+                return experiment.with_features(sent)
+            return from_thread.run(self._catalogues.with_features, experiment, sent)
+
         def read() -> Stager:
             with unzipped(BufferedReader(upload, 2**16)) as stream:
-                stager = Stager(experiment, stream, options)
+                stager = Stager(experiment, with_features, stream, options)
                 for chunk in stager.chunks():
                     if upload.closed:
                         break

@@ -1,7 +1,7 @@
 """Checks a file's rows against an experiment, and cuts them into chunks to stage. It blocks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from hbalgo import InvalidInput, Observation, Offer
 from hbandit.contract import limits
+from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportedPeriod, ImportedRow, ImportOptions
 from hbandit.engine.experiments.arms import PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
@@ -21,6 +22,9 @@ from hbandit.store.imports import UNNUMBERED, StagedRow
 CHUNK_ROWS = 1000
 _CHUNK_BYTES = 2 * 2**20
 _CACHE_BYTES = 16 * 2**20
+
+# Gives arms, or for None the experiment's own, the features that a select would give them.
+WithFeatures = Callable[[Sequence[WireArm] | None], Sequence[WireArm]]
 
 
 @dataclass
@@ -39,13 +43,14 @@ class Stager:
         usual_digest: of the offer of the rows that name none.
     """
 
-    def __init__(self, experiment: Experiment, stream: IO[bytes], options: ImportOptions) -> None:
-        self._experiment = experiment
+    def __init__(
+        self, experiment: Experiment, with_features: WithFeatures, stream: IO[bytes], options: ImportOptions
+    ) -> None:
+        self._with_features = with_features
         # Never updated: the checks ignore what a policy has learned.
         self._policy = experiment.new_policy()
         self._prepared: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
-        arms = experiment.arms
-        self._own_arms = PreparedArms.of(arms, canonical(arms)) if arms else None
+        self._own_arms = self._prepare(None) if experiment.arms else None
         self._last_offered: tuple[object, PreparedArms] | None = None
         self._loose_arms: set[str] = set()
         self._widest = 1
@@ -80,8 +85,7 @@ class Stager:
         """The arms of the rows that name none: the experiment's or, if it has none, all that they chose."""
         if not self._loose_arms:
             return self._own_arms
-        arms = sorted(self._loose_arms)
-        prepared = PreparedArms.of(arms, canonical(arms))
+        prepared = self._prepare(sorted(self._loose_arms))
         self._policy.check_offer(Offer(prepared.arms))
         return prepared
 
@@ -144,14 +148,18 @@ class Stager:
                 )
         elif self._last_offered is not None and self._last_offered[0] is row.offered:
             return self._last_offered[1]
-        arms = self._experiment.with_features(row.offered or [row.arm])
+        arms = row.offered or [row.arm]
         arms_json = canonical(arms)
         if (prepared := self._prepared.get(arms_json)) is None:
-            prepared = PreparedArms.of(arms, arms_json)
+            prepared = self._prepare(arms)
             if prepared.memory() <= _CACHE_BYTES:
                 self._prepared[arms_json] = prepared
         self._last_offered = row.offered, prepared
         return prepared
+
+    def _prepare(self, sent: Sequence[WireArm] | None) -> PreparedArms:
+        arms = self._with_features(sent)
+        return PreparedArms.of(arms, canonical(arms))
 
 
 def _settled(row: ImportedPeriod) -> tuple[str, str | None]:

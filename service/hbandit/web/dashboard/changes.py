@@ -67,6 +67,8 @@ def _setting(name: str, value: Any) -> str:
             return f"Control’s share set to {100 * share:g}%{arm}"
         case "arms", int():
             return f"Now {counted(value, 'arm')}"
+        case "catalogue", True:
+            return "Began a catalogue"
         case "policy", {"name": policy}:
             return f"Policy set to {policy}"
         case _, None:

@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import pytest
 
@@ -7,7 +8,7 @@ from hbandit.engine.experiments.arms import canonical
 from hbandit.store.arm_sets import arm_digest
 from tests.hbandit.web.api.test_units import Site
 from tests.support.corrections import exported
-from tests.support.server import eventually
+from tests.support.server import Server, eventually
 
 
 def item(number, price=1.0):
@@ -52,6 +53,53 @@ def test_the_catalogue_is_newer_than_the_experiments_own_arms(server):
     site = Site(server, arms=[item(1), item(2)])
     server.post(f"{site.path}/arms", put=[item(1, 7.0), item(3)])
     assert offered(site) == [item(1, 7.0), item(2)]
+
+
+@pytest.mark.parametrize("arms", [None, [item(1), "item-2"]])
+def test_an_import_gives_bare_ids_the_features_of_the_catalogue(server, arms):
+    site = Site(server, arms=arms)
+    server.post(f"{site.path}/arms", put=[item(1, 7.0), item(2), item(3)])
+    rows = [
+        {"arm": "item-1", "payoff": 1},
+        {"arm": "item-2", "payoff": 1},
+        {"arm": "item-3", "payoff": 1, "offered": ["item-3", item(1, 5.0), "unknown"]},
+    ]
+    file = "\n".join(map(json.dumps, rows))
+    server.http.post(f"{site.path}/import?format=jsonl", content=file).raise_for_status()
+    usual = [item(1, 7.0), item(2)]
+    assert [row["offered"] for row in exported(server, site.name)] == [
+        usual,
+        usual,
+        [item(3), item(1, 5.0), "unknown"],
+    ]
+
+
+def test_the_dashboard_shows_the_catalogue(sqlite_server):
+    site = Site(sqlite_server, arms=None)
+    sqlite_server.post(f"{site.path}/arms", put=[item(number) for number in range(1200)])
+    page = sqlite_server.http.get(f"/?experiment={site.name}").text
+    assert "catalogue of 1,200 arms" in page and "Began a catalogue" in page
+
+
+@pytest.mark.slow
+def test_retention_clears_the_traces_of_removed_arms(database_url):
+    with Server(database_url, retention_days="0.0001") as server:
+        site = Site(server, arms=None)
+        server.post(f"{site.path}/arms", put=[item(number) for number in range(5)])
+        assert len(offered(site)) == 5
+        server.post(f"{site.path}/arms", delete=["item-0", "item-1", "item-2"])
+        kept = [("item-2",), ("item-3",), ("item-4",)]
+        eventually(lambda: server.sql("SELECT arm_id FROM catalogue ORDER BY arm_id") == kept)
+
+        # Only a copy that was made before still has the arm while its row is hidden.
+        def is_copied():
+            [offered(site) for _ in range(30)]
+            server.sql("UPDATE catalogue SET arm_id = 'hidden', version = 0 WHERE arm_id = 'item-3'")
+            found = offered(site) == [item(3), item(4)] == offered(site, ["item-3", "item-4"])
+            server.sql("UPDATE catalogue SET arm_id = 'item-3', version = 4 WHERE arm_id = 'hidden'")
+            return found
+
+        eventually(is_copied)
 
 
 def test_a_bad_change_is_refused_whole(server):
