@@ -54,13 +54,12 @@ class Change(Saved):
 
     def _weigh(self, view: int, arms: Integers, predictions: Floats, surprises: Floats, noise: float) -> None:
         record = self.record[view]
-        gaps = within((_nearby(predictions) - predictions) * (c.CLOSING / noise**0.5), c.LARGEST_GAP)
+        gaps = within((_nearby(predictions) - predictions) / noise**0.5, c.LARGEST_GAP)
         closings = gaps * surprises / noise**0.5
         # A model that has always overstated its gaps, or erred most where they are large, shows no change.
         overstated, spread = np.maximum(record[1:] / record[0], (0, 1))
-        ratios = within((closings - gaps**2 * (overstated + 0.5)) / spread, c.LARGEST_STEP)
-        bounded = within(closings, 2 * c.LARGEST_STEP)
-        record += [gaps @ gaps, bounded.sum(), bounded @ bounded]
+        ratios = (closings - gaps**2 * (overstated + 0.5)) / spread
+        record += [gaps @ gaps, closings.sum(), closings @ closings]
         gains = np.append(totals(arms % _BUCKETS, ratios * (gaps > 0), _BUCKETS), ratios.sum())
         self.evidence[view] = np.maximum(self.evidence[view] + gains, 0)
 

@@ -82,7 +82,6 @@ COMMON = 1.0
 # How many effects' worth of belief stands behind a prior.
 BELIEF = 1.0
 TAIL_BELIEF = 3.0
-CONTEXT_BELIEF = 2.0
 # In deep noise the shares are far too wide, so expect no more than so many sampling variances.
 DETECTABLE = 2.0
 CONTEXT_DETECTABLE = 1.0
@@ -102,13 +101,11 @@ RATE_MARGIN = 4.0
 # Out of order, a move comes to light slowly and may pass for the arms' doing, so the pace is at least this.
 UNORDERED_RATE = 5e-4
 
-# A change of best arm. The test looks for gaps that have closed this many times over, up to so many
-# standard deviations of the noise.
-CLOSING = 1.2
+# A change of best arm. The test looks for gaps that have closed, of up to so many standard deviations of
+# the noise.
 LARGEST_GAP = 2.0
-# The log likelihood ratio at which it fires, and the most that one observation adds.
+# The log likelihood ratio at which it fires.
 ALARM = 10.0
-LARGEST_STEP = 3.0
 # The squared gaps' worth of belief that predictions are as good as the model takes them to be.
 CALIBRATED = 200.0
 # The weight that an alarm leaves to all that was learned.

@@ -185,7 +185,7 @@ class Contexts(Saved):
         sampling = (1 / (grams[1:].diagonal(0, 1, 2).clip(0) + 1)).sum(axis=0) / max(len(self.arms), 1)
         sampling = by_field(fields, sampling[:, None])[:, 0] / np.bincount(fields)[fields]
         expected[1] = np.minimum(expected[1], c.CONTEXT_DETECTABLE * sampling)
-        self.ratios = (squares + c.CONTEXT_BELIEF * expected) / (freedom + c.CONTEXT_BELIEF)
+        self.ratios = (squares + c.BELIEF * expected) / (freedom + c.BELIEF)
 
     def _derive(self) -> None:
         self._invert()
