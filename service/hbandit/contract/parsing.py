@@ -129,6 +129,8 @@ class _LargeBody:
         for name, items in lists.items():
             attribute, _, shape = _lists(model)[name]
             if isinstance(request, Batch):
+                if self._outline.values(items) > _KEPT_UNCHECKED:
+                    self._check_syntax(name, items)
                 request.requests = [self._item(request.item, each) for each in self._outline.split(items)]
             else:
                 setattr(request, attribute, self._list(name, shape, items))
@@ -177,6 +179,15 @@ class _LargeBody:
         for piece in checked:
             kept += shape.quiet.validate_json(self._piece(name, piece))
         return kept
+
+    def _check_syntax(self, name: str, items: Span) -> None:
+        """Broken JSON refuses a whole batch, so look for it before the items are built and kept."""
+        for place, item in enumerate(self._outline.split(items)):
+            try:
+                if item.size <= _QUIET_BYTES:
+                    from_json(self._text[item.start : item.end])
+            except ValueError as error:
+                raise _malformed(f"{str(error).partition(' at line ')[0]}, in {name}[{place}]") from None
 
     def _piece(self, name: str, items: Span) -> bytes:
         if items.size > _PIECE_BYTES:

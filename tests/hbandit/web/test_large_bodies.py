@@ -103,13 +103,16 @@ def test_a_bad_item_of_a_large_batch_fails_alone(sqlite_server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("label", ["A context of nulls", "Deep lists", "One string"])
+@pytest.mark.parametrize(
+    "label", ["A context of nulls", "Deep lists", "One string", "Valid items, then broken JSON"]
+)
 def test_a_refusal_builds_next_to_nothing(label):
-    text = BODIES[label][1]()
+    path, body = BODIES[label]
+    model, text = SelectBatch if path.endswith("/batch") else Select, body()
     tracemalloc.start()
     try:
         with pytest.raises(Invalid):
-            parsed(Select, text)
+            parsed(model, text)
         assert tracemalloc.get_traced_memory()[1] < 5 * len(text)
     finally:
         tracemalloc.stop()
