@@ -222,10 +222,12 @@ def naming_rows(seeds, wanted):
     cases = {f"{name} {aim}": (name, aim) for name in WITH_A_WINNER for aim in ("prove", "earn")}
     for _, (name, aim) in wanted(cases):
         world = WITH_A_WINNER[name]
-        ends, right = np.array([first_winner(world, seed, aim=aim) for seed in seeds]).T
+        # Runs that name no winner are long.
+        played = seeds if aim == "prove" else seeds[: max(len(seeds) // 10, 1)]
+        ends, right = np.array([first_winner(world, seed, aim=aim) for seed in played]).T
         wrong = np.isfinite(ends).mean() - right.mean()
         shares = f"{right.mean():.1%}", f"{wrong:.1%}"
-        yield [name, f"{world.decisions:,}", f"`{aim}`", *shares, median(ends), str(len(seeds))]
+        yield [name, f"{world.decisions:,}", f"`{aim}`", *shares, median(ends), str(len(played))]
 
 
 def guardrail_rows(seeds, wanted):

@@ -17,6 +17,7 @@ def test_its_experiments_can_be_created_again_corrected_and_changed(recorded, da
     with Server(database_url) as server:
         assert not before or server.sql(files) == before
         for name in ("auto", "htinf"):
+            assert "last feedback" in server.http.get(f"/?experiment={name}").text.lower()
             view = recorded["reads"][f"/experiments/{name}"]
             server.post("/experiments", name=name, policy=view["policy"], arms=view["arms"])
             rows = [row for row in exported(server, name) if row["observation_number"]]

@@ -20,6 +20,8 @@ T = TypeVar("T")
 # A list waits this long for each experiment before it begins the next, and then this long for them all.
 _TURN_SECONDS = 0.2
 _LAST_SECONDS = 1.5
+# An upgraded database has no time of its last feedback, so one is sought among this many decisions.
+_SEARCHED = 200
 
 
 class Overview(NamedTuple):
@@ -50,11 +52,13 @@ class Overviews:
         await asyncio.wait([reading])
         row, view = await self._experiments.row(name), await self._experiments.get(name)
         async with self._database.read() as transaction:
-            newest = await recent.choices(transaction, row.id, 1)
+            newest = await recent.choices(transaction, row.id, 1 if row.last_feedback_at else _SEARCHED)
             now = await experiments.now(transaction)
             size = (await catalogue.head(transaction, row.id)).size
         decided_at = newest[0].decided_at if newest else None
-        return Overview(row.id, view, now, decided_at, row.last_feedback_at, size, _outcome(reading))
+        answers = (each.decided_at + each.delay for each in newest if each.delay is not None)
+        fed_at = row.last_feedback_at or max(answers, default=None)
+        return Overview(row.id, view, now, decided_at, fed_at, size, _outcome(reading))
 
     async def several(self, names: Sequence[str]) -> dict[str, Overview | Refusal]:
         """One that is slow, damaged or just deleted does not hold up the others."""
