@@ -17,7 +17,6 @@ def test_its_experiments_can_be_created_again_corrected_and_changed(recorded, da
     with Server(database_url) as server:
         assert not before or server.sql(files) == before
         for name in ("auto", "htinf"):
-            assert "last feedback" in server.http.get(f"/?experiment={name}").text.lower()
             view = recorded["reads"][f"/experiments/{name}"]
             server.post("/experiments", name=name, policy=view["policy"], arms=view["arms"])
             rows = [row for row in exported(server, name) if row["observation_number"]]
@@ -52,3 +51,13 @@ def test_a_snapshot_of_an_older_revision_serves_until_the_whole_log_is_learned_a
         rebuilt(server, name)
         assert server.get(f"/experiments/{name}/state") == state
         assert not server.sql("SELECT 1 FROM snapshots WHERE revision = 1")
+
+
+def test_the_dashboard_finds_feedback_that_came_before_the_upgrade(database_url):
+    with Server(database_url) as server:
+        name = server.create(arms=["a"])
+        first, _ = (server.post("/select", experiment=name)["decision_id"] for _ in range(2))
+        server.post("/feedback", experiment=name, decision_id=first, payoff=1)
+        server.sql("UPDATE log_heads SET last_feedback_at = NULL")
+        page = server.http.get(f"/?experiment={name}").text
+    assert "last feedback just now" in page and "Waiting for feedback" not in page
