@@ -25,7 +25,7 @@ from benchmarks.load.traffic import (
 from benchmarks.pages import table
 from hbandit import Client
 from tests.support.postgres import Cluster
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 
 _BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
 # Requests are prepared for this many a second, since one that came twice would cost less.
@@ -61,6 +61,7 @@ def _selects(service: Server, offer: Callable[[], Body], **settings: object) -> 
 
 def _after_learning(service: Server, name: str, offer: Callable[[], Body]) -> Callable[[], Body]:
     play(service, name, 2000, offer)
+    eventually(lambda: service.get(f"/experiments/{name}/state")["observations"] == 2000)
     return lambda: {"experiment": name, **offer()}
 
 

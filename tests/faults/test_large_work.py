@@ -49,3 +49,24 @@ def test_costly_observations_get_a_snapshot_long_before_the_usual_count(tmp_path
             server.post("/select", experiment=ledger.name, arms=list(range(number + 100)), decision_id=number)
             server.post("/feedback", experiment=ledger.name, decision_id=number, payoff=1)
         assert eventually(lambda: max(ledger.rows("snapshots", "position"), default=(0,))[0] >= 8)
+
+
+def test_it_goes_on_serving_through_a_backlog_that_is_slower_than_foreseen(tmp_path):
+    slow = serving_with("""
+import time
+from hbalgo import POLICIES
+from hbandit.engine.learning import follower
+follower.PATIENCE_SECONDS = 1
+auto = POLICIES["auto"]
+update = auto.update
+auto.update = lambda self, observation: time.sleep(0.03) or update(self, observation)
+""")
+    with Server(f"sqlite:///{tmp_path}/hbandit.db", command=slow) as server:
+        name = server.create(arms=["a", "b"])
+        decisions = [{"experiment": name, "decision_id": number} for number in range(100)]
+        server.post("/select/batch", requests=decisions)
+        server.http.patch(f"/experiments/{name}", json={"status": "frozen"}).raise_for_status()
+        server.post("/feedback/batch", requests=[each | {"payoff": 1} for each in decisions])
+        server.http.patch(f"/experiments/{name}", json={"status": "running"}).raise_for_status()
+        assert server.http.post("/select", json={"experiment": name}).status_code == 200
+        eventually(lambda: server.get(f"/experiments/{name}/state")["observations"] == 100)

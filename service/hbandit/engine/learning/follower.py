@@ -113,12 +113,16 @@ class Follower(ABC, Generic[L]):
 
     async def catch_up(self, since: float) -> None:
         """Wait until all that was committed at the monotonic time `since` is applied."""
-        deadline = monotonic() + PATIENCE_SECONDS
+        deadline, began_at = monotonic() + PATIENCE_SECONDS, self.position
         while not (self.loaded and (self.checked_at >= since or self.far_behind)):
-            if not await self._await_step(deadline):
+            if await self._await_step(deadline):
+                continue
+            if not (self._serves and self.checked_at > -math.inf and self.position > began_at):
                 raise Unavailable(
                     "loading", "the experiment is still being loaded from its log; retry shortly"
                 )
+            # The backlog has proved longer than `_is_long` foresaw.
+            self.far_behind = True
 
     async def finish(self) -> None:
         """Follow the log to its end, however long that takes."""
