@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.faults.test_retention import age, count
+from tests.hbandit.web.api.test_corrections import Shop
 from tests.support.corrections import assert_as_if_imported
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually, serving_with
@@ -125,3 +126,36 @@ def test_an_id_that_retention_freed_is_learned_again(database_url):
         feedback = ledger.feedback_request(key)
         assert [server.post("/feedback", **feedback)["status"] for _ in range(2)] == ["recorded", "duplicate"]
         assert ledger.state(server)["observations"] == 2
+
+
+@pytest.fixture(scope="module")
+def restful(tmp_path_factory):
+    """Any rebuild would earn it years of rest. It closes windows right after its start."""
+    command = serving_with(
+        "from hbandit.engine.learning import rebuilding\nfrom hbandit.store import decisions\n"
+        "rebuilding._REST, decisions.GRACE_SECONDS = 10**12, 0"
+    )
+    with Server(f"sqlite:///{tmp_path_factory.mktemp('restful')}/hbandit.db", command=command) as server:
+        yield server
+
+
+def refund(shop, decision_id):
+    shop.pass_time(600)
+    eventually(lambda: shop.decision(decision_id)["closed"])
+    assert shop.feedback(decision_id, -1, feedback_id="refund") == "revised"
+
+
+def test_a_rebuild_that_an_owner_asked_for_does_not_delay_revisions(restful):
+    shop = Shop(restful, aggregate="sum", window_seconds=600, revise_seconds=86400)
+    shop.play(1, 5)
+    assert (shop.correct(d0=2), shop.mean()) == (1, 2)
+    refund(shop, "d1")
+    assert shop.mean() == 3
+
+
+def test_no_rest_is_longer_than_revise_seconds(restful):
+    shop = Shop(restful, aggregate="sum", window_seconds=600, revise_seconds=8)
+    for number, mean in enumerate([1, 2]):
+        shop.play(2 * mean, start=number)
+        refund(shop, f"d{number}")
+        assert shop.mean() == mean

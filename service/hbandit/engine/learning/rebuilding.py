@@ -76,6 +76,7 @@ class Rebuilding(Follower[L], ABC):
             self._rebuild = None
 
     async def _replace_model(self) -> None:
+        was_asked_for = self._head.changed != self._changed_before
         started, self._changed_before = monotonic(), self._head.changed
         self._rested_at = started + _RETRY_SECONDS
         successor = type(self)(self.experiment, self._surroundings, serves=False)
@@ -91,10 +92,16 @@ class Rebuilding(Follower[L], ABC):
             self.fault, self.checked_at = successor.fault, successor.checked_at
             self._install(successor.model)
         seconds = monotonic() - started
-        # Adopting another replica's rebuild is quick, which says little about the next.
-        self._rest_seconds = max(_REST * seconds, self._rest_seconds / 2, _SHORTEST_REST_SECONDS)
-        self._rested_at = monotonic() + self._rest_seconds
+        self._rest_after(0 if was_asked_for else seconds)
         metrics.REBUILD_SECONDS.labels(self.kind).observe(seconds)
         logger.debug(
             "rebuilt", extra={"experiment": self.experiment.name, "kind": self.kind, "seconds": seconds}
         )
+
+    def _rest_after(self, rebuild_seconds: float) -> None:
+        # Adopting another replica's rebuild is quick, which says little about the next.
+        earned = max(_REST * rebuild_seconds, self._rest_seconds / 2)
+        # What arrives during a rest lengthens the next rebuild, so on a busy replica both would keep growing.
+        longest = self.experiment.feedback.revise_seconds
+        self._rest_seconds = max(min(earned, longest), _SHORTEST_REST_SECONDS)
+        self._rested_at = monotonic() + self._rest_seconds
