@@ -23,7 +23,12 @@ from tests.support.postgres import Cluster
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
-CASES = ["SQLite:uniform", "Postgres:uniform", "Postgres:auto"]
+CASES = [
+    "SQLite:uniform:100000",
+    "Postgres:uniform:100000",
+    "Postgres:auto:100000",
+    "Postgres:uniform:1000000",
+]
 ARMS = [f"arm-{number}" for number in range(10)]
 
 
@@ -97,24 +102,22 @@ def cells(now: Figures, before: Figures) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000])
     parser.add_argument("--against", default="b83c52f", help="the git revision to compare with")
-    parser.add_argument("--cases", nargs="+", default=CASES, help="each DATABASE:POLICY")
+    parser.add_argument("--cases", nargs="+", default=CASES, help="each DATABASE:POLICY:ROWS")
     options = parser.parse_args()
     lines = []
     with TemporaryDirectory() as temporary, Cluster() as cluster:
         folder = Path(temporary)
         sources = ROOT, check_out(options.against, folder / "source")
-        for rows in options.rows:
-            write_log(log := folder / "log.csv", rows)
-            for database, policy in (case.split(":") for case in options.cases):
-                figures = []
-                for source in sources:
-                    with TemporaryDirectory() as home:
-                        url = f"sqlite:///{home}/log.db" if database == "SQLite" else cluster.new_database()
-                        figures.append(measure(source, url, log, rows, policy))
-                lines.append([database, f"`{policy}`", f"{rows:,}", *cells(*figures)])
-                print(*lines[-1], sep=" | ", flush=True)
+        for database, policy, count in (case.split(":") for case in options.cases):
+            write_log(log := folder / "log.csv", rows := int(count))
+            figures = []
+            for source in sources:
+                with TemporaryDirectory() as home:
+                    url = f"sqlite:///{home}/log.db" if database == "SQLite" else cluster.new_database()
+                    figures.append(measure(source, url, log, rows, policy))
+            lines.append([database, f"`{policy}`", f"{rows:,}", *cells(*figures)])
+            print(*lines[-1], sep=" | ", flush=True)
     rates = ["Imported a second", "Exported a second, CSV", "Exported a second, JSON Lines"]
     text = table(["Database", "Policy", "Rows", *rates, "Peak memory, MB", "Select meanwhile, ms"], lines)
     text += f"\n\nIn brackets: the ratio to revision {options.against}, or its own figure; {machine()}."

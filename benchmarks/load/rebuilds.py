@@ -93,8 +93,9 @@ class _Shop:
             before, started = self._payoffs, perf_counter()
             lone = wrk(self._server, "/select", {"experiment": _NAME}, seconds, connections=1)
             rate = (self._payoffs - before) / (perf_counter() - started)
-        _until_rebuilt(self._server)
-        self._note_waits()
+        while self._unseen:
+            time.sleep(0.1)
+            self._note_waits()
         return {"rate": rate, "p99": lone.p99_ms, "wait": self._longest_wait}
 
     def _round(self) -> None:

@@ -77,8 +77,11 @@ def measure() -> list[tuple[str, str, str, str]]:
     rows = []
     with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/hbandit.db") as server:
         server.create(name="shop", arms=["a", "b"])
-        idle = megabytes(server, "VmRSS")
         for label, (path, body) in BODIES.items():
+            # Memory that an earlier body took may not have gone back to the system.
+            server.restart()
+            server.post("/select", experiment="shop")
+            idle = megabytes(server, "VmRSS")
             reset_peak(server)
             began = cpu_seconds(server)
             answer = server.http.post(path, content=body())

@@ -74,8 +74,8 @@ def _new_selects(server: Server, select: Callable[[], Body], seconds: int, conne
 
 
 def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: int) -> Iterator[Pair]:
-    def rate(server: Server, body: Body, path: str = "/select", each: int = 1) -> Callable[[], float]:
-        return lambda: each * wrk(server, path, body, seconds).rate
+    def rate(server: Server, body: Body, path: str = "/select") -> Callable[[], float]:
+        return lambda: wrk(server, path, body, seconds).rate
 
     def new(server: Server, select: Callable[[], Body]) -> Callable[[], float]:
         return lambda: _new_selects(server, select, seconds).rate
@@ -110,8 +110,13 @@ def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: in
         rate(service, repeated),
         rate(bare, repeated),
     )
-    batch = rate(service, {"requests": [repeated] * 100}, "/select/batch", 100)
-    yield "The same in batches of 100, against single requests", "/s", batch, rate(service, repeated)
+    yield (
+        "The same in batches of 100, against single requests",
+        "/s",
+        # wrk counts only finished requests, and 64 batches that share the server would outlast the run.
+        lambda: 100 * wrk(service, "/select/batch", {"requests": [repeated] * 100}, seconds, 4).rate,
+        rate(service, repeated),
+    )
     prefixes = iter(range(10**6))
     yield (
         "The same for a new sticky unit each time, against no unit",
