@@ -93,9 +93,7 @@ class _Shop:
             before, started = self._payoffs, perf_counter()
             lone = wrk(self._server, "/select", {"experiment": _NAME}, seconds, connections=1)
             rate = (self._payoffs - before) / (perf_counter() - started)
-        while self._unseen:
-            time.sleep(0.1)
-            self._note_waits()
+        eventually(self._note_waits, 3600)
         return {"rate": rate, "p99": lone.p99_ms, "wait": self._longest_wait}
 
     def _round(self) -> None:
@@ -118,7 +116,9 @@ class _Shop:
         if self._payoffs % (5 * _ROUND) == 0:
             self._note_waits()
 
-    def _note_waits(self) -> None:
+    def _note_waits(self) -> bool:
+        """True once every revision is in force."""
         through = datetime.fromisoformat(self._server.get(_PATH)["corrected_through"]).timestamp()
         while self._unseen and self._unseen[0] <= through:
             self._longest_wait = max(self._longest_wait, time.time() - self._unseen.popleft())
+        return not self._unseen

@@ -117,7 +117,7 @@ class Follower(ABC, Generic[L]):
         while not (self.loaded and (self.checked_at >= since or self.far_behind)):
             if await self._await_step(deadline):
                 continue
-            if not (self._serves and self.checked_at > -math.inf and self.position > began_at):
+            if not (self._may_serve_behind and self.position > began_at):
                 raise Unavailable(
                     "loading", "the experiment is still being loaded from its log; retry shortly"
                 )
@@ -248,7 +248,7 @@ class Follower(ABC, Generic[L]):
         assert model is not None
         self.notice(head)
         if page is not None:
-            self.far_behind |= self._is_long(target - position) and self.checked_at > -math.inf
+            self.far_behind |= self._may_serve_behind and self._is_long(target - position)
             await self.apply(page, model.name.corrected)
             intact = self.loaded and self.position > position
         else:
@@ -263,11 +263,14 @@ class Follower(ABC, Generic[L]):
         self.checked_at, self.far_behind, self._broke_at = started, False, None
         return True
 
+    @property
+    def _may_serve_behind(self) -> bool:
+        """Only a model that has once been at the end of the log."""
+        return self._serves and self.checked_at > -math.inf
+
     def _is_long(self, backlog: int) -> bool:
         cost = self.model.cost
-        return self._serves and (
-            backlog > _LONG_BACKLOG or backlog * cost.seconds > PATIENCE_SECONDS * max(cost.rows, 10)
-        )
+        return backlog > _LONG_BACKLOG or backlog * cost.seconds > PATIENCE_SECONDS * max(cost.rows, 10)
 
     def _start_again(self) -> None:
         position = self.model.reached[0]

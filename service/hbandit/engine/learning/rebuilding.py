@@ -64,10 +64,14 @@ class Rebuilding(Follower[L], ABC):
     def _is_due(self) -> bool:
         return self.model.name != self.wanted(self.experiment, self._head)
 
+    @property
+    def _is_asked_for(self) -> bool:
+        return self._head.changed != self._changed_before
+
     async def _rebuild_model(self) -> None:
         try:
             # What an owner asked for does not wait.
-            while monotonic() < self._rested_at and self._head.changed == self._changed_before:
+            while monotonic() < self._rested_at and not self._is_asked_for:
                 await asyncio.sleep(0.05)
             with suppress(Gone):
                 if self._is_due:
@@ -76,7 +80,7 @@ class Rebuilding(Follower[L], ABC):
             self._rebuild = None
 
     async def _replace_model(self) -> None:
-        was_asked_for = self._head.changed != self._changed_before
+        was_asked_for = self._is_asked_for
         started, self._changed_before = monotonic(), self._head.changed
         self._rested_at = started + _RETRY_SECONDS
         successor = type(self)(self.experiment, self._surroundings, serves=False)
