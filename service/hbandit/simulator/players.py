@@ -8,8 +8,12 @@ from typing import Any, Protocol, TypeVar
 
 from hbalgo import Choice, Observation, Offer, Problem, choose, create_policy, decision_rng
 from hbandit import Client, FeedbackRequest, HbanditError, SelectRequest
+from hbandit.client.answers import FeedbackRules
 
 R = TypeVar("R")
+
+# Each payoff is learned on arrival and silence means nothing, as in process, however late feedback is.
+FEEDBACK_RULES: FeedbackRules = {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
 
 
 class Player(Protocol):
@@ -47,7 +51,13 @@ class OverHttp:
         self._name = name
         self._own_arms = problem.arms
         client.create_experiment(
-            name, policy=policy, goal=problem.goal, arms=problem.arms, dimension=problem.dimension, seed=seed
+            name,
+            policy=policy,
+            goal=problem.goal,
+            arms=problem.arms,
+            dimension=problem.dimension,
+            feedback=FEEDBACK_RULES,
+            seed=seed,
         )
 
     def select(self, offers: Mapping[str, Offer]) -> list[Choice]:
