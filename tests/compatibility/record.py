@@ -13,6 +13,7 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from hbalgo.scenarios import create_scenario
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 from tests.support.postgres import Cluster
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, run_sql
 from tests.support.traffic import rebuilt
 
 # Frequent snapshots keep the files small.
@@ -31,7 +32,14 @@ SERVE = (
     "LiveModel.snapshot_interval = LiveSummary.snapshot_interval = 20; main()"
 )
 ARMS = [{"id": "a", "features": [1, 0.2]}, {"id": "b", "features": [0.3, 1]}, {"id": "é", "features": [1, 1]}]
-CENTURY = 100 * 365 * 86_400
+NEVER = "9000-01-01T00:00:00Z"
+
+
+def keep_windows_open(url):
+    """So that a recorded database reads the same on any day."""
+    run_sql(
+        url, f"UPDATE decisions SET closes_at = {datetime.fromisoformat(NEVER).timestamp()} WHERE NOT closed"
+    )
 
 
 def teach(server, name, rng):
@@ -79,7 +87,6 @@ def populate(server):
     answered = [(select, server.post("/select", **select)) for select in selects]
     server.post("/feedback", experiment="sums", decision_id="open", arm="a", payoff=10, feedback_id="one")
     server.http.patch("/experiments/sums", json={"status": "frozen"}).raise_for_status()
-    server.sql(f"UPDATE decisions SET closes_at = closes_at + {CENTURY}")
     return answered
 
 
@@ -153,6 +160,7 @@ def record(url):
         selects = populate(server)
         rng = np.random.default_rng(1)
         retries = [*populate_a_shop(server, rng), *populate_a_book(server, rng)]
+        keep_windows_open(url)
         paths = [
             f"/experiments/{name}{part}"
             for name in (*POLICIES, "sums")

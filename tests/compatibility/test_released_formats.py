@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.record import NEVER, keep_windows_open
 from tests.support.server import Server, eventually
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
@@ -39,12 +40,19 @@ def recorded(request, database_url):
     folder = request.param
     if database_url.startswith("sqlite"):
         Path(database_url.removeprefix("sqlite:///")).write_bytes(unpacked(folder / "sqlite.db.gz"))
-        return json.loads(unpacked(folder / "sqlite.json.gz"))
-    cluster = request.getfixturevalue("postgres")
-    dump = cluster.folder / "dump.sql"
-    dump.write_bytes(unpacked(folder / "postgres.sql.gz"))
-    cluster.run("psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", dump, database_url)
-    return json.loads(unpacked(folder / "postgres.json.gz"))
+        answers = json.loads(unpacked(folder / "sqlite.json.gz"))
+    else:
+        cluster = request.getfixturevalue("postgres")
+        dump = cluster.folder / "dump.sql"
+        dump.write_bytes(unpacked(folder / "postgres.sql.gz"))
+        cluster.run("psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", dump, database_url)
+        answers = json.loads(unpacked(folder / "postgres.json.gz"))
+    # Formats 1 and 2 were recorded with windows that end.
+    keep_windows_open(database_url)
+    for answer in answers["reads"].values():
+        if answer.get("closed") is False:
+            answer["closes_at"] = NEVER
+    return answers
 
 
 def test_a_released_database_opens_and_carries_on(recorded, database_url):
