@@ -6,7 +6,7 @@ Everything else may change between releases.
 
 from hbalgo.errors import InvalidInput, UnknownSnapshotFormat
 from hbalgo.offer import Arm, Observation, Offer
-from hbalgo.policy import Choice, Description, Policy, Problem, Snapshot, choose, decision_rng
+from hbalgo.policy import Choice, Description, Explanation, Policy, Problem, Snapshot, choose, decision_rng
 from hbalgo.registry import ALLOCATING_POLICIES, POLICIES, create_policy
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Arm",
     "Choice",
     "Description",
+    "Explanation",
     "InvalidInput",
     "Observation",
     "Offer",

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -203,15 +204,46 @@ def _checked_feature(value: Any) -> float | str | tuple[float, ...] | tuple[str,
 
 
 class Offer:
-    """The arms on hand (D_t) and the context."""
+    """The arms on hand (D_t), the context, and the caller's own scores of the arms.
 
-    __slots__ = ("arms", "context")
+    A higher score is better under either goal, in any unit. An arm without one ranks with the lowest.
+    Without `arms`, the keys of `scores` are the offer.
+    """
+
+    __slots__ = ("arms", "context", "scores")
 
     def __init__(
-        self, arms: ArmSet | Iterable[str | Arm] | Floats, context: NamedFeatures | None = None
+        self,
+        arms: ArmSet | Iterable[str | Arm] | Floats | None = None,
+        context: NamedFeatures | None = None,
+        scores: Mapping[str, float] | None = None,
     ) -> None:
+        if scores is not None and not isinstance(scores, Mapping):
+            raise InvalidInput("scores: must map each arm's id to a number")
+        if arms is None:
+            arms = scores or ()
         self.arms = arms if isinstance(arms, ArmSet) else ArmSet(arms)
         self.context: NamedFeatures = checked_features(context, "context") if context else {}
+        self.scores: Mapping[str, float] = _checked_scores(scores, self.arms) if scores else {}
+
+    def without(self, index: int) -> "Offer":
+        """The offer for the next slot, once the arm at `index` is chosen."""
+        rest = Offer(self.arms.without(index))
+        rest.context, rest.scores = self.context, dict(self.scores)
+        rest.scores.pop(self.arms.ids[index], None)
+        return rest
+
+
+def _checked_scores(scores: Mapping[str, float], arms: ArmSet) -> dict[str, float]:
+    checked, offered = {}, arms.index
+    for key, score in scores.items():
+        if (arm := str(key)) not in offered:
+            raise InvalidInput(f"scores: {arm!r} is not among the offered arms")
+        is_number = type(score) is float or (isinstance(score, Real) and not isinstance(score, bool))
+        if not (is_number and abs(score) <= MAX_FEATURE):
+            raise InvalidInput(f"scores: {arm!r} must have a finite number at most {MAX_FEATURE:g} in size")
+        checked[arm] = float(score)
+    return checked
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,10 +82,32 @@ class LearningWarning:
 
 @dataclass(frozen=True)
 class Description:
-    """Readable state (finite JSON values only) and the policy's own warnings."""
+    """Readable state (finite JSON values only) and the policy's own warnings.
+
+    Attributes:
+        features: (feature, importance) by the names that callers sent, largest first. An importance is the
+            feature's share, from 0 to 1, of all that the features move the estimates by.
+        slots: (slot, effect) from slot 0 on: what an arm pays there, as a multiple of what it pays in slot 0.
+    """
 
     state: dict[str, Any]
     warnings: list[LearningWarning] = field(default_factory=list)
+    features: list[tuple[str, float]] = field(default_factory=list)
+    slots: list[tuple[int, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a policy believes of an offer, in the payoff's unit. All numbers are finite.
+
+    Attributes:
+        estimates: each offered arm's (mean, standard error) in the first slot.
+        reasons: (feature, effect), largest in size first: how much the feature adds to one arm's mean,
+            beside the offer's average arm.
+    """
+
+    estimates: dict[str, tuple[float, float]]
+    reasons: list[tuple[str, float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,13 +172,17 @@ class Policy(BasePolicy[S]):
     def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
         """(K,) probabilities in the offer's order. Changes nothing."""
 
+    def explain(self, offer: Offer, arm: str) -> Explanation | None:
+        """The estimates, and the reasons for `arm`'s; None if the policy has none. Changes nothing."""
+        return None
+
     @abstractmethod
     def update(self, observation: Observation) -> None:
         """Learn. Deterministic; once the observation is checked, never raises and stays finite."""
 
 
 def choose(policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator) -> list[Choice]:
-    """Draw `count` distinct arms. Each further slot asks the policy again about the remaining arms."""
+    """Draw `count` distinct arms, or all if there are fewer. Each slot is drawn from those that remain."""
     return choose_and_explain(policy, offer, count, rng)[0]
 
 
@@ -164,7 +190,9 @@ def choose_and_explain(
     policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator
 ) -> tuple[list[Choice], Floats]:
     """`choose`, with the distribution that the first choice was drawn from."""
-    check_count(offer, count)
+    if count < 1:
+        raise InvalidInput(f"count: must be at least 1, not {count}")
+    count = min(count, len(offer.arms))
     policy.check_offer(offer)
     first = probabilities = policy.probabilities(offer, rng)
     choices: list[Choice] = []
@@ -176,13 +204,8 @@ def choose_and_explain(
         choices.append(Choice(offer.arms.ids[index], min(float(probabilities[index]), 1.0)))
         if len(choices) == count:
             return choices, first
-        offer = Offer(offer.arms.without(index), offer.context)
+        offer = offer.without(index)
         probabilities = policy.probabilities(offer, rng)
-
-
-def check_count(offer: Offer, count: int) -> None:
-    if not 1 <= count <= len(offer.arms):
-        raise InvalidInput(f"count: must be 1 to {len(offer.arms)}, the number of arms offered, not {count}")
 
 
 def decision_rng(seed: int, decision_id: str) -> np.random.Generator:

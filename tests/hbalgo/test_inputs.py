@@ -33,7 +33,14 @@ AB = Offer(["a", "b"])
         (lambda: create_policy("ape", scale=1), "moment_order: required"),
         (lambda: create_policy("uniform", ridge=1), "ridge: uniform has no such"),
         (lambda: create_policy("adatinf", horizon=2.5), "whole number"),
-        (lambda: choose(create_policy("uniform"), AB, 3, np.random.default_rng(0)), "count"),
+        (lambda: choose(create_policy("uniform"), AB, 0, np.random.default_rng(0)), "count"),
+        (lambda: Offer(), "empty"),
+        (lambda: Offer(["a"], scores=[1.0]), "scores: must map"),
+        (lambda: Offer(["a"], scores={"b": 1}), "scores: 'b' is not among"),
+        (lambda: Offer(scores={"a": math.nan}), "scores: 'a' must have a finite number"),
+        (lambda: Offer(scores={"a": 2e15}), "at most 1e\\+15"),
+        (lambda: Offer(scores={"a": "1"}), "scores: 'a' must have a finite number"),
+        (lambda: Offer(scores={"a": True}), "scores: 'a' must have a finite number"),
     ],
 )
 def test_bad_input_names_its_cause(make, cause):
@@ -51,3 +58,18 @@ def test_an_offer_does_not_follow_the_array_it_was_made_from():
 def test_a_decision_s_generator_depends_on_the_seed_and_the_id():
     draws = [decision_rng(seed, name).random() for seed, name in [(1, "x"), (1, "x"), (2, "x"), (1, "y")]]
     assert draws[0] == draws[1] and len(set(draws)) == 3
+
+
+def test_scores_alone_are_an_offer_and_reach_later_slots():
+    scores = {"a": 1, "b": np.float32(0.5), "c": -2.0}
+    offer = Offer(None, {"country": "DE"}, scores=scores)
+    scores["a"] = 9
+    assert offer.arms.ids == ("a", "b", "c") and offer.scores == {"a": 1, "b": 0.5, "c": -2}
+    rest = offer.without(1)
+    assert (rest.arms.ids, rest.context, rest.scores) == (("a", "c"), {"country": "DE"}, {"a": 1, "c": -2})
+    assert AB.scores == {}
+
+
+def test_a_count_above_the_number_of_arms_returns_them_all():
+    choices = choose(create_policy("uniform"), AB, 3, np.random.default_rng(0))
+    assert sorted(choice.arm for choice in choices) == ["a", "b"]

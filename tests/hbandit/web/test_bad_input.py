@@ -37,7 +37,6 @@ DECISION_FAULTS = [
     ("/select", '"context": {"x\\u0000": 1}', "must not contain the NUL"),
     ("/select", f'"context": {"[" * 5000}', "not valid JSON"),
     ("/select", f'"context": {json.dumps(dict.fromkeys(range(257), 1))}', "at most 256 items"),
-    ("/select", '"count": 3', "count: must be 1 to 2"),
     ("/select", '"count": 0', "count: must be at least 1"),
     ("/select", '"count": "1"', "count: must be an integer"),
     ("/select", '"arm": "a"', "arm: is not a known field"),

@@ -5,7 +5,7 @@ import orjson
 
 from hbalgo import Choice, InvalidInput, Offer, create_policy, decision_rng
 from hbalgo.offer import Floats
-from hbalgo.policy import check_count, choose_and_explain
+from hbalgo.policy import choose_and_explain
 from hbandit.contract.decisions import Select
 from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
 from hbandit.engine.deciding.groups import control_arms, is_in_control
@@ -44,9 +44,8 @@ def draft_of(
 ) -> Draft:
     """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in."""
     decision_id = request.decision_id or new_id()
-    offer, usual = Offer(arms.arms, request.context), control_arms(experiment, request)
+    offer, usual = Offer(arms.arms, request.context), control_arms(experiment, request, len(arms.arms))
     if in_control := is_in_control(experiment, request.unit, decision_id):
-        check_count(offer, request.count)
         experiment.blank_policy.check_offer(offer)
         pairs = [(arm, 1.0) for arm in usual]
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None

@@ -7,7 +7,7 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.refusals import Invalid
 
 
-def control_arms(experiment: Experiment, request: Select) -> list[str]:
+def control_arms(experiment: Experiment, request: Select, offered: int) -> list[str]:
     """One for each slot; none if there is no control. A request is refused alike in both groups."""
     if experiment.control is None:
         return []
@@ -17,9 +17,10 @@ def control_arms(experiment: Experiment, request: Select) -> list[str]:
     arms = [named] if isinstance(named, str) else named
     if request.control_arm is None:
         arms = arms[: request.count]
-    if not len(set(arms)) == len(arms) == request.count:
-        raise Invalid(f"control_arm: must list a different arm for each of the {request.count} slots")
-    return arms
+    slots = min(request.count, offered)
+    if not slots <= len(set(arms)) == len(arms) <= request.count:
+        raise Invalid(f"control_arm: must list a different arm for each of the {slots} slots")
+    return arms[:slots]
 
 
 def is_in_control(experiment: Experiment, unit: str | None, decision_id: str) -> bool:

@@ -122,11 +122,16 @@ def test_a_bare_id_inherits_the_experiments_features(server):
 
 def test_a_failed_item_does_not_fail_its_batch(server):
     good = {"experiment": server.create(arms=["a"])}
-    requests = [good, {"experiment": "absent"}, 7, good | {"count": 2}, good | {"colour": 1}, good]
+    requests = [good, {"experiment": "absent"}, 7, good | {"count": 0}, good | {"colour": 1}, good]
     results = server.post("/select/batch", requests=requests)["results"]
     assert [each.get("arm") or each["error"]["status"] for each in results] == ["a", 404, 422, 422, 422, "a"]
     assert results[2]["error"]["detail"] == "body: must be an object"
     assert server.post("/select/batch", requests=[]) == {"results": []}
+
+
+def test_a_count_above_the_number_of_arms_returns_them_all(server):
+    choices = server.post("/select", experiment=server.create(arms=["a", "b"]), count=5)["choices"]
+    assert sorted(choice["arm"] for choice in choices) == ["a", "b"]
 
 
 def test_ten_thousand_arms_are_ordinary(server):
