@@ -10,9 +10,12 @@ from hbandit.settings import ServiceSettings
 
 def test_selects_that_never_get_feedback_leave_nothing_in_memory(database_url):
     async def held_after_each_thousand():
-        settings = ServiceSettings(database_url=database_url)
+        # Tracing makes a transaction many times slower.
+        settings = ServiceSettings(database_url=database_url, database_timeout_seconds=120)
         await migrate(settings)
         async with Engine(settings) as engine:
+            # Upkeep opens connections and prepares statements at times of its own.
+            await engine.tasks.stop()
             await engine.experiments.create(CreateExperiment(name="x", arms=["a", "b"]))
             held = []
             for thousand in range(6):
@@ -20,6 +23,8 @@ def test_selects_that_never_get_feedback_leave_nothing_in_memory(database_url):
                 await engine.selector.select_many(
                     [Select(experiment="x", context={"user": user}) for user in users]
                 )
+                # What woke this task holds the whole batch, half a megabyte, until the task next waits.
+                await asyncio.sleep(0)
                 gc.collect()
                 held.append(tracemalloc.get_traced_memory()[0])
             assert (await engine.experiments.get("x")).counts.decisions == 6000
