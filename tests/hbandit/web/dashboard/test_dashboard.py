@@ -174,6 +174,20 @@ def test_an_owner_creates_freezes_ramps_switches_off_and_voids(page, sqlite_serv
     assert sqlite_server.get(path)["counts"]["observations"] == 0
 
 
+def test_a_dialog_knows_of_the_action_before_it_however_slow_the_page(page, sqlite_server):
+    name = sqlite_server.create(policy=UNIFORM, arms=["old", "new"])
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    refreshes = []
+    page.route(lambda url: "?experiment=" in url, lambda route: refreshes.append(route))
+    act(page, "Control…", "Set the share", arm="old")
+    page.get_by_role("button", name="Switch off").click()
+    page.unroute_all()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    assert page.get_by_role("dialog").get_by_role("textbox").count() == 0
+    page.get_by_role("dialog").get_by_role("button", name="Switch off").click()
+    expect(page.locator("#earning .figure")).to_have_text("Switched off")
+
+
 def test_many_experiments_and_arms_can_be_searched_sorted_and_paged(page, sqlite_server):
     server = sqlite_server
     for place in range(22):

@@ -46,6 +46,9 @@ function describeStretch({ elements: { from, to } }) {
   from.form.querySelector("output").value = text;
 }
 
+// An action changes what the dialogs ask for, and an open one is never refreshed. So the next one waits.
+let upToDate;
+
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
@@ -56,7 +59,7 @@ document.addEventListener("submit", async (event) => {
     await actions[form.dataset.action](Object.fromEntries(new FormData(form)));
     const dialog = form.closest("dialog");
     dialog?.close();
-    if (dialog) refreshNow();
+    if (dialog) upToDate = refreshNow();
   } catch (error) {
     const alert = form.querySelector(".error");
     if (alert) alert.textContent = error.message.replaceAll("`", "");
@@ -65,10 +68,12 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", async ({ target }) => {
   if (target.matches("[data-close]")) target.closest("dialog").close();
   if (!target.dataset.open) return;
   const dialog = document.getElementById(target.dataset.open);
+  await upToDate;
+  if (document.querySelector("dialog[open]")) return;
   dialog.querySelector("form").reset();
   dialog.querySelector(".error").textContent = "";
   dialog.showModal();
