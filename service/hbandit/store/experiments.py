@@ -33,6 +33,7 @@ class Head:
         base: retention removes the log up to this position, so no observation there can be learned again.
         base_decided_at: none of those was decided later than this.
         unattributed: how much feedback by unit found no decision.
+        erased: the number of the last correction that erased a unit.
     """
 
     position: int = 0
@@ -47,6 +48,7 @@ class Head:
     base: int = 0
     base_decided_at: float | None = None
     unattributed: int = 0
+    erased: int = 0
 
     @property
     def learned_position(self) -> int:

@@ -99,7 +99,7 @@ log_heads = Table(
     required("late_feedback", BigInteger),
     required("experiment_id", Integer),
     # `Head` describes these.
-    *map(counter, ["corrected", "changed", "voided", "base", "unattributed"]),
+    *map(counter, ["corrected", "changed", "voided", "base", "unattributed", "erased"]),
     Column("base_decided_at", Double),
     Column("last_feedback_at", Double),
     Column("decisions_at_last_feedback", BigInteger),
@@ -365,5 +365,17 @@ staged_rows = Table(
     *of_choice(),
     Column("metrics", Text),
     Column("weight", Double),
+    # True once an erasure has blanked it.
+    Column("erased", Boolean),
     PrimaryKeyConstraint("experiment_id", "import_id", "rank", "line", name="staged_rows_in_order"),
+)
+
+# The units and decisions that were erased during an upload, whose rows may be still to come.
+import_erasures = Table(
+    "import_erasures",
+    metadata,
+    required("import_id", BigInteger),
+    required("experiment_id", Integer),
+    required("digest", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "import_id", "digest", name="import_erasures_pk"),
 )
