@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from threadpoolctl import threadpool_limits
 
 from hbandit.engine.core import Engine
@@ -15,9 +15,9 @@ from hbandit.settings import ServiceSettings
 from hbandit.web import dashboard, ofrep, personalizer, reference
 from hbandit.web.api import catalogue, corrections, decisions, experiments, health, results, transfer
 from hbandit.web.guard import Guard
-from hbandit.web.ignored import IgnoredParameters
 from hbandit.web.openapi import separate_defaults
 from hbandit.web.problems import handle_errors
+from hbandit.web.query import check_query
 from hbandit.web.shortcut import Shortcut
 from hbandit.web.shutdown import delay_shutdown
 from hbandit.web.timing import Timing
@@ -70,8 +70,8 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         version=version("hbandit"),
         description=_DESCRIPTION,
         lifespan=lifespan,
-        docs_url=None,
-        redoc_url=None,
+        dependencies=[Depends(check_query)],
+        openapi_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -79,7 +79,6 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         app.include_router(router)
     handle_errors(app)
     app.add_middleware(Shortcut, router=decisions.router)
-    app.add_middleware(IgnoredParameters)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timing)
     return app

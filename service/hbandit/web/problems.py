@@ -19,8 +19,8 @@ from hbandit.refusals import Invalid, Refusal
 MEDIA_TYPE = "application/problem+json"
 
 _HEADERS = {
-    # Basic makes a browser ask for the key, as a password. Chromium reads only a header's first challenge.
-    401: {"WWW-Authenticate": 'Basic realm="hbandit", Bearer realm="hbandit"'},
+    # Never Basic: a browser would ask for the key itself, and keep it with no way to sign out.
+    401: {"WWW-Authenticate": 'Bearer realm="hbandit"'},
     503: {"Retry-After": "1"},
 }
 EXPECTED_ERRORS = (Refusal, InvalidInput, RequestValidationError, ClientDisconnect, HTTPException)

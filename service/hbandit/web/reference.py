@@ -2,8 +2,8 @@
 
 from importlib.resources import files
 
-from fastapi import APIRouter
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 _ASSETS = files("fastapi_swagger.resources")
 _PAGE = """<!doctype html>
@@ -23,6 +23,11 @@ SwaggerUIBundle({ dom_id: "#swagger-ui", spec: { ...spec, servers: [{ url }] }, 
 """
 
 router = APIRouter(include_in_schema=False)
+
+
+@router.api_route("/openapi.json", methods=["GET", "HEAD"])
+async def openapi_document(request: Request) -> JSONResponse:
+    return JSONResponse(request.app.openapi())
 
 
 @router.get("/docs")

@@ -13,6 +13,7 @@ from hbandit.contract import limits
 from hbandit.contract.parsing import parse
 from hbandit.engine.core import Engine
 from hbandit.refusals import TooLarge
+from hbandit.web.query import check_query
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -73,6 +74,8 @@ class JsonRoute(APIRoute):
             return super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            if request.scope["query_string"]:
+                await check_query(request)
             answer = await endpoint(
                 request=request, body=await read_json(request, model), **request.path_params
             )

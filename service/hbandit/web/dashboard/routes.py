@@ -48,12 +48,12 @@ async def dashboard(request: Request, address: Annotated[Address, Query()]) -> H
 
 
 @router.get("/session")
-async def sign_in_form(request: Request) -> Response:
+async def sign_in_form(request: Request, _: Annotated[Address, Query()]) -> Response:
+    """It stands in for the dashboard, so it takes the same query."""
     site = _site(request)
     if site.signed_in or not site.has_keys:
         return RedirectResponse("./", 303)
     response = _respond(site, pages.sign_in(site), 401)
-    # Not Basic, or the browser would hide the form behind a prompt of its own.
     response.headers["WWW-Authenticate"] = 'Bearer realm="hbandit"'
     return response
 

@@ -51,6 +51,18 @@ def test_a_wrong_key_or_a_client_key_is_no_dead_end_and_signing_out_holds(page, 
     assert page.context.cookies() == []
 
 
+def test_the_browser_never_asks_for_the_key_itself(browser, url):
+    # This browser would answer a prompt for a password.
+    login = {"username": "anyone", "password": "secret"}
+    with browser.new_context(ignore_https_errors=True, http_credentials=login) as context:
+        page = context.new_page()
+        page.goto(f"{url}docs")
+        assert page.evaluate("fetch('experiments').then((answer) => answer.status)") == 401
+        assert page.goto(f"{url}metrics").status == 401
+        page.goto(url)
+        expect(page.locator("h1")).to_have_text("Sign in")
+
+
 def test_a_page_of_another_site_cannot_use_the_session(page, replicas, url):
     name = replicas[0].create(arms=["a"])
     play(replicas[0], name, 1, lambda arm: 1)
