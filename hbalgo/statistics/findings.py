@@ -51,6 +51,7 @@ class ArmMetric:
 @dataclass(frozen=True)
 class MetricFinding:
     metric: str
+    goal: Goal | None
     arms: list[ArmMetric]
     versus_control: VersusControl | None
 
@@ -140,18 +141,19 @@ class Findings:
         return self.contrast.versus(PAYOFF, self.problem.goal)
 
     def metrics(self, goals: Mapping[str, Goal]) -> list[MetricFinding]:
-        """By name. More of a metric is better, unless `goals` says otherwise."""
+        """By name. One without a goal gets no verdict."""
         observed = [found for found in self.arms if found.observations]
         return [
             MetricFinding(
                 name,
+                goals.get(name),
                 [
                     ArmMetric(
                         found.arm, self._metric_totals.get(found.arm, {}).get(column, 0) / found.observations
                     )
                     for found in observed
                 ],
-                self.contrast.versus(column, goals.get(name, "maximize")),
+                self.contrast.versus(column, goals.get(name)),
             )
             for name, column in sorted(self._metric_columns.items())
         ]

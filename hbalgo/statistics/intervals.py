@@ -23,6 +23,8 @@ FEWEST_OBSERVATIONS = 20
 
 Interval = tuple[float, float]
 Withheld = Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"]
+# Why a gap between two arms has no interval.
+Unproven = Withheld | Literal["never_compared", "reversed"]
 
 _FEWEST_UNUSUAL = 20
 # An arm that has nearly always paid the same needs this many observations.

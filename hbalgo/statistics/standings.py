@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal
 
 from hbalgo.offer import Floats
 from hbalgo.statistics.digest import Digest
 from hbalgo.statistics.gaps import Gaps
-from hbalgo.statistics.intervals import LEVEL, Hidden, Interval, Withheld, difference_errors
+from hbalgo.statistics.intervals import LEVEL, Hidden, Interval, Unproven, Withheld, difference_errors
 from hbalgo.statistics.race import Race, may_lead
 
-Unproven = Withheld | Literal["never_compared", "reversed"]
 # What an arm's payoffs may hide, given their effective number, their coverage and the error rate.
 Allowance = Callable[[str, float, float, float], Hidden | Withheld]
 

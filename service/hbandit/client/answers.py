@@ -298,6 +298,7 @@ class ExperimentView(TypedDict):
     dimension: int | None
     feedback: FeedbackRulesView
     control: ControlView | None
+    metric_goals: dict[str, Literal["maximize", "minimize"]]
     sticky_seconds: float
     seed: int | None
     status: Literal["frozen", "running"]
@@ -326,6 +327,7 @@ class ImportReport(TypedDict):
 
 class MetricView(TypedDict):
     metric: str
+    goal: Literal["maximize", "minimize"] | None
     arms: list[ArmMetricView]
     versus_control: VersusControlView | None
 

@@ -178,6 +178,7 @@ class Routes:
         seed: int | None = None,
         control: answers.Control | None = None,
         sticky_seconds: float | None = None,
+        metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Create an experiment, or return it if it exists with the same settings.
 
@@ -192,6 +193,7 @@ class Routes:
             feedback=feedback,
             seed=seed,
             control=control,
+            metric_goals=metric_goals,
             sticky_seconds=sticky_seconds,
         )
         return cast(answers.ExperimentView, (yield Request("POST", "/experiments", body)))
@@ -218,6 +220,7 @@ class Routes:
         revise_seconds: float | None = None,
         control: answers.Control | Literal[False] | None = None,
         sticky_seconds: float | None = None,
+        metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Change what is given, and leave the rest. `control=False` removes the control."""
         feedback = given(window_seconds=window_seconds, revise_seconds=revise_seconds) or None
@@ -225,6 +228,7 @@ class Routes:
             arms=arms_body(arms),
             feedback=feedback,
             status=status,
+            metric_goals=metric_goals,
             policy=policy_body(policy),
             sticky_seconds=sticky_seconds,
         )

@@ -46,7 +46,8 @@ class GuardrailRule(Body):
 
     metric: TextId = Field(default="payoff", description="`payoff`, or the name of a metric.")
     goal: Goal | None = Field(
-        default=None, description="Default: the experiment's for `payoff`, else `maximize`."
+        default=None,
+        description="Default: the experiment's for `payoff`; else that in `metric_goals`, or `maximize`.",
     )
     tolerance: float = Field(default=0, ge=0, le=MAX_PAYOFF)
 
@@ -65,6 +66,13 @@ _Sticky = Annotated[
         ge=0,
         le=limits.WINDOW_SECONDS + limits.REVISE_SECONDS,
         description="How long a select for the same unit returns its earlier decision.",
+    ),
+]
+_MetricGoals = Annotated[
+    dict[TextId, Goal],
+    Field(
+        max_length=limits.METRICS_PER_CHOICE,
+        description="By metric, whether more or less is better. A metric with no goal gets no verdict.",
     ),
 ]
 
@@ -89,6 +97,7 @@ class CreateExperiment(Body):
     )
     feedback: FeedbackRules = FeedbackRules()
     control: Control | None = None
+    metric_goals: _MetricGoals = Field({})
     sticky_seconds: _Sticky = 0
     seed: int | None = Field(
         None,
@@ -114,6 +123,7 @@ class ChangeExperiment(Body):
     arms: Arms | None = None
     feedback: ChangeWindow | None = None
     control: Control | None = None
+    metric_goals: _MetricGoals | None = Field(None, description="Replaces them all; `{}` removes them.")
     sticky_seconds: _Sticky | None = None
     status: Status | None = Field(
         None, description="A frozen experiment serves and records, and learns the backlog on resuming."
@@ -137,6 +147,7 @@ class ExperimentView(BaseModel):
     dimension: int | None
     feedback: FeedbackRules
     control: Control | None
+    metric_goals: dict[str, Goal]
     sticky_seconds: float
     seed: int | None
     status: Status

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from hbalgo.statistics.intervals import LEVEL, Interval, Withheld
+from hbalgo.facts import Goal
+from hbalgo.statistics.intervals import LEVEL, Interval, Unproven, Withheld
 from hbalgo.statistics.off_policy import Estimator
-from hbalgo.statistics.standings import Unproven
 from hbandit.contract.fields import Body, Id
 from hbandit.contract.policies import PolicyBody
 
@@ -36,7 +36,9 @@ class ArmResult(_View):
     arm: str
     observations: int
     share: float = Field(description="Of all observations.")
-    mean: float | None = Field(description="The arm's value: `raw_mean`, unless the results are `weighted`.")
+    mean: float | None = Field(
+        description="The arm's value: `raw_mean`, unless the results are `weighted` or it had to be adjusted."
+    )
     raw_mean: float | None = Field(description="The plain mean of the arm's payoffs.")
     robust_mean: float | None = Field(description="`mean`, with the few most extreme payoffs pulled in.")
     interval: Interval | None = Field(description="Low and high, for `mean`.")
@@ -74,9 +76,10 @@ class MetricView(_View):
     """A number that feedback reports beside the payoff."""
 
     metric: str
+    goal: Goal | None = Field(description="From `metric_goals`, or else from a guardrail.")
     arms: list[ArmMetricView]
     versus_control: VersusControlView | None = Field(
-        description="More is better, unless a guardrail gives the metric another goal."
+        description="It has no `verdict` until the metric has a goal."
     )
 
 

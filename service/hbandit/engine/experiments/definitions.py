@@ -7,6 +7,7 @@ import orjson
 
 from hbalgo import Offer, Policy
 from hbalgo.allocation import Portfolio
+from hbalgo.facts import Goal
 from hbalgo.offer import ArmSet
 from hbalgo.registry import ALLOCATING_POLICIES
 from hbandit.contract.corrections import ChangeKind
@@ -21,6 +22,7 @@ def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
     """The request with its defaults filled in, and the revision of its policy."""
     definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
     _check_settings(request.feedback, request.control, request.sticky_seconds, definition["policy"])
+    _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
     if problem.arms is not None:
@@ -75,8 +77,7 @@ class Amendment:
             if "window_seconds" in rules:
                 self.columns["window_seconds"] = rules.pop("window_seconds")
             changed["feedback"] = changed.get("feedback", {}) | rules
-        if request.sticky_seconds is not None:
-            changed["sticky_seconds"] = request.sticky_seconds
+        changed |= request.model_dump(include={"sticky_seconds", "metric_goals"}, exclude_none=True)
         if "control" in request.model_fields_set:
             changed |= _control_changes(experiment.control, request.control, now)
         if stop is not None:
@@ -84,6 +85,7 @@ class Amendment:
         self.columns["changed"] = canonical(changed).decode()
         after = Experiment(row._replace(**self.columns))
         _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
+        _check_goals(after.metric_goals, after.control)
         if after.arms is not None and (request.arms or self.new_policy):
             _check_arms(after.new_policy(), to_arm_set(after.arms))
 
@@ -102,6 +104,14 @@ def _control_changes(before: Control | None, asked: Control | None, now: float) 
     if control["share"] < 1 and (before is None or before.share == 1):
         return {"control": control, "armed_at": now, "stopped": None}
     return {"control": control}
+
+
+def _check_goals(metric_goals: Mapping[str, Goal], control: Control | None) -> None:
+    if "payoff" in metric_goals:
+        raise Invalid("metric_goals: the payoff's goal is the experiment's `goal`")
+    for rule in control.guardrails if control else ():
+        if rule.goal and metric_goals.get(rule.metric, rule.goal) != rule.goal:
+            raise Invalid(f"metric_goals: {rule.metric!r} has the other goal in its guardrail; give it one")
 
 
 def _check_settings(

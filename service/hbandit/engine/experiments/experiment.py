@@ -8,7 +8,9 @@ from typing import Any
 import orjson
 
 from hbalgo import POLICIES, Policy, Problem, create_policy
+from hbalgo.facts import Goal
 from hbalgo.registry import ALL_POLICIES, ALLOCATING_POLICIES
+from hbalgo.statistics import Guardrail
 from hbandit.contract.experiments import Control, FeedbackRules
 from hbandit.contract.fields import ArmObject, WireArm
 from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
@@ -65,6 +67,7 @@ class Experiment:
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
         settings = self.definition | self.changed
         self.control = Control(**settings["control"]) if settings.get("control") else None
+        self.metric_goals: dict[str, Goal] = settings.get("metric_goals", {})
         self.sticky_seconds: float = settings.get("sticky_seconds", 0)
         self.has_catalogue: bool = settings.get("catalogue", False)
         self.armed_at: float = settings.get("armed_at", 0.0)
@@ -76,6 +79,20 @@ class Experiment:
     def problem(self) -> Problem:
         """As at creation: changing `arms` later does not change what was learned."""
         return problem_of(self.definition)
+
+    @cached_property
+    def guardrails(self) -> list[Guardrail]:
+        """Each with its goal."""
+        goals = self.metric_goals | {"payoff": self.definition["goal"]}
+        return [
+            Guardrail(rule.metric, rule.tolerance, rule.goal or goals.get(rule.metric, "maximize"))
+            for rule in (self.control.guardrails if self.control else ())
+        ]
+
+    @cached_property
+    def goals(self) -> dict[str, Goal]:
+        """Of all that `metric_goals` or a guardrail names."""
+        return {rule.metric: rule.goal for rule in self.guardrails if rule.goal} | self.metric_goals
 
     def policy_under(self, key: str) -> dict[str, Any]:
         """The name and parameters of a policy that the experiment has or had."""

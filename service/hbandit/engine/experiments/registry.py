@@ -171,6 +171,7 @@ def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> Exp
         dimension=experiment.definition["dimension"],
         feedback=experiment.feedback,
         control=experiment.control,
+        metric_goals=experiment.metric_goals,
         sticky_seconds=experiment.sticky_seconds,
         seed=experiment.seed,
         status="running" if row.head.frozen_position is None else "frozen",

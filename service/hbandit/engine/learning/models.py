@@ -35,6 +35,8 @@ class Models:
         self.watchers: list[Callable[[Experiment], None]] = []
         self._models: LRUCache[str, LiveModel] = LRUCache(capacity)
         self._summaries: LRUCache[int, LiveSummary] = LRUCache(_LIVE_SUMMARIES)
+        # Guardrails read these after every feedback, so there is room for as many as there are models.
+        self._guarded: LRUCache[int, LiveSummary] = LRUCache(capacity)
 
     async def using(self, name: str, work: Callable[[LiveModel], Awaitable[T]]) -> T:
         """Run `work` on the model, which may be stale or not loaded; again, if it raises `Gone`."""
@@ -62,23 +64,24 @@ class Models:
 
     def summary(self, experiment: Experiment) -> LiveSummary:
         """Call `catch_up` on it before use."""
-        key = experiment.id
-        if key not in self._summaries or self._summaries[key].gone:
-            self._summaries[key] = LiveSummary(experiment, self._surroundings)
-        return self._summaries[key]
+        summary = self._guarded.pop(experiment.id, None) or self._summaries.pop(experiment.id, None)
+        if summary is None or summary.gone:
+            summary = LiveSummary(experiment, self._surroundings)
+        (self._guarded if experiment.guardrails else self._summaries)[experiment.id] = summary
+        return summary
 
     def cached(self, experiment: Experiment) -> tuple[LiveModel | None, LiveSummary | None]:
         model = self._models.get(experiment.name)
-        return model if model and model.experiment.id == experiment.id else None, self._summaries.get(
-            experiment.id
-        )
+        summary = self._guarded.get(experiment.id) or self._summaries.get(experiment.id)
+        return model if model and model.experiment.id == experiment.id else None, summary
 
     def expire(self, name: str) -> None:
         if (model := self._models.get(name)) is not None:
             model.expire()
 
     def forget(self, name: str) -> None:
-        self._models.pop(name, None)
+        if (model := self._models.pop(name, None)) is not None:
+            self._guarded.pop(model.experiment.id, None)
 
     async def committed(self, model: LiveModel, head: Head, rows: Sequence[ObservationRow]) -> None:
         """Call after each commit under an experiment's lock, before answering, with the rows it appended."""

@@ -59,4 +59,4 @@ class Guardrails:
 def _guardrails_of(experiment: Experiment) -> list[Guardrail]:
     if experiment.control is None or experiment.control.share == 1:
         return []
-    return [Guardrail(rule.metric, rule.tolerance, rule.goal) for rule in experiment.control.guardrails]
+    return experiment.guardrails

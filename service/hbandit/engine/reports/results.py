@@ -110,8 +110,6 @@ def _of_allocations(experiment: Experiment, summary: AllocationSummary) -> Readi
 
 
 def _view(experiment: Experiment, findings: Findings, warnings: list[LearningWarning]) -> ResultsView:
-    guardrails = experiment.control.guardrails if experiment.control else []
-    goals = {rule.metric: rule.goal for rule in guardrails if rule.goal}
     return ResultsView.model_validate(
         {
             "observations": findings.digest.size,
@@ -122,7 +120,7 @@ def _view(experiment: Experiment, findings: Findings, warnings: list[LearningWar
             "weighted": findings.weighted,
             "lift": findings.lift,
             "versus_control": findings.versus_control,
-            "metrics": findings.metrics(goals),
+            "metrics": findings.metrics(experiment.goals),
             "tail_index": findings.tail.index,
             "suggested_parameters": findings.suggested_parameters(),
             "warnings": warnings,

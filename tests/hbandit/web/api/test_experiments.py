@@ -30,6 +30,7 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
             "revise_seconds": 0,
         },
         "control": None,
+        "metric_goals": {},
         "sticky_seconds": 0,
         "seed": None,
         "status": "running",

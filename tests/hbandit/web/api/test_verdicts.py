@@ -149,3 +149,36 @@ def test_feedback_that_finds_no_unit_is_warned_of(sqlite_server):
     assert list(warnings(sqlite_server, name)) == ["unattributed_feedback"]
     play(sqlite_server, name, 100, lambda arm: 1)
     assert warnings(sqlite_server, name) == {}
+
+
+def test_a_metric_has_no_better_or_worse_until_it_has_a_goal(sqlite_server, rng):
+    server = sqlite_server
+    name = server.create(policy=UNIFORM, arms=["new"], control={"arm": "old", "share": 0.5})
+    path = f"/experiments/{name}"
+    feedback = [
+        {
+            "experiment": name,
+            "decision_id": each["decision_id"],
+            "payoff": 1,
+            "metrics": {"latency": rng.normal(61 if each["arm"] == "new" else 100, 10)},
+        }
+        for each in server.post("/select/batch", requests=[{"experiment": name}] * 200)["results"]
+    ]
+    server.post("/feedback/batch", requests=feedback)
+
+    def judged(**change):
+        server.http.patch(path, json=change).raise_for_status()
+        (latency,) = results(server, name)["metrics"]
+        page = server.http.get(f"/?experiment={name}").text
+        assert ("%, better" in page, "%, worse" in page) == (latency["goal"] == "minimize", False)
+        return latency["goal"], latency["versus_control"]["verdict"]
+
+    assert judged() == (None, None)
+    assert judged(metric_goals={"latency": "minimize"}) == ("minimize", "better")
+    assert server.get(path)["metric_goals"] == {"latency": "minimize"}
+    assert judged(control={"guardrails": [{"metric": "latency"}]}) == ("minimize", "better")
+    assert judged(metric_goals={}, control={"guardrails": []}) == (None, None)
+    rule = {"metric": "latency", "goal": "minimize"}
+    assert judged(control={"guardrails": [rule]}) == ("minimize", "better")
+    for goals in ({"latency": "maximize"}, {"payoff": "minimize"}, {"errors": "less"}):
+        assert server.http.patch(path, json={"metric_goals": goals}).status_code == 422
