@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from hbandit.database_url import PostgresUrl, read
+from hbandit.database_url import read
+from hbandit.libpq import PostgresUrl
 
 
 def _split(value: Any) -> Any:
@@ -34,7 +35,6 @@ class ServiceSettings(BaseSettings):
     )
     database_connections: int = Field(default=10, ge=2, le=1000)
     database_timeout_seconds: float = Field(default=4, ge=0.1, le=600)
-    pgbouncer: bool = False
     admin_keys: CommaSeparated = Field(default=[], repr=False)
     client_keys: CommaSeparated = Field(default=[], repr=False)
     allow_no_keys: bool = False

@@ -8,8 +8,8 @@ from tests.support.traffic import CHEAP, LEARNING, Ledger, Traffic, is_ready, re
 
 
 @pytest.mark.skipif(PROGRAM is None, reason="PgBouncer is not installed")
-def test_every_kind_of_transaction_works_through_pgbouncer(postgres):
-    with pgbouncer(postgres) as url, Server(url, pgbouncer=True, database_timeout_seconds=30) as server:
+def test_every_kind_of_transaction_works_through_pgbouncer_with_no_setting(postgres):
+    with pgbouncer(postgres) as url, Server(url, database_timeout_seconds=30) as server:
         server.database_url = postgres.url(url.rpartition("/")[2])
         ledger = Ledger([server], server.create(**LEARNING))
         closing = Ledger(

@@ -1,6 +1,7 @@
 """From a database URL to SQLAlchemy engines. They are in autocommit: `Database` begins and commits."""
 
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -13,15 +14,13 @@ from hbandit.settings import ServiceSettings
 from hbandit.store.primary import Primary
 
 
-def postgres_engine(primary: Primary, settings: ServiceSettings, *, pgbouncer: bool) -> AsyncEngine:
-    arguments: dict[str, Any] = {"async_creator_fn": primary.connect}
-    if pgbouncer:
-        # Only the unnamed statement is safe when each transaction may meet another server connection.
-        arguments |= {
-            "statement_cache_size": 0,
-            "prepared_statement_cache_size": 0,
-            "prepared_statement_name_func": lambda: "",
-        }
+def postgres_engine(primary: Primary, settings: ServiceSettings) -> AsyncEngine:
+    # SQLAlchemy runs only migrations, and may be behind PgBouncer, so it names no statement.
+    arguments = {
+        "async_creator_fn": primary.connect,
+        "prepared_statement_cache_size": 0,
+        "prepared_statement_name_func": lambda: "",
+    }
     engine = _engine("postgresql+asyncpg://", settings.database_connections, settings, connect_args=arguments)
 
     @event.listens_for(engine.sync_engine, "connect")
@@ -55,6 +54,9 @@ def sqlite_engine(path: Path, connections: int, settings: ServiceSettings) -> As
 
     @event.listens_for(engine.sync_engine, "do_connect")
     def fail_without_a_thread(*_: Any) -> None:
+        # Only its owner may read a new file. SQLite gives the -wal file the same mode.
+        with suppress(OSError):
+            path.resolve().touch(0o600, exist_ok=False)
         # When aiosqlite cannot open the file, its thread outlives the event loop and prints a traceback.
         sqlite3.connect(path).close()
 

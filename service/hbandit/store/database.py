@@ -13,7 +13,7 @@ import asyncpg
 from sqlalchemy import exc
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from hbandit.database_url import PostgresUrl
+from hbandit.libpq import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store.connections import postgres_engine, sqlite_engine
@@ -68,8 +68,7 @@ class Database:
         if isinstance(place := settings.database, PostgresUrl):
             self._dialect = Postgres()
             self._primary = Primary(place, self._timeout)
-            pgbouncer = settings.pgbouncer or place.pgbouncer
-            self._writer = self._reader = postgres_engine(self._primary, settings, pgbouncer=pgbouncer)
+            self._writer = self._reader = postgres_engine(self._primary, settings)
         else:
             self._dialect = Sqlite()
             self._writer = sqlite_engine(place, 1, settings)

@@ -1,6 +1,5 @@
 """Opens connections to whichever of a URL's hosts is the primary."""
 
-import logging
 import math
 from collections import deque
 from time import monotonic
@@ -8,9 +7,7 @@ from typing import Any
 
 import asyncpg
 
-from hbandit.database_url import PostgresUrl
-
-logger = logging.getLogger(__name__)
+from hbandit.libpq import PostgresUrl
 
 # SQL_ASCII stores the bytes that it is given, which are UTF-8.
 _ENCODINGS = ("UTF8", "SQL_ASCII")
@@ -31,42 +28,54 @@ class Primary:
     def __init__(self, url: PostgresUrl, timeout: float) -> None:
         self.doubted_at = -math.inf
         self.is_sharded = False
-        self._hosts = deque(url.each_host)
+        self._hosts = deque(url.hosts)
+        self._url = url
+        self._is_pooled = False
         self._timeout = min(timeout, url.connect_seconds or timeout)
-        if url.lacks_channel_binding:
-            logger.warning(
-                "channel_binding is not supported: TLS is required, but it does not prove who the database "
-                "is; add sslmode=verify-full and sslrootcert=system, or the file of your host's authority"
-            )
 
     def doubt(self) -> None:
         self.doubted_at = monotonic()
 
-    async def connect(self, **arguments: Any) -> Any:
-        *others, last = self._hosts
-        for host in others:
+    async def connect(self) -> Any:
+        faults = []
+        for host in list(self._hosts):
             try:
-                return await self._connect(host, arguments)
-            except (OSError, asyncpg.PostgresError, asyncpg.TargetServerAttributeNotMatched):
-                # So that later connections do not wait for it again.
-                if self._hosts[0] == host:
-                    self._hosts.rotate(-1)
-        return await self._connect(last, arguments)
+                attempts = self._url.attempts(*host)
+            except ValueError as error:
+                raise asyncpg.InterfaceError(str(error)) from None
+            for arguments in attempts:
+                try:
+                    return await self._connect(arguments)
+                except (OSError, asyncpg.PostgresError, asyncpg.TargetServerAttributeNotMatched) as error:
+                    faults.append(str(error) or type(error).__name__)
+            # So that later connections do not wait for it again.
+            if self._hosts[0] == host:
+                self._hosts.rotate(-1)
+        raise ConnectionError("; ".join(faults))
 
-    async def _connect(self, host: str, arguments: dict[str, Any]) -> Any:
-        connection = await asyncpg.connect(host, timeout=self._timeout, **arguments)
+    async def _connect(self, arguments: dict[str, Any]) -> Any:
+        # Only the unnamed statement is safe when each transaction may meet another server connection.
+        cache = {"statement_cache_size": 0} if self._is_pooled else {}
+        connection = await asyncpg.connect(timeout=self._timeout, **arguments, **cache)
         try:
             if (encoding := connection.get_settings().server_encoding) not in _ENCODINGS:
                 raise asyncpg.InterfaceError(
                     f"its encoding is {encoding}, which cannot hold all text; "
                     "use one made with CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
                 )
+            # A pooler makes up the process id that it gives its client.
+            is_pooled = self._is_pooled = await _finds(
+                connection, f"SELECT 1 WHERE pg_backend_pid() <> {connection.get_server_pid()}"
+            )
             self.is_sharded = await _finds(connection, HAS_CITUS) and await _finds(
                 connection, _IS_DISTRIBUTED
             )
         except BaseException:
             connection.terminate()
             raise
+        if is_pooled and not cache:
+            connection.terminate()
+            return await self._connect(arguments)
         return connection
 
 

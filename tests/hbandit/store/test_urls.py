@@ -6,6 +6,7 @@ import subprocess
 import sys
 from urllib.parse import quote
 
+import certifi
 import pytest
 from pydantic import ValidationError
 from sqlalchemy import text
@@ -17,12 +18,19 @@ from tests.support.postgres import RUN_AS, Cluster, free_port, run_on_postgres
 from tests.support.server import Server, environment
 
 PASSWORD = "12/se?cr#e@t:+"
+ENCODED = quote(PASSWORD, safe="")
+WHERE = (
+    "SELECT concat_ws(' ', current_database(), current_user, inet_server_port(), "
+    "current_setting('work_mem'), ssl) FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+)
 
 
 @pytest.fixture(scope="module")
 def host(postgres_installed):
     with Cluster() as cluster:
         run_on_postgres(cluster.url(), f"ALTER ROLE hbandit PASSWORD '{PASSWORD}'")
+        run_on_postgres(cluster.url(), "CREATE ROLE other LOGIN PASSWORD 'plain'")
+        run_on_postgres(cluster.url(), "CREATE DATABASE other")
         cluster.stop()
         command = (
             "openssl req -x509 -newkey rsa:2048 -nodes -keyout server.key -out server.crt -subj /CN=test"
@@ -49,14 +57,14 @@ def ask(url, statement="SELECT 1"):
     return asyncio.run(run())
 
 
-def url_of(host, place="localhost:{port}/postgres", password=PASSWORD):
+def url_of(host, place="localhost:{port}/postgres", password=ENCODED):
     return f"postgres://hbandit:{password}@" + place.format(port=host.port, closed=free_port())
 
 
 @pytest.mark.parametrize(
     "place",
     [
-        "localhost:{port}/postgres?sslmode=require&channel_binding=require",
+        "localhost:{port}/postgres?sslmode=require&channel_binding=prefer",
         "localhost:{port}/postgres?connect_timeout=10&gssencmode=disable&sslsni=1&client_encoding=utf8",
         "localhost:{port}/postgres?keepalives=1&keepalives_idle=30&keepalives_count=3&tcp_user_timeout=9",
         "localhost:{port}/postgres?pgbouncer=true&supa=base-pooler.x&",
@@ -74,7 +82,7 @@ def test_it_connects(host, place):
 def test_an_encoded_password_and_the_settings_of_the_server(host):
     place = "localhost:{port}/postgres?fallback_application_name=me@shop&options=-c%20work_mem%3D7MB"
     statement = "SELECT current_setting('application_name') || current_setting('work_mem')"
-    assert ask(url_of(host, place, quote(PASSWORD, safe="")), statement) == "me@shop7MB"
+    assert ask(url_of(host, place), statement) == "me@shop7MB"
 
 
 def test_the_roots_of_the_system_check_the_certificate_and_the_name(host, monkeypatch, tmp_path):
@@ -89,11 +97,89 @@ def test_the_roots_of_the_system_check_the_certificate_and_the_name(host, monkey
     assert "mismatch" in misnamed.value.reason
 
 
-def test_channel_binding_requires_tls_and_warns(postgres, caplog):
-    with pytest.raises(DatabaseUnavailable) as raised:
-        ask(postgres.url() + "?channel_binding=require")
-    assert "SSL" in raised.value.reason
-    assert "sslmode=verify-full" in caplog.text
+SERVICES = """
+[plain]
+host=127.0.0.1
+port={plain}
+user=hbandit
+dbname=template1
+[checked]
+host=127.0.0.1
+port={tls}
+user=other
+password=plain
+sslmode=verify-full
+sslrootcert={root}
+[strict]
+sslmode=verify-full
+[bound]
+channel_binding=require
+"""
+PLAIN, TLS = "hbandit@127.0.0.1:{plain}/postgres", "other:plain@localhost:{tls}/postgres"
+
+
+@pytest.mark.parametrize(
+    ("place", "variables", "connects"),
+    [
+        (PLAIN, {}, True),
+        (PLAIN + "?dbname=template1", {"PGOPTIONS": "-c work_mem=5MB"}, True),
+        (PLAIN + "?sslrootcert={stranger}", {}, True),
+        (PLAIN + "?sslmode=disable", {"PGSSLMODE": "require"}, True),
+        (PLAIN + "?port={tls}&user=other&password=plain&host=localhost", {}, True),
+        (PLAIN, {"PGCHANNELBINDING": "require"}, False),
+        (PLAIN, {"PGREQUIRESSL": "1"}, False),
+        (PLAIN, {"PGSSLMODE": "require"}, False),
+        (PLAIN, {"PGGSSENCMODE": "require"}, False),
+        (PLAIN, {"PGTARGETSESSIONATTRS": "standby"}, False),
+        (PLAIN, {"PGHOSTADDR": "127.0.0.1", "PGSSLMODE": "require"}, False),
+        (PLAIN, {"PGSERVICE": "strict"}, False),
+        (PLAIN, {"PGSERVICE": "bound"}, False),
+        (PLAIN, {"PGSERVICE": "absent"}, False),
+        (PLAIN + "?requiressl=1", {}, False),
+        (PLAIN + "?channel_binding=require", {}, False),
+        (PLAIN + "?sslmode=requir", {}, False),
+        (PLAIN + "?work_mem=5MB", {}, False),
+        ("", {"PGSERVICE": "plain", "PGDATABASE": "postgres"}, True),
+        ("/postgres?service=plain", {}, True),
+        (
+            "",
+            {"PGHOST": "127.0.0.1", "PGPORT": "{plain}", "PGUSER": "hbandit", "PGDATABASE": "postgres"},
+            True,
+        ),
+        ("localhost?service=checked", {}, True),
+        ("?service=checked", {}, False),
+        ("?service=checked&channel_binding=require", {}, False),
+        ("other@localhost:{tls}", {"PGPASSFILE": "{passwords}", "PGPASSWORD": ""}, True),
+        ("other@127.0.0.1:{tls}", {"PGPASSFILE": "{passwords}"}, False),
+        (TLS + "?sslrootcert={root}", {}, True),
+        (TLS + "?sslrootcert={stranger}", {}, False),
+        (TLS + "?sslmode=require", {"PGSSLROOTCERT": "{stranger}"}, False),
+        (TLS + "?sslmode=allow", {}, True),
+        (TLS + "?sslmode=disable", {}, False),
+        (TLS + "?sslmode=verify-ca", {}, False),
+    ],
+)
+def test_a_url_means_what_it_means_to_psql(host, postgres, monkeypatch, tmp_path, place, variables, connects):
+    names = {
+        "plain": postgres.port,
+        "tls": host.port,
+        "root": host.data / "server.crt",
+        "stranger": certifi.where(),
+        "passwords": tmp_path / "passwords",
+    }
+    names["passwords"].touch(0o600)
+    names["passwords"].write_text("localhost:*:*:other:plain\n")
+    (tmp_path / ".pg_service.conf").write_text(SERVICES.format(**names))
+    for name, value in {"HOME": str(tmp_path), **variables}.items():
+        monkeypatch.setenv(name, value.format(**names))
+    url = "postgresql://" + place.format(**names)
+    psql = subprocess.run([host.binaries / "psql", "-XwAt", "-c", WHERE, url], capture_output=True, text=True)
+    assert (psql.returncode == 0) == connects, psql.stderr
+    if connects:
+        assert ask(url, WHERE) == psql.stdout.strip()
+    else:
+        with pytest.raises((ValidationError, DatabaseUnavailable)):
+            ask(url)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +191,15 @@ def test_channel_binding_requires_tls_and_warns(postgres, caplog):
         ("postgresql://u:secret@localhost/d?gssencmode=require", "gssencmode=require is not supported"),
         ("postgresql://u:secret@localhost/d?connect_timeout=soon", "connect_timeout"),
         ("postgresql://u:secret@localhost/d?sslrootcert=system&sslmode=require", "verify-full"),
-        ("postgresql://u:secret@/d?host=a,b,c&port=1,2", "one for each host"),
+        ("postgresql://u:secret@/d?host=a,b,c&port=1,2", "2 port numbers to 3 hosts"),
+        ("postgresql://u:secret@localhost/d?channel_binding=require", "replace it by sslmode=verify-full"),
+        ("postgresql://u:secret@localhost/d?require_auth=md5", "require_auth=md5 is not supported"),
+        ("postgresql://u@localhost/d?oauth_client_secret=x&sslcrldir=y", "sslcrldir=y is not supported"),
+        ("postgresql://u:secret@localhost/d?search_path=x", "search_path is no parameter"),
+        *(
+            (f"postgresql://u:{password}@localhost/d", "%2F")
+            for password in ("12/secret", "secret/x", "x@secret", "secret%", "x/y?secret=z", "secret%ff")
+        ),
         ("sqlite:///a.db?mode=memory", "'mode=memory' is not supported"),
         ("sqlite:///absent.db?mode=rw", "does not exist"),
     ],
@@ -124,7 +218,7 @@ def refusal_at_the_start(url):
 
 
 def test_a_wrong_password_is_not_printed(host):
-    output = refusal_at_the_start(url_of(host, password="secret/secret?secret#secret"))
+    output = refusal_at_the_start(url_of(host, password="secret%2Fsecret?secret#secret"))
     assert "password authentication failed" in output
     assert "secret" not in output
 
@@ -144,6 +238,13 @@ def test_a_database_with_no_encoding_holds_all_text(postgres):
 def test_the_query_of_a_sqlite_url_is_no_part_of_the_name(tmp_path, url):
     assert ask(url.format(tmp_path), "PRAGMA fullfsync") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["a.db"]
+
+
+def test_only_its_owner_can_read_a_new_sqlite_database(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/a.db") as server:
+        server.create()
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert modes == {"a.db": 0o600, "a.db-wal": 0o600, "a.db-shm": 0o600}
 
 
 def test_a_file_that_a_release_named_with_the_query_is_still_used(tmp_path):
