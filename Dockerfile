@@ -10,6 +10,8 @@ RUN pip install --no-cache-dir --constraint constraints.txt .
 RUN useradd --create-home --uid 10001 hbandit
 USER 10001
 WORKDIR /home/hbandit
+# The default database is a SQLite file here.
+VOLUME /home/hbandit
 
 EXPOSE 8000
 # Docker passes its own proxy settings into containers, and a proxy cannot reach this loopback.

@@ -1,28 +1,98 @@
+# `docker compose up` makes the keys and the database's password at its first start. To read the admin key:
+#
+#     docker compose exec hbandit cat /secrets/admin-key
+#
+# HBANDIT_ADMIN_KEYS, HBANDIT_CLIENT_KEYS and POSTGRES_PASSWORD, if set, count instead.
+
+x-database: &database
+  entrypoint:
+    - sh
+    - -ec
+    - |
+      [ -n "$$POSTGRES_PASSWORD" ] || POSTGRES_PASSWORD=$$(cut -d : -f 5 /secrets/pgpass)
+      # The nodes of Citus log in to each other with this file.
+      export PGPASSFILE="$${PGDATA%/*}/.pgpass"
+      printf '%s\n' "$$POSTGRES_PASSWORD" | sed 's/[\\:]/\\&/g; s/^/*:*:*:hbandit:/' |
+        gosu postgres sh -c 'umask 077; cat >"$$PGPASSFILE"'
+      # The image sets a password only in a new database. An existing one gets it here, before it listens.
+      if [ -s "$$PGDATA/PG_VERSION" ]; then
+        gosu postgres pg_ctl start --timeout 86400 --options "-c listen_addresses=''"
+        printf '%s\n' '\getenv password POSTGRES_PASSWORD' "ALTER ROLE hbandit PASSWORD :'password'" |
+          psql --set ON_ERROR_STOP=1 --username hbandit postgres
+        gosu postgres pg_ctl stop --timeout 86400
+      fi
+      exec docker-entrypoint.sh "$$@"
+    - database
+  environment:
+    POSTGRES_USER: hbandit
+    POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+  healthcheck:
+    # Over TCP: a temporary server listens on its socket only.
+    test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "hbandit"]
+    interval: 2s
+    retries: 30
+  depends_on:
+    secrets:
+      condition: service_completed_successfully
+  restart: unless-stopped
+
+x-hbandit: &hbandit
+  build: .
+  entrypoint:
+    - sh
+    - -ec
+    - |
+      [ -n "$$HBANDIT_ADMIN_KEYS" ] || HBANDIT_ADMIN_KEYS=$$(cat /secrets/admin-key)
+      [ -n "$$HBANDIT_CLIENT_KEYS" ] || HBANDIT_CLIENT_KEYS=$$(cat /secrets/client-key)
+      [ -n "$$HBANDIT_KEY" ] || HBANDIT_KEY=$${HBANDIT_ADMIN_KEYS%%,*}
+      exec hbandit "$$@"
+    - hbandit
+  command: ["serve", "--host", "0.0.0.0"]
+  environment: &settings
+    HBANDIT_DATABASE_URL: postgresql://hbandit@postgres/hbandit
+    PGPASSWORD: ${POSTGRES_PASSWORD:-}
+    PGPASSFILE: /secrets/pgpass
+    HBANDIT_ADMIN_KEYS: ${HBANDIT_ADMIN_KEYS:-}
+    HBANDIT_CLIENT_KEYS: ${HBANDIT_CLIENT_KEYS:-}
+    HBANDIT_KEY: ${HBANDIT_KEY:-}
+  volumes:
+    - secrets:/secrets:ro
+
 services:
-  postgres:
-    image: postgres:17
-    environment:
-      POSTGRES_USER: hbandit
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-hbandit}
+  secrets:
+    build: .
+    user: root
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        umask 077
+        keep() {
+          if [ ! -s "/secrets/$$1" ]; then
+            python -c "import secrets; print('$$2' + secrets.token_hex(24))" >/secrets/new
+            chown 10001 /secrets/new
+            mv /secrets/new "/secrets/$$1"
+          fi
+        }
+        keep admin-key
+        keep client-key
+        keep pgpass '*:*:*:hbandit:'
+        echo "To read the admin key: docker compose exec hbandit cat /secrets/admin-key"
     volumes:
+      - secrets:/secrets
+    healthcheck:
+      disable: true
+
+  postgres:
+    <<: *database
+    image: postgres:17
+    command: ["postgres"]
+    volumes:
+      - secrets:/secrets:ro
       - postgres:/var/lib/postgresql/data
-    healthcheck: &postgres-answers
-      # Over TCP: the temporary server of the first start listens on its socket only.
-      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "hbandit"]
-      interval: 2s
-      retries: 30
-    restart: unless-stopped
 
   hbandit:
-    build: .
-    environment: &settings
-      HBANDIT_DATABASE_URL: postgresql://hbandit@postgres/hbandit
-      PGPASSWORD: ${POSTGRES_PASSWORD:-hbandit}
-      HBANDIT_ADMIN_KEYS: ${HBANDIT_ADMIN_KEYS:-}
-      HBANDIT_CLIENT_KEYS: ${HBANDIT_CLIENT_KEYS:-}
-      # Safe while the port is published on loopback only. Set keys before you publish it further.
-      HBANDIT_ALLOW_NO_KEYS: "true"
-      HBANDIT_ALLOWED_HOSTS: hbandit,host.docker.internal,host.containers.internal,${HBANDIT_ALLOWED_HOSTS:-}
+    <<: *hbandit
     ports:
       - "127.0.0.1:8000:8000"
     depends_on:
@@ -32,11 +102,9 @@ services:
     restart: unless-stopped
 
   simulator:
-    build: .
+    <<: *hbandit
     profiles: ["simulator"]
     command: ["simulate", "S1", "--policy", "auto", "--seeds", "1", "--url", "http://hbandit:8000"]
-    environment:
-      HBANDIT_KEY: ${HBANDIT_KEY:-}
     healthcheck:
       disable: true
     depends_on:
@@ -45,27 +113,24 @@ services:
 
   # The service on a Citus cluster, with data of its own: `docker compose up hbandit-citus`.
   citus-coordinator: &citus-node
+    <<: *database
     image: citusdata/citus:13.2.0
     profiles: ["citus"]
     command: ["postgres", "-c", "citus.enable_statistics_collection=off"]
-    environment: &citus-login
-      POSTGRES_USER: hbandit
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-hbandit}
-      # The nodes log in to each other with it.
-      PGPASSWORD: ${POSTGRES_PASSWORD:-hbandit}
     volumes:
+      - secrets:/secrets:ro
       - citus-coordinator:/var/lib/postgresql/data
-    healthcheck: *postgres-answers
-    restart: unless-stopped
 
   citus-worker-1:
     <<: *citus-node
     volumes:
+      - secrets:/secrets:ro
       - citus-worker-1:/var/lib/postgresql/data
 
   citus-worker-2:
     <<: *citus-node
     volumes:
+      - secrets:/secrets:ro
       - citus-worker-2:/var/lib/postgresql/data
 
   citus-join:
@@ -78,7 +143,11 @@ services:
       - --command=SELECT citus_set_coordinator_host('citus-coordinator', 5432)
       - --command=SELECT citus_add_node('citus-worker-1', 5432)
       - --command=SELECT citus_add_node('citus-worker-2', 5432)
-    environment: *citus-login
+    environment:
+      PGPASSWORD: ${POSTGRES_PASSWORD:-}
+      PGPASSFILE: /secrets/pgpass
+    volumes:
+      - secrets:/secrets:ro
     healthcheck:
       disable: true
     depends_on:
@@ -90,13 +159,12 @@ services:
         condition: service_healthy
 
   citus-distribute:
-    build: .
+    <<: *hbandit
     profiles: ["citus"]
     command: ["migrate", "--distribute"]
     environment: &citus-settings
       <<: *settings
       HBANDIT_DATABASE_URL: postgresql://hbandit@citus-coordinator/hbandit
-      HBANDIT_ALLOWED_HOSTS: hbandit-citus,host.docker.internal,host.containers.internal,${HBANDIT_ALLOWED_HOSTS:-}
     healthcheck:
       disable: true
     depends_on:
@@ -104,7 +172,7 @@ services:
         condition: service_completed_successfully
 
   hbandit-citus:
-    build: .
+    <<: *hbandit
     profiles: ["citus"]
     environment: *citus-settings
     ports:
@@ -116,6 +184,7 @@ services:
     restart: unless-stopped
 
 volumes:
+  secrets:
   postgres:
   citus-coordinator:
   citus-worker-1:

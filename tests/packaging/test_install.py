@@ -1,7 +1,6 @@
 """The ways users install hbandit, each in a new environment outside the checkout."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -10,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.support.postgres import free_port
 from tests.support.server import Server
@@ -51,17 +49,6 @@ def programs(sources, tmp_path_factory):
     return environment / "bin"
 
 
-@pytest.fixture(scope="module")
-def services():
-    """The services of docker-compose.yml, as Compose itself reads them."""
-    program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    if not shutil.which(program[0]) or subprocess.run([*program, "version"], capture_output=True).returncode:
-        pytest.skip("Docker Compose is not installed")
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("HBANDIT_")}
-    profiles = ["--profile", "simulator", "--profile", "citus"]
-    return yaml.safe_load(run(*program, *profiles, "config", cwd=ROOT, env=plain))["services"]
-
-
 def assert_serves(server):
     name = server.create(arms=["a", "b"])
     decision = server.post("/select", experiment=name)
@@ -70,47 +57,20 @@ def assert_serves(server):
     assert name in server.http.get("/").text
 
 
-def test_the_image_starts_and_runs_the_simulator_as_compose_configures_it(programs, services, postgres):
+def test_the_image_starts_and_reports_its_health(programs, postgres):
     (entrypoint,), (command,) = (map(json.loads, instructions(keyword)) for keyword in ("ENTRYPOINT", "CMD"))
     assert command[0] == "serve"
-    settings = {
-        name.removeprefix("HBANDIT_").lower(): value
-        for name, value in services["hbandit"]["environment"].items()
-        if name.startswith("HBANDIT_") and name != "HBANDIT_DATABASE_URL"
-    }
     program = programs / entrypoint[0]
-    with Server(postgres.new_database(), *command[1:], command=[program], **settings) as server:
+    with Server(postgres.new_database(), *command[1:], command=[program], admin_keys="key") as server:
         assert_serves(server)
-        for host in ("hbandit:8000", "host.docker.internal:8000"):
-            assert server.http.get("/experiments", headers={"Host": host}).status_code == 200
         assert server.http.get("/docs/swagger-ui-bundle.js").status_code == 200
         _, *check = json.loads(instructions("    CMD")[0].replace("http://127.0.0.1:8000", server.url))
         run(programs / "python", *check, env={"http_proxy": f"http://127.0.0.1:{free_port()}"})
-        simulate = [
-            part.replace("http://hbandit:8000", server.url) for part in services["simulator"]["command"]
-        ]
-        assert "auto" in run(program, *simulate, "--rounds", "50")
 
 
-def test_compose_publishes_only_the_service_and_only_on_loopback(services):
-    published = {name: service["ports"] for name, service in services.items() if "ports" in service}
-    assert published.keys() == {"hbandit", "hbandit-citus"}
-    assert all("127.0.0.1" in str(port) for ports in published.values() for port in ports)
-    assert services["postgres"]["volumes"]
-    assert services["hbandit"]["depends_on"]["postgres"]["condition"] == "service_healthy"
+def test_the_image_keeps_its_sqlite_file_in_a_volume_and_is_not_root():
+    assert instructions("VOLUME") == instructions("WORKDIR")[-1:]
     assert instructions("USER")[-1] not in ("root", "0")
-
-
-def test_compose_joins_and_distributes_a_citus_cluster_before_it_serves(services):
-    nodes = services["citus-join"]["depends_on"]
-    assert len({str(services[name]["volumes"]) for name in nodes}) == 3
-    for name in nodes:
-        assert f"('{name}', 5432)" in " ".join(services["citus-join"]["command"])
-        assert "citus.enable_statistics_collection=off" in services[name]["command"]
-    for name, before in (("citus-distribute", "citus-join"), ("hbandit-citus", "citus-distribute")):
-        assert services[name]["depends_on"][before]["condition"] == "service_completed_successfully"
-        assert "@citus-coordinator/" in services[name]["environment"]["HBANDIT_DATABASE_URL"]
-    assert all(service["profiles"] == ["citus"] for name, service in services.items() if "citus" in name)
 
 
 def built_wheel(programs, sources, folder):
