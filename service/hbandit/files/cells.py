@@ -2,7 +2,10 @@
 
 import re
 from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+from pydantic_core import to_json
 
 # Where a spreadsheet could find a formula: at the start, or after a semicolon where that is the separator.
 _FORMULA = r"""['"\s]*[=+\-@＝＋－＠]"""
@@ -23,6 +26,12 @@ class Row(NamedTuple):
     cells: list[Any]
 
 
+class Unreadable(NamedTuple):
+    """A cell that has no value, though it is not blank. It is a fault only in a column that is used."""
+
+    cause: str
+
+
 def guarded(text: str) -> str:
     """Text that no spreadsheet runs as a formula, and that `unguarded` reads back exactly."""
     return _NEEDS_GUARD.sub("'", text)
@@ -38,6 +47,12 @@ def unguarded(cell: str) -> str:
 
 def text_of(cell: object) -> str:
     """Any cell, as a spreadsheet would save it."""
+    if type(cell) is str:
+        return cell
+    if isinstance(cell, list | dict):
+        return to_json(cell, bytes_mode="hex", fallback=str).decode()
+    if isinstance(cell, Decimal):
+        return f"{cell:f}".rstrip("0").removesuffix(".") if "." in f"{cell:f}" else f"{cell:f}"
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, datetime) and cell.timetz() == time():

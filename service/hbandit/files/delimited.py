@@ -7,11 +7,12 @@ from itertools import chain
 from typing import IO
 
 from hbalgo import InvalidInput
+from hbandit.files import limits
 from hbandit.files.cells import Row
-from hbandit.files.formats import ROW_CHARACTERS, lines_of
+from hbandit.files.formats import lines_of
 from hbandit.files.header import HEAD_ROWS, find_header
 
-csv.field_size_limit(max(csv.field_size_limit(), ROW_CHARACTERS))
+csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
 
 # The comma is last: the numbers of any other kind of file may be full of commas.
 _SEPARATORS = "\t;|,"
@@ -28,32 +29,38 @@ class Delimited:
         for separator in _SEPARATORS:
             with suppress(csv.Error):
                 rows = _reader((line[:_HEAD_CHARACTERS] for line in head), separator)
-                readings[separator] = [Row(*each) for each in enumerate(rows, 1)]
+                readings[separator] = [Row(at, row[: limits.COLUMNS]) for at, row in enumerate(rows, 1)]
         self.separator, self._header_row = find_header(readings, expected)
         self._lines = chain(head, lines)
-        self._row_characters = 0
 
     def __iter__(self) -> Iterator[Row]:
-        number = 0
-        try:
-            for number, cells in enumerate(_reader(self._bounded(), self.separator), 1):
-                # The reader takes an open quote to run to the end of the file, and so swallows rows.
-                if self._row_characters < 0:
-                    raise csv.Error
-                self._row_characters = 0
-                if number >= self._header_row and any(map(str.strip, cells)):
-                    yield Row(number, cells)
-        except csv.Error:
-            number += self._row_characters >= 0
-            raise InvalidInput(f'row {number}: a quote (") is never closed; close it, or double it') from None
+        number, filled, size, separators = 1, 0, 0, 0
 
-    def _bounded(self) -> Iterator[str]:
-        for line in self._lines:
-            self._row_characters += len(line)
-            if self._row_characters > ROW_CHARACTERS:
+        def bounded() -> Iterator[str]:
+            nonlocal size, separators
+            for line in self._lines:
+                # A short line takes as much time as one of some length.
+                size += len(line) + 64
+                separators += line.count(self.separator)
+                if separators > limits.ROW_VALUES:
+                    raise InvalidInput(f"row {number}: {limits.TOO_FULL}")
+                if size > limits.ROW_BYTES + 64:
+                    raise csv.Error
+                yield line
+            # The reader takes an open quote to run to the end of the file, and so swallows rows.
+            if size:
                 raise csv.Error
-            yield line
-        self._row_characters = -1
+
+        try:
+            for cells in _reader(bounded(), self.separator):
+                if number >= self._header_row and "".join(cells).strip():
+                    filled += 1
+                    yield Row(number, cells)
+                else:
+                    limits.check_blanks(number, filled)
+                number, size, separators = number + 1, 0, 0
+        except csv.Error:
+            raise InvalidInput(f'row {number}: a quote (") is never closed; close it, or double it') from None
 
 
 def _reader(lines: Iterator[str], separator: str) -> Iterator[list[str]]:

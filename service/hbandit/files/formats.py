@@ -8,15 +8,17 @@ import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, cast
+from types import SimpleNamespace
+from typing import IO, Any, cast
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportFormat
+from hbandit.files import limits
 
 STANDARD_STREAM = Path("-")
-ROW_CHARACTERS = 32 * 2**20
 
 _FORMATS: Mapping[str, ImportFormat] = {
     ".csv": "csv",
@@ -47,9 +49,28 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 def unzipped(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
     """The stream itself or, if it is gzip, its content."""
     try:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if stream.peek().startswith(b"\x1f") else stream
+        yield io.BufferedReader(_Unzipped(stream), 2**16) if stream.peek().startswith(b"\x1f") else stream
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InvalidInput(f"the gzip file is damaged: {error}") from None
+
+
+class _Unzipped(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._packed = self._unpacked = 0
+        self._content = gzip.GzipFile(fileobj=cast(IO[bytes], SimpleNamespace(read=self._take)), mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._unpacked += (size := self._content.readinto(buffer))
+        limits.check_unpacking(self._packed, self._unpacked, limits.UNPACKING, "unpack it first")
+        return size
+
+    def _take(self, size: int) -> bytes:
+        self._packed += len(piece := self._stream.read(size))
+        return piece
 
 
 @contextmanager
@@ -65,9 +86,10 @@ def lines_of(stream: IO[bytes], newline: str = "") -> Iterator[str]:
     """A UTF-8 file's lines. Raises `InvalidInput` at one that is too long or is not UTF-8."""
     text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline)
     try:
-        for number, line in enumerate(iter(lambda: text.readline(ROW_CHARACTERS), ""), 1):
-            if len(line) == ROW_CHARACTERS:
-                raise InvalidInput(f"line {number}: is over {ROW_CHARACTERS // 2**20} MiB long")
+        for number, line in enumerate(iter(partial(text.readline, limits.ROW_BYTES), ""), 1):
+            # One wide character makes a whole string take up to four times the room.
+            if len(line) * (1 if line.isascii() else 2) >= limits.ROW_BYTES:
+                raise InvalidInput(f"line {number}: {limits.TOO_LONG}")
             if not line.isascii() and re.search("[\udc80-\udcff]", line):
                 raise InvalidInput(
                     f"line {number}: is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"

@@ -1,14 +1,13 @@
 """The objects of a JSON Lines file, or of one JSON array."""
 
+import io
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
-from pydantic_core import from_json
-
 from hbalgo import InvalidInput
-from hbandit.contract import limits
+from hbandit.contract.limits import BODY_BYTES
+from hbandit.files import limits
 from hbandit.files.formats import lines_of
 
 _REMEDY = "write one JSON object on each line"
@@ -21,74 +20,65 @@ def json_objects(
 
     As in Vowpal Wabbit, a line among DSJSON events that starts no object is passed over: it is None here.
     """
-    lines = ((number, line) for number, line in enumerate(lines_of(stream, "\n"), 1) if not line.isspace())
-    head = _head(lines)
-    if (array := _array(head)) is not None:
-        for number, item in enumerate(array, 1):
-            if not isinstance(item, dict):
-                raise InvalidInput(
-                    f"row {number}: is not a JSON object; the array must hold one for each row"
-                )
-            yield number, item
+    lines = _filled(lines_of(stream, "\n"))
+    if not (head := list(islice(lines, 2))):
+        raise InvalidInput(f"the file is empty; {_REMEDY}")
+    first = head[0][1]
+    # A whole list with more below it is a checkpoint of DSJSON.
+    if first.startswith("[") and (len(head) == 1 or not first.endswith("]")):
+        yield from _array(chain(head, lines))
         return
-    # The latest object or, before any, the first.
-    nearest = _first_object(head)
+    among_events, objects = False, 0
+    # The first line that is no object, until the next object shows whether it may be passed over.
+    stray = None
     for number, line in chain(head, lines):
-        if line.lstrip().startswith("{") or nearest is None or not is_event(nearest):
-            nearest = _object(number, line)
-            yield number, nearest
-        else:
+        if not line.startswith("{"):
+            limits.check_blanks(number, objects)
+            stray = stray or (None if among_events else number)
             yield number, None
-
-
-def _head(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
-    """The lines up to the first that is a whole object by itself, or as many as an array may take."""
-    head, size = [], 0
-    for number, line in lines:
-        head.append((number, line))
-        size += len(line)
-        # An array's last object is also whole, but the one before it ends in a comma.
-        in_array = len(head) > 1 and head[-2][1].rstrip().endswith((",", "["))
-        if size > limits.BODY_BYTES or (not in_array and _first_object(head[-1:]) is not None):
+            continue
+        record = _parsed(number, line)
+        among_events, objects = is_event(record), objects + 1
+        if stray and not among_events:
             break
-    return head
+        stray = None
+        yield number, record
+    if stray:
+        raise InvalidInput(f"row {stray}: is not a JSON object; {_REMEDY}")
 
 
-def _first_object(lines: list[tuple[int, str]]) -> dict[str, Any] | None:
+def _filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    filled = 0
+    for number, line in enumerate(lines, 1):
+        if line := line.strip():
+            filled += 1
+            yield number, line
+        else:
+            limits.check_blanks(number, filled)
+
+
+def _array(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    text = io.StringIO()
     for number, line in lines:
-        if line.lstrip().startswith("{") and line.rstrip().endswith("}"):
-            with suppress(InvalidInput):
-                return _object(number, line)
-    return None
+        if text.tell() + len(line) > BODY_BYTES or number > limits.SHEET_ROWS:
+            raise InvalidInput(
+                f"the file is one JSON array of over {BODY_BYTES // 2**20} MiB or {limits.SHEET_ROWS:,} "
+                f"lines; {_REMEDY}, as `jq -c '.[]'` does"
+            )
+        text.write(line + "\n")
+    if not (array := _parsed(1, text.getvalue())):
+        raise InvalidInput(f"the array is empty; {_REMEDY}")
+    for number, item in enumerate(array, 1):
+        if not isinstance(item, dict):
+            raise InvalidInput(f"row {number}: is not a JSON object; the array must hold one for each row")
+        yield number, item
 
 
-def _array(head: list[tuple[int, str]]) -> list[Any] | None:
-    if not head or not head[0][1].lstrip().startswith("["):
-        return None
-    if _first_object(head[-1:]) is not None:
-        return None
-    text = "".join(line for _, line in head)
-    if len(text) > limits.BODY_BYTES:
-        raise InvalidInput(
-            f"the file is one JSON array of over {limits.BODY_BYTES // 2**20} MiB; {_REMEDY}, "
-            "as `jq -c '.[]'` does"
-        )
+def _parsed(number: int, text: str) -> Any:
     try:
-        array: list[Any] = from_json(text, allow_inf_nan=True)
-    except ValueError as error:
-        raise InvalidInput(
-            f"row {head[0][0]}: is not valid JSON ({error}); mend the array, or {_REMEDY}"
-        ) from None
-    return array
-
-
-def _object(number: int, line: str) -> dict[str, Any]:
-    try:
-        # NaN passes here, so that validation can name its field.
-        record = from_json(line.rstrip(), allow_inf_nan=True)
+        return limits.parsed_json(text)
+    except InvalidInput as error:
+        raise InvalidInput(f"row {number}: {error}") from None
     except ValueError as error:
         cause = str(error).replace("line 1 column", "character")
         raise InvalidInput(f"row {number}: is not valid JSON ({cause}); {_REMEDY}") from None
-    if not isinstance(record, dict):
-        raise InvalidInput(f"row {number}: is not a JSON object; {_REMEDY}, with no list around them")
-    return record

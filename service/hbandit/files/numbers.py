@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
+from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar
 
 from hbalgo import InvalidInput
@@ -60,7 +61,7 @@ class Numbers(Generic[Column]):
     def read(self, row: int, column: Column, cell: Any) -> float:
         """The finite number in a cell that has no spaces around it. 1.5% is 0.015."""
         if not isinstance(cell, str):
-            if type(cell) in (int, float) and abs(cell) < 1e308:
+            if type(cell) in (int, float, Decimal) and abs(cell) < 1e308:
                 return float(cell)
             if type(cell) is float:
                 raise self._fault(row, column, "must be a finite number, not NaN or infinite")

@@ -3,11 +3,12 @@
 from typing import Any
 
 from cachetools import LRUCache
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from hbalgo import InvalidInput
 from hbandit.contract.fields import Arms, Body, WireArm
 from hbandit.files.cells import text_of
+from hbandit.files.limits import parsed_json
 
 # An export writes a set again once this much JSON of others has passed, so that no reader has to keep all.
 _RECALLED_CHARACTERS = 32 * 2**20
@@ -66,7 +67,7 @@ class OfferReader:
             )
         if (checked := self._checked.get(json)) is None:
             try:
-                arms = from_json(json)
+                arms = parsed_json(json)
             except ValueError as error:
                 raise InvalidInput(f'offered: must be JSON such as ["a", "b"]: {error}') from None
             checked = min(_weight(json), _CHECKED_CHARACTERS), _Offer(offered=arms).offered

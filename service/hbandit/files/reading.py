@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from decimal import Decimal
 from typing import IO, Any, cast
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from hbalgo import InvalidInput
 from hbandit.contract.faults import invalid
@@ -22,17 +22,23 @@ from hbandit.contract.transfer import (
 )
 from hbandit.files.arm_names import Spellings, Totals
 from hbandit.files.cells import column_key, shown, text_of
+from hbandit.files.limits import parsed_json
 from hbandit.files.numbers import truth_of
 from hbandit.files.offers import OfferReader
 from hbandit.files.records import SUMMARY, Wanted, open_records
 from hbandit.files.survey import Survey
 from hbandit.files.times import epoch_seconds
 
-_NEVER_LEARNED = ("pending", "expired", "inactive")
+_NEVER_LEARNED = ("pending", "expired", "inactive", "unattributed")
 _FAULT = re.compile(r"(\w+)([^:]*): (.*)", re.DOTALL)
 # Before a column's name, makes the key of a feature.
 _FEATURE = "context."
 _EXAMPLE_ROWS = 100
+# Left out in silence, a unit could never be erased, and the control's rows would be learned.
+_IN_DOUBT: dict[str, Callable[[Any], bool]] = {
+    "unit": lambda cell: True,
+    "group": lambda cell: isinstance(cell, str) and cell.strip().lower() in ("control", "policy"),
+}
 
 # From a row's number, a key and a cell to the value as JSON would hold it.
 _Converter = Callable[[int, str, Any], Any]
@@ -177,7 +183,7 @@ class Reader:
             # A Parquet struct has every name in every row.
             return {name: value for name, value in cell.items() if value is not None}
         try:
-            return from_json(cell) if isinstance(cell, str) else cell
+            return parsed_json(cell) if isinstance(cell, str) else cell
         except ValueError as error:
             raise self._records.fault(row, key, f'must be JSON such as {{"name": 1}}: {error}') from None
 
@@ -189,6 +195,8 @@ class Reader:
             if (truth := truth_of(cell)) is None and text_of(cell) not in ("0", "1"):
                 raise self._records.fault(row, key, f"{shown(text_of(cell))} is neither true nor false")
             return bool(truth) or text_of(cell) == "1"
+        if kind is None and isinstance(cell, Decimal):
+            return float(cell)
         return cell if kind is None and isinstance(cell, int | float | list | dict) else text_of(cell)
 
 
@@ -208,6 +216,7 @@ def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:
         names={field: field for field in own if field in (*FIELDS, *required)} | named | features,
         required={key: f"name the column to read, as in `{each}=NAME`" for key, each in option_of.items()},
         in_exports={field: field for field in own if field in LATER_FIELDS},
+        in_doubt={field: refuses for field, refuses in _IN_DOUBT.items() if field in own},
     )
 
 

@@ -1,7 +1,7 @@
 """A file of any format as records: for each row, the values of the columns that a caller wants."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any
@@ -9,7 +9,7 @@ from typing import IO, Any
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import EXPORT_SIGNATURE, ImportFormat
 from hbandit.files import dsjson
-from hbandit.files.cells import column_key, is_summary, shown, text_of
+from hbandit.files.cells import Unreadable, column_key, is_summary, shown, text_of
 from hbandit.files.json_lines import json_objects
 from hbandit.files.numbers import DecimalMark, Numbers, truth_of
 from hbandit.files.tabular import Table
@@ -29,11 +29,13 @@ class Wanted:
     Attributes:
         required: the keys that the file must have, each with what to do if it has not.
         in_exports: read only from a file that has every column of an export.
+        in_doubt: those of `in_exports` for which any other file is refused, by whether a cell calls for that.
     """
 
     names: Mapping[str, str]
     required: Mapping[str, str]
     in_exports: Mapping[str, str] = field(default_factory=dict)
+    in_doubt: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
 
     def among(self, header: Collection[str]) -> Mapping[str, str]:
         is_export = set(map(column_key, header)).issuperset(map(column_key, EXPORT_SIGNATURE))
@@ -86,6 +88,13 @@ class Records(ABC):
         """Raise the faults that only show at the end of the file."""
         self._numbers.settle(self.found)
 
+    def _check_doubt(self, row: int, key: str, name: str, cell: Any) -> None:
+        if self._wanted.in_doubt[key](cell):
+            raise InvalidInput(
+                f"row {row}, {self._noun} {shown(name)}: this may be the {key} of each decision; read it "
+                f"with `{key}={name}`, or leave it out with `{key}=` (in a command, `--column {key}=`)"
+            )
+
     def fault(self, row: int, key: str, cause: str) -> InvalidInput:
         name = self._wanted.every().get(key, key)
         return InvalidInput(f"row {row}, {self._noun} {shown(self.found.get(key, name))}: {cause}")
@@ -103,11 +112,21 @@ class _TableRecords(Records):
             at = table.require(name, wanted.required[key]) if key in wanted.required else table.find(name)
             if at is not None:
                 self._columns[key], self.found[key] = at, table.names[at]
+        self._doubts = [
+            (key, name, at)
+            for at, name in enumerate(table.names)
+            if (key := column_key(name)) in wanted.in_doubt and key not in self._columns
+        ]
 
     def __iter__(self) -> Iterator[Record]:
         value, columns = self._table.value, self._columns.items()
         for row in self._table:
+            for key, name, at in self._doubts:
+                self._check_doubt(row.number, key, name, row.cells[at])
             values = {key: cell for key, at in columns if (cell := value(row, at)) != ""}
+            for key, cell in values.items():
+                if type(cell) is Unreadable:
+                    raise self.fault(row.number, key, cell.cause)
             if not self.typed and is_summary(row.cells[0]):
                 values[SUMMARY] = value(row, 0)
             yield row.number, values
@@ -139,7 +158,9 @@ class _JsonRecords(Records):
                 if row is None:
                     yield number, None
                 else:
-                    names = spellings(tuple(row), is_event)
+                    names, doubts = spellings(tuple(row), is_event)
+                    for key, name in doubts:
+                        self._check_doubt(number, key, name, row[name])
                     yield number, {key: row[name] for key, name in names if row[name] is not None}
 
     def settle(self) -> None:
@@ -151,8 +172,8 @@ class _JsonRecords(Records):
     def _is_event(self, record: dict[str, Any]) -> bool:
         return self._all_events or dsjson.is_event(record)
 
-    def _spellings(self, names: Sequence[str], is_event: bool) -> list[tuple[str, str]]:
-        """Each key that a row with these names has, and how it spells it."""
+    def _spellings(self, names: Sequence[str], is_event: bool) -> tuple[list[tuple[str, str]], ...]:
+        """Each key that a row with these names has, and how it spells it. Then those that are in doubt."""
         spelled = {column_key(name): name for name in names}
         found = {
             key: name if name in names else spelled[column_key(name)]
@@ -163,7 +184,8 @@ class _JsonRecords(Records):
         self.found |= {key: sources.get(name, name) for key, name in found.items()}
         if len(self.header) < _MOST_NAMES:
             self.header |= dict.fromkeys(sources.get(name, name) for name in names[:_MOST_NAMES])
-        return list(found.items())
+        doubts = (key for key in self._wanted.in_doubt if key in spelled and key not in found)
+        return list(found.items()), [(key, spelled[key]) for key in doubts]
 
 
 def open_records(
@@ -175,4 +197,5 @@ def open_records(
 ) -> Records:
     if format in ("jsonl", "dsjson"):
         return _JsonRecords(stream, format == "dsjson", wanted, decimal)
-    return _TableRecords(Table(stream, format, expected=wanted.names.values(), sheet=sheet), wanted, decimal)
+    expected = wanted.every().values()
+    return _TableRecords(Table(stream, format, expected=expected, sheet=sheet), wanted, decimal)

@@ -11,9 +11,10 @@ import numpy as np
 
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
-from hbandit.files.cells import Row, column_key, is_summary, listed, shown, text_of
+from hbandit.files.cells import Row, Unreadable, column_key, is_summary, listed, shown, text_of
 from hbandit.files.clocks import is_clock, is_date, time_order
 from hbandit.files.formats import format_of, opened
+from hbandit.files.limits import SERIES_CELLS
 from hbandit.files.numbers import PLAIN, DecimalMark, Numbers, is_number
 from hbandit.files.tabular import Table
 
@@ -113,6 +114,8 @@ class _Grid:
             for column in self._columns:
                 self._add(column, row)
             self._rows.append(row.number)
+            if len(self._rows) * len(self._columns) > SERIES_CELLS:
+                raise InvalidInput(f"the table has over {SERIES_CELLS:,} cells; use a part of it")
         if not self._rows:
             raise InvalidInput("the file has a header but no rows; add a row of numbers")
 
@@ -179,6 +182,8 @@ class _Grid:
 
     def _add(self, column: _Column, row: Row) -> None:
         cell, number = self._table.value(row, column.at), np.nan
+        if type(cell) is Unreadable:
+            raise self._table.fault(row.number, column.at, cell.cause)
         if cell not in _BLANKS:
             try:
                 number = self._numbers.read(row.number, column.at, cell)

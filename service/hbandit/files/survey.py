@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -44,12 +45,13 @@ class Survey:
         with SpooledTemporaryFile(_HELD_IN_MEMORY_BYTES) as held:
             count = 0
             for record in records:
-                pickle.dump(record, held)
-                count += 1
                 self._see_features(*record)
                 self._see_slot(*record)
                 if not self._lowest_slot and all(map(_is_text, self._cells.values())):
+                    records = chain([record], records)
                     break
+                pickle.dump(record, held)
+                count += 1
             self.types |= {key: _type_of(kinds) for key, kinds in self._cells.items()}
             self.first_slot |= self._lowest_slot == 1
             held.seek(0)

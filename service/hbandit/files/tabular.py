@@ -5,12 +5,12 @@ from typing import IO, Any
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportFormat
+from hbandit.files import limits
 from hbandit.files.cells import Row, column_key, listed, shown, unguarded
 from hbandit.files.delimited import Delimited
 from hbandit.files.header import trimmed
 from hbandit.files.numbers import DecimalMark
 from hbandit.files.parquet import parquet_rows
-from hbandit.files.workbook import workbook_rows
 
 
 class Table:
@@ -30,17 +30,22 @@ class Table:
         expected: Collection[str] = (),
         sheet: str | None = None,
     ) -> None:
-        """`expected` are names that tell the header from titles."""
+        """`expected` names tell the header from titles. With any, other columns may be read as blank."""
         keys = set(map(column_key, expected))
         self._separator = None
         if format == "parquet":
-            self._rows = parquet_rows(stream)
+            self._rows = parquet_rows(stream, keys)
         elif format == "xlsx":
+            # It takes a while to import.
+            from hbandit.files.workbook import workbook_rows
+
             self._rows = workbook_rows(stream, keys, sheet)
         else:
             delimited = Delimited(stream, keys)
             self._rows, self._separator = iter(delimited), delimited.separator
         self._header = next(self._rows)
+        if len(self._header.cells) > limits.COLUMNS:
+            raise self._header_fault(f"the header has over {limits.COLUMNS:,} columns")
         self.names = tuple(map(unguarded, trimmed(self._header.cells)))
         self.typed = format == "parquet"
         self.usual_mark: DecimalMark = "," if self._separator == ";" else "."

@@ -17,12 +17,12 @@ class Columns(NamedTuple):
     """Some rows of an export, in the order of the file's columns. JSON is held as text, as it is stored."""
 
     decision_id: Sequence[str | None]
-    slot: Sequence[int]
-    arm: Sequence[str]
+    slot: Sequence[int | None]
+    arm: Sequence[str | None]
     probability: Sequence[float | None]
     payoff: Sequence[float | None]
     status: Sequence[str]
-    decided_at: Sequence[float]
+    decided_at: Sequence[float | None]
     observation_number: Sequence[int | None]
     offered: Sequence[str | None]
     context: Sequence[str]

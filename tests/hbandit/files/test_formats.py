@@ -89,7 +89,11 @@ def test_parquet_keeps_its_types():
     ("content", "format", "message"),
     [
         (workbook(log=[["arm", "payoff"], [], ["a", "#N/A"]]), "xlsx", "row 3, column 'payoff': '#N/A' is"),
-        (workbook(log=[["arm", "payoff"], ["a", "=1+1"]]), "xlsx", "row 2, column 'payoff': is required"),
+        (
+            workbook(log=[["arm", "payoff"], ["a", "=1+1"]]),
+            "xlsx",
+            "row 2, column 'payoff': its formula was never",
+        ),
         (workbook(), "xlsx", "the file is empty"),
         (workbook(log=[["arm"]])[:-30], "xlsx", "is not an .xlsx workbook, or is damaged"),
         (parquet(arm=["a", "b"], payoff=[1, float("nan")]), "parquet", "row 2, column 'payoff': is required"),

@@ -125,10 +125,25 @@ def test_slots_may_count_from_one(slots, options, expected):
 
 def test_later_columns_are_read_only_if_named_or_in_an_export():
     file = "arm,payoff,unit,group,weight\na,1,kg,B,70\n"
-    assert read(file) == [{"arm": "a", "payoff": 1}]
+    assert read(file, unit="") == [{"arm": "a", "payoff": 1}]
     assert read(file, unit="unit") == [{"arm": "a", "payoff": 1, "unit": "kg"}]
     exported = dict.fromkeys(EXPORT_SIGNATURE) | {"arm": "a", "payoff": 1, "unit": "u", "weight": 2}
     assert read(json.dumps(exported), "jsonl", weight="") == [{"arm": "a", "payoff": 1, "unit": "u"}]
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "cell"),
+    [("unit", "Unit", "u7"), ("group", "group", "Control"), ("group", "GROUP", "policy")],
+)
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_a_unit_or_a_control_group_is_never_left_out_in_silence(format, field, name, cell):
+    row = {"arm": "a", "payoff": 1}
+    file = f"arm,payoff,{name}\na,1,{cell}\n" if format == "csv" else json.dumps(row | {name: cell})
+    with pytest.raises(InvalidInput, match=f"`{field}={name}`, or leave it out with `{field}=`"):
+        read(file, format)
+    assert read(file, format, **{field: ""}) == [row]
+    assert read(file, format, **{field: field}) == [row | {field: cell.lower()}]
+    assert read(file, format, arm=name) == [row | {"arm": cell}]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbalgo import InvalidInput
-from hbandit.files import delimited, formats
 from hbandit.files.cells import guarded
 from hbandit.files.tabular import Table
 from hbandit.tabular import read_numbers
@@ -96,14 +95,6 @@ def test_three_digits_after_a_mark_are_read_as_the_rest_of_the_file_shows(text, 
 def test_a_fault_is_named_with_its_place(text, message):
     with pytest.raises(InvalidInput, match=message):
         read(text)
-
-
-@pytest.mark.parametrize("row", ["1," + "2" * 200 + "\n", '1,"' + "2\n" * 200 + '"\n'])
-def test_a_row_past_the_limit_is_refused(row, monkeypatch):
-    for module in (formats, delimited):
-        monkeypatch.setattr(module, "ROW_CHARACTERS", 100)
-    with pytest.raises(InvalidInput, match=r"(line|row) 2"):
-        read("a,b\n" + row)
 
 
 def test_expected_names_find_the_header_and_the_separator():

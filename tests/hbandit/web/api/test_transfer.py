@@ -265,9 +265,10 @@ def test_dropped_events_count_in_an_evaluation(sqlite_server):
     assert found["logged_mean"] == pytest.approx(0.2)
 
 
-def test_an_empty_log_goes_out_and_in(sqlite_server):
+def test_an_empty_log_goes_out_and_in_if_it_has_a_header(sqlite_server):
     name = sqlite_server.create(policy=UNIFORM)
-    for format in MEDIA_TYPES:
+    assert "the file is empty" in send(sqlite_server, name, b"", "jsonl").json()["detail"]
+    for format in ("csv", "parquet"):
         file = export(sqlite_server, name, format)
         assert send(sqlite_server, name, file, format).json() == {"imported": 0, "duplicates": 0}
 
