@@ -63,6 +63,26 @@ class ArmSet:
         arms._fill(tuple(ids), features)
         return arms
 
+    @classmethod
+    def from_checked(
+        cls, ids: tuple[str, ...], vectors: Sequence[bytes], named: tuple[NamedFeatures, ...]
+    ) -> Self:
+        """From arms that were each checked before, and whose features are shared and not copied.
+
+        An arm's vector is the bytes of its doubles, and its named features come from `checked_features`.
+        Either may be empty.
+        """
+        arms = cls.__new__(cls)
+        arms._derived, arms.ids, arms.vectors = {}, ids, None
+        arms.named = named if any(named) else None
+        arms.has_vector = np.fromiter(map(bool, vectors), np.bool_, len(ids))
+        if lengths := {size // 8 for size in set(map(len, vectors)) if size}:
+            blank = bytes(8 * _one_length(lengths))
+            joined = b"".join([vector or blank for vector in vectors])
+            arms.vectors = np.frombuffer(joined).reshape(len(ids), -1)
+        arms._check_ids()
+        return arms
+
     def _fill(self, ids: tuple[str, ...], features: Sequence[Any] | Floats) -> None:
         self._derived: dict[Callable[[ArmSet], Any], Any] = {}
         self.ids, self.vectors, self.named = ids, None, None
@@ -91,12 +111,15 @@ class ArmSet:
             self.vectors = np.zeros((len(features), stacked.shape[1]))
             self.vectors[self.has_vector] = stacked
 
-    def _check(self) -> None:
+    def _check_ids(self) -> None:
         if not self.ids:
             raise InvalidInput("arms: the list is empty; offer at least one arm")
         if len(set(self.ids)) < len(self.ids):
             repeated = Counter(self.ids).most_common(1)[0][0]
             raise InvalidInput(f"arms: the id {repeated!r} is repeated; offer each arm once")
+
+    def _check(self) -> None:
+        self._check_ids()
         if self.vectors is not None:
             if not self.vectors.size:
                 raise InvalidInput("arms: a feature vector is empty; give it `dimension` numbers")
@@ -136,12 +159,18 @@ class ArmSet:
 
 
 def _stacked(rows: Sequence[Any] | Floats) -> Floats:
-    if not isinstance(rows, np.ndarray) and len(lengths := set(map(len, rows))) > 1:
+    if not isinstance(rows, np.ndarray):
+        _one_length(set(map(len, rows)))
+    return np.array(rows, np.float64)
+
+
+def _one_length(lengths: set[int]) -> int:
+    if len(lengths) > 1:
         raise InvalidInput(
             f"arms: feature vectors have lengths {min(lengths)} and {max(lengths)}; "
             "give each one `dimension` numbers"
         )
-    return np.array(rows, np.float64)
+    return min(lengths)
 
 
 class Remainder(ArmSet):
@@ -235,7 +264,11 @@ class Offer:
 
 
 def _checked_scores(scores: Mapping[str, float], arms: ArmSet) -> dict[str, float]:
-    checked, offered = {}, arms.index
+    checked, offered, values = {}, arms.index, scores.values()
+    # Nearly all pass here. The sum is not a number if any term is not.
+    are_floats = set(map(type, values)) == {float} and sum(map(abs, values)) <= MAX_FEATURE
+    if are_floats and scores.keys() <= offered.keys():
+        return dict(scores)
     for key, score in scores.items():
         if (arm := str(key)) not in offered:
             raise InvalidInput(f"scores: {arm!r} is not among the offered arms")

@@ -176,6 +176,13 @@ class Policy(BasePolicy[S]):
         """The estimates, and the reasons for `arm`'s; None if the policy has none. Changes nothing."""
         return None
 
+    def published(self) -> "Policy[Any] | None":
+        """A policy that chooses as this one does now, and that later updates never touch.
+
+        Threads may choose from it at once, and while this one learns. None if there is no cheap one.
+        """
+        return None
+
     @abstractmethod
     def update(self, observation: Observation) -> None:
         """Learn. Deterministic; once the observation is checked, never raises and stays finite."""

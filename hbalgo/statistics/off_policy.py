@@ -1,7 +1,13 @@
-"""What a fixed arm or another policy would have earned on a log, from the logged probabilities."""
+"""What a target would have earned on a log, from the logged probabilities.
 
+Each slot is estimated by itself, and a decision is worth the sum of its slots.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +18,7 @@ from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY, Estimate, weighted_mean, with_values
 from hbalgo.statistics.payoff_model import PayoffModel
 from hbalgo.statistics.sketch import Sample, compress
+from hbalgo.statistics.targets import Blindfold, Ranking, Target, slot_by_slot
 
 Estimator = Literal["ips", "snips", "doubly_robust"]
 
@@ -24,6 +31,16 @@ _WITHHELD = {
     "heavy_tail": "the payoffs' tail is too heavy for this many observations",
     "poor_overlap": "the log seldom chose what the target would",
 }
+_LEFT_OUT = {
+    "missing_probabilities": "with no probability",
+    "missing_scores": "with no scores",
+    "arm_not_always_offered": "that did not offer this arm",
+}
+_SEPARATE_SLOTS = (
+    "A decision is worth the sum of its slots. A choice's payoff is taken to depend on its arm, its slot and "
+    "the offer, and not on which arms fill the other slots."
+)
+_FIRST_SLOT = "A fixed arm is valued in the first slot alone, whatever fills the others."
 
 
 class UnusableLog(InvalidInput):
@@ -36,7 +53,7 @@ class UnusableLog(InvalidInput):
 
 @dataclass(frozen=True)
 class OffPolicyEstimate:
-    """The target's mean payoff."""
+    """The target's mean payoff for each decision."""
 
     estimator: Estimator
     value: float
@@ -45,140 +62,245 @@ class OffPolicyEstimate:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`logged_mean` is what the log earned on the same `observations`."""
+    """`logged_mean` is what the log earned on the same `observations`, for each decision.
+
+    `slots` is how many were valued. `assumption` is set if the log has several.
+    """
 
     estimates: list[OffPolicyEstimate]
     effective_sample_size: float
     observations: int
     logged_mean: float
+    slots: int
+    assumption: str | None
     warnings: list[LearningWarning]
 
 
-class Evaluator:
-    """Takes a log in order, in bounded space. The target and the model meet a row before they learn it."""
+class _Means(NamedTuple):
+    """Over the rows of one slot. `snips` is None if the log never chose what the target would."""
 
-    def __init__(self, target: str | Policy[Any]) -> None:
-        """`target` is an arm's id, or a policy that has learned nothing."""
+    logged: Estimate
+    ips: Estimate
+    snips: Estimate | None
+    doubly_robust: Estimate
+    weight: Estimate
+
+
+class _Tally:
+    """The moments of rows of a payoff, an importance weight, a doubly robust term and a count of events."""
+
+    def __init__(self) -> None:
+        self._moments = np.zeros((len(_Means._fields), 3, 3))
+
+    def add(self, rows: Floats) -> None:
+        payoffs, weights, doubly_robust, events = rows.T
+        series = (payoffs, 1), (weights * payoffs, 1), (payoffs, weights), (doubly_robust, 1), (weights, 1)
+        for place, (values, by) in enumerate(series):
+            self._moments[place] = with_values(self._moments[place], values, by * events)
+
+    @property
+    def rows(self) -> int:
+        return int(self._moments[0, 0, 0])
+
+    @property
+    def events(self) -> float:
+        return float(self._moments[0, 1, 0])
+
+    def means(self) -> _Means:
+        return _Means._make(map(weighted_mean, self._moments))
+
+
+class Evaluator:
+    """Takes a log in order, in bounded space. The target and the model meet a decision, then learn it."""
+
+    def __init__(self, target: Target, without: Collection[str] = ()) -> None:
+        """`target` is an arm's id, a `Ranking`, or a policy that has learned nothing.
+
+        The policy never sees the features that `without` names.
+        """
         self._target = target
+        self._blindfold = Blindfold(without)
         self._rng = np.random.default_rng(0)
         self._model = PayoffModel()
-        self._rows: list[tuple[float, float, float, float]] = []
-        # Of the logged payoffs, the IPS terms, the target's payoffs, the doubly robust terms and the weights.
-        self._moments = np.zeros((5, 3, 3))
+        # Of the decision at hand: its id, its rows, and the target's probabilities for its first slots.
+        self._decision: str | None = None
+        self._unlearned: list[tuple[Observation, Observation]] = []
+        self._offered: tuple[str, ...] = ()
+        self._later_slots: Iterator[Floats] = iter(())
+        self._chances: list[Floats] = []
+        self._rows: list[tuple[int, float, float, float, float]] = []
+        self._slots: defaultdict[int, _Tally] = defaultdict(_Tally)
+        self._all = _Tally()
         self._sketch = np.zeros((0, 4))
-        self._first_slots = self._no_probability = self._not_offered = 0
+        # By the code of the warning.
+        self._left_out: Counter[str] = Counter()
+        self._has_later_slots = False
         self._unsupported = self._largest_weight = 0.0
 
-    def add(self, observation: Observation, weight: float = 1.0) -> None:
-        """`weight` is how many events the row stands for, in a log that kept only a sample of them.
+    def add(
+        self,
+        observation: Observation,
+        weight: float = 1.0,
+        decision: str | None = None,
+        earlier: Mapping[int, float] | None = None,
+    ) -> None:
+        """Raises `InvalidInput` if the target cannot take the offer.
 
-        Raises `InvalidInput` if the target cannot take the offer.
+        `weight` is how many events the row stands for, in a log that kept only a sample of them. `decision`
+        is its decision's id, and `earlier` the logged probabilities of that decision's choices, by slot.
         """
-        if not isinstance(self._target, str):
-            self._target.check_offer(observation.offer)
-        if observation.slot == 0:
-            self._first_slots += 1
-            predicted = self._model.predict(observation.offer)
-            if observation.probability is None:
-                self._no_probability += 1
-            else:
-                self._score(
-                    observation, max(observation.probability, SMALLEST_PROBABILITY), predicted, weight
-                )
-            self._model.update(observation, float(predicted[observation.index]))
-        if not isinstance(self._target, str) and observation.probability is not None:
-            self._target.check_observation(observation)
-            self._target.update(observation)
+        if decision is None or decision != self._decision:
+            self._learn()
+            self._decision = decision
+        shown = self._blindfold(observation)
+        if isinstance(self._target, Policy):
+            self._target.check_offer(shown.offer)
+            if observation.probability is not None:
+                self._target.check_observation(shown)
+        self._unlearned.append((observation, shown))
+        self._has_later_slots |= observation.slot > 0
+        if observation.slot >= (1 if isinstance(self._target, str) else len(observation.offer.arms)):
+            return
+        if observation.probability is None:
+            self._left_out["missing_probabilities"] += 1
+        elif isinstance(self._target, Ranking) and not observation.offer.scores:
+            self._left_out["missing_scores"] += 1
+        else:
+            probability = _reaching(observation, observation.probability, earlier or {})
+            self._score(observation, shown.offer, max(probability, SMALLEST_PROBABILITY), weight)
 
     def result(self) -> Evaluation:
         """Raises `UnusableLog` if the log lacks probabilities or support."""
         self._fold()
-        logged, ips, snips, doubly_robust, weight = map(weighted_mean, self._moments)
-        if logged is None or ips is None or doubly_robust is None or weight is None:
+        if not self._all.rows:
             raise self._nothing_scored()
-        if snips is None:
+        whole = self._all.means()
+        if whole.snips is None:
             raise UnusableLog("no_support", f"{self._field}: the log never chose {self._choices}")
-        self._check_support(weight)
+        self._check_support(whole.weight)
 
         payoffs = Sample(self._sketch[:, 1], self._sketch[:, 2])
         pool = Pool(payoffs, payoffs.about(payoffs.median()))
-        named: dict[Estimator, Estimate] = {"ips": ips, "snips": snips, "doubly_robust": doubly_robust}
+        decisions = max(tally.events for tally in self._slots.values())
+        shares = np.array([tally.events / decisions for tally in self._slots.values()])
+        slots = [tally.means() for tally in self._slots.values()]
+        estimators: dict[Estimator, list[Estimate]] = {
+            "ips": [slot.ips for slot in slots],
+            "snips": [slot.snips or slot.doubly_robust for slot in slots],
+            "doubly_robust": [slot.doubly_robust for slot in slots],
+        }
         estimates, withheld = [], None
-        for estimator, estimate in named.items():
+        for estimator, parts in estimators.items():
             # Few rows carry the weight, so the error is no better known than from that many.
-            interval = pool.fixed(estimate._replace(size=snips.size), weight.mean)
-            if isinstance(interval, str):
-                withheld = _WITHHELD[interval]
-            shown = None if isinstance(interval, str) else interval
-            estimates.append(OffPolicyEstimate(estimator, estimate.mean, shown))
-        warnings = self._warnings(snips.size, weight, withheld)
-        return Evaluation(estimates, snips.size, int(self._moments[0, 0, 0]), logged.mean, warnings)
+            intervals = [
+                pool.fixed(part._replace(size=slot.snips.size if slot.snips else 0), slot.weight.mean)
+                for part, slot in zip(parts, slots, strict=True)
+            ]
+            reason = next((each for each in intervals if isinstance(each, str)), None)
+            withheld = _WITHHELD[reason] if reason else withheld
+            # Adding the ends holds however one decision's payoffs go together.
+            interval = None if reason else tuple((shares @ np.array(intervals)).tolist())
+            value = float(shares @ [part.mean for part in parts])
+            estimates.append(OffPolicyEstimate(estimator, value, interval))
+        assumption = _FIRST_SLOT if isinstance(self._target, str) else _SEPARATE_SLOTS
+        return Evaluation(
+            estimates,
+            effective_sample_size=whole.snips.size,
+            observations=self._all.rows,
+            logged_mean=float(shares @ [slot.logged.mean for slot in slots]),
+            slots=len(slots),
+            assumption=assumption if self._has_later_slots else None,
+            warnings=self._warnings(whole.snips.size, whole.weight, withheld),
+        )
 
     @property
     def _unsupported_share(self) -> float:
-        return self._unsupported / float(self._moments[0, 1, 0])
+        return self._unsupported / self._all.events
 
     @property
     def _field(self) -> str:
-        return "arm" if isinstance(self._target, str) else "policy"
+        return "arm" if isinstance(self._target, str) else "policy" if self._learns else "scores"
 
     @property
     def _choices(self) -> str:
-        return repr(self._target) if isinstance(self._target, str) else "what this policy would"
+        if isinstance(self._target, str):
+            return repr(self._target)
+        return "what this policy would" if self._learns else "what the scores rank first"
 
-    def _score(self, observation: Observation, probability: float, predicted: Floats, events: float) -> None:
-        offer, index = observation.offer, observation.index
+    @property
+    def _learns(self) -> bool:
+        return isinstance(self._target, Policy)
+
+    def _learn(self) -> None:
+        for observation, shown in self._unlearned:
+            if not (observation.slot and isinstance(self._target, str)):
+                self._model.update(observation)
+            if isinstance(self._target, Policy) and observation.probability is not None:
+                self._target.update(shown)
+        self._unlearned, self._offered = [], ()
+
+    def _score(self, observation: Observation, shown: Offer, probability: float, events: float) -> None:
+        offer, index, slot = observation.offer, observation.index, observation.slot
         # An imported row that names no offer holds only its own arm, though it had a choice.
         offer_unknown = len(offer.arms) == 1 and probability < 1
+        predicted = self._model.predict(offer, slot)
         if not isinstance(self._target, str):
             if offer_unknown:
                 raise UnusableLog(
                     "no_offers",
-                    "policy: the log does not say which arms were offered; evaluate an `arm`, or import the "
-                    "log with `offered` or into an experiment that has `arms`",
+                    f"{self._field}: the log does not say which arms were offered; evaluate an `arm`, or "
+                    "import the log with `offered` or into an experiment that has `arms`",
                 )
-            probabilities = self._target.probabilities(offer, self._rng)
-            chance, expected = float(probabilities[index]), float(probabilities @ predicted)
+            # The rows of an imported decision need not agree on its offer.
+            if offer.arms.ids != self._offered:
+                self._later_slots = slot_by_slot(self._target.probabilities, shown, self._rng)
+                self._offered, self._chances = offer.arms.ids, []
+            self._chances += islice(self._later_slots, max(0, slot + 1 - len(self._chances)))
+            chance, expected = float(self._chances[slot][index]), float(self._chances[slot] @ predicted)
         elif offer_unknown:
-            predicted = self._model.predict(Offer([self._target], offer.context))
+            predicted = self._model.predict(Offer([self._target], offer.context), slot)
             chance, expected = float(observation.arm == self._target), float(predicted[0])
         elif (place := offer.arms.index.get(self._target)) is not None:
             chance, expected = float(place == index), float(predicted[place])
         else:
-            self._not_offered += 1
+            self._left_out["arm_not_always_offered"] += 1
             return
         # The other arms had no chance at all.
         if probability == 1:
             self._unsupported += events * (1 - chance)
         weight = chance / probability
         correction = weight * (observation.payoff - float(predicted[index]))
-        self._rows.append((observation.payoff, weight, expected + correction, events))
+        self._rows.append((slot, observation.payoff, weight, expected + correction, events))
         if len(self._rows) == _BLOCK:
             self._fold()
 
     def _fold(self) -> None:
         if not self._rows:
             return
-        payoffs, weights, doubly_robust, events = np.array(self._rows).T
-        ones = np.ones(len(payoffs))
-        series = (payoffs, 1), (weights * payoffs, 1), (payoffs, weights), (doubly_robust, 1), (weights, 1)
-        for place, (values, by) in enumerate(series):
-            self._moments[place] = with_values(self._moments[place], values, by * events)
-        self._sketch = compress(np.vstack([self._sketch, np.stack([0 * ones, payoffs, ones, ones], axis=1)]))
-        self._largest_weight = max(self._largest_weight, float(weights.max()))
+        block = np.array(self._rows)
+        slots, rows, ones = block[:, 0].astype(int), block[:, 1:], np.ones(len(block))
+        self._all.add(rows)
+        for slot in np.unique(slots).tolist():
+            self._slots[slot].add(rows[slots == slot])
+        self._sketch = compress(
+            np.vstack([self._sketch, np.stack([0 * ones, rows[:, 0], ones, ones], axis=1)])
+        )
+        self._largest_weight = max(self._largest_weight, float(rows[:, 1].max()))
         self._rows = []
 
     def _nothing_scored(self) -> UnusableLog:
-        if not self._first_slots:
-            return UnusableLog(
-                "no_observations", "the log has no observations yet; send feedback, or import a past log"
-            )
-        if self._not_offered:
+        if self._left_out["arm_not_always_offered"]:
             return UnusableLog("no_support", f"arm: the log never offered {self._choices}; check the id")
+        if self._left_out["missing_scores"]:
+            return UnusableLog("no_scores", "scores: no offer in the log has any; send `scores` with selects")
+        if self._left_out["missing_probabilities"]:
+            return UnusableLog(
+                "no_probabilities",
+                "the log has no probabilities, so nothing corrects for how its arms were chosen; "
+                "import it with a `probability` column",
+            )
         return UnusableLog(
-            "no_probabilities",
-            "the log has no probabilities, so nothing corrects for how its arms were chosen; "
-            "import it with a `probability` column",
+            "no_observations", "the log has no observations yet; send feedback, or import a past log"
         )
 
     def _check_support(self, weight: Estimate) -> None:
@@ -196,15 +318,18 @@ class Evaluator:
 
     def _warnings(self, size: float, weight: Estimate, withheld: str | None) -> list[LearningWarning]:
         found = {
-            "missing_probabilities": self._no_probability
-            and f"Observations with no probability were left out: {self._no_probability:,}.",
-            "arm_not_always_offered": self._not_offered
-            and f"Observations that did not offer this arm were left out: {self._not_offered:,}.",
+            **{
+                code: f"Observations {_LEFT_OUT[code]} were left out: {count:,}."
+                for code, count in self._left_out.items()
+            },
+            "unknown_feature": self._blindfold.unseen
+            and f"No offer has {', '.join(map(repr, sorted(self._blindfold.unseen)))}, so leaving that out "
+            "changes nothing. Check the spelling.",
             "partial_support": self._unsupported_share > 0.01
             and f"In {self._unsupported_share:.0%} of its decisions the log had no chance of "
             "choosing what the target would. The estimates say nothing of those.",
             "small_effective_sample": size < max(100, weight.size / 100)
-            and f"The {self._moments[0, 0, 0]:,.0f} observations are worth only {size:,.0f} for this target, "
+            and f"The {self._all.rows:,} observations are worth only {size:,.0f} for this target, "
             "so the estimates are rough.",
             "weights_off": abs(weight.mean - 1) > max(0.2, 3 * weight.error)
             and f"The importance weights average {weight.mean:.2g}, not 1: probabilities are wrong or very "
@@ -212,3 +337,16 @@ class Evaluator:
             "no_interval": withheld and f"No interval is given, because {withheld}.",
         }
         return [LearningWarning(code, message) for code, message in found.items() if isinstance(message, str)]
+
+
+def _reaching(observation: Observation, probability: float, earlier: Mapping[int, float]) -> float:
+    """The logged probability, times the chance that the slots before it left this arm alone.
+
+    The log has only the chosen arms' probabilities. Those of this arm follow from them if taking an arm
+    away leaves the others in proportion. A slot that is not in the log counts as an even draw.
+    """
+    reaching, count = probability, len(observation.offer.arms)
+    for slot in reversed(range(observation.slot)):
+        probability *= 1 - earlier.get(slot, 1 / (count - slot))
+        reaching *= 1 - probability
+    return reaching

@@ -15,30 +15,33 @@ _CLIP = 10
 
 
 class PayoffModel:
-    """An overall mean, plus a hashed effect for each arm and for each arm with each value in the context."""
+    """Each slot's mean, plus a hashed effect for each arm and for each arm with each context value."""
 
     def __init__(self) -> None:
         self._count = 0
-        self._mean = self._scale = 0.0
+        self._scale = 0.0
+        # By slot, the count and the mean.
+        self._slots: dict[int, tuple[int, float]] = {}
         self._effects = np.zeros((_ARM_CELLS, _CONTEXT_CELLS))
         self._visits = np.zeros((_ARM_CELLS, _CONTEXT_CELLS))
 
-    def predict(self, offer: Offer) -> Floats:
+    def predict(self, offer: Offer, slot: int) -> Floats:
         """(K,) payoffs."""
         effects = self._effects[offer.arms.derived(_rows)[:, None], _columns(offer.context)]
-        payoffs: Floats = self._mean + effects.sum(axis=1)
+        payoffs: Floats = self._slots.get(slot, (0, 0.0))[1] + effects.sum(axis=1)
         return payoffs
 
-    def update(self, observation: Observation, predicted: float) -> None:
-        residual = observation.payoff - predicted
+    def update(self, observation: Observation) -> None:
+        row = observation.offer.arms.derived(_rows)[observation.index]
+        columns = _columns(observation.offer.context)
+        effects, visits = self._effects[row], self._visits[row]
+        count, mean = self._slots.get(observation.slot, (0, 0.0))
+        residual = observation.payoff - mean - float(effects[columns].sum())
         if self._count and self._scale:
             residual = min(max(residual, -_CLIP * self._scale), _CLIP * self._scale)
         self._count += 1
         self._scale += (abs(residual) - self._scale) / self._count
-        self._mean += residual / self._count
-        row = observation.offer.arms.derived(_rows)[observation.index]
-        columns = _columns(observation.offer.context)
-        effects, visits = self._effects[row], self._visits[row]
+        self._slots[observation.slot] = count + 1, mean + residual / (count + 1)
         for column in columns:
             visits[column] += 1
             # Together the steps stay below the whole residual.

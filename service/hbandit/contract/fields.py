@@ -53,17 +53,18 @@ NUMBERS, STRINGS = "<a list of numbers>", "<a list of strings>"
 FIRST_MATCH = Field(union_mode="left_to_right")
 _IdAsText = Annotated[TextId, Tag("<a string>")]
 _IdAsInteger = Annotated[int, AfterValidator(_decimal), Tag("<an integer>")]
-_FeatureValue = Annotated[
+_FeatureKinds = (
     Annotated[_Text, Tag("<a string>")]
     | Annotated[bool, Tag("<a boolean>")]
     | Annotated[_Number, Tag("<a number>")]
     | Annotated[list[_Number], Field(max_length=MAX_EMBEDDING, fail_fast=True), Tag(NUMBERS)]
-    | Annotated[list[_Text], Field(max_length=MAX_TAGS, fail_fast=True), Tag(STRINGS)],
-    FIRST_MATCH,
-]
-NamedFeatures = Annotated[
-    dict[TextId, _FeatureValue], Field(max_length=limits.NAMED_FEATURES, fail_fast=True)
-]
+    | Annotated[list[_Text], Field(max_length=MAX_TAGS, fail_fast=True), Tag(STRINGS)]
+)
+_FeatureValue = Annotated[_FeatureKinds, FIRST_MATCH]
+_FEW_NAMES = Field(max_length=limits.NAMED_FEATURES, fail_fast=True)
+NamedFeatures = Annotated[dict[TextId, _FeatureValue], _FEW_NAMES]
+_ChangedFeatures = Annotated[dict[TextId, _FeatureValue | None], _FEW_NAMES]
+Scores = Annotated[dict[TextId, _Number], Field(max_length=limits.ARMS, fail_fast=True)]
 _Vector = Annotated[list[_Number], Field(min_length=1, max_length=MAX_DIMENSION, fail_fast=True)]
 
 if TYPE_CHECKING:
@@ -86,6 +87,19 @@ class ArmObject(TypedDict):
     features: NotRequired[ArmFeatures | None]
 
 
+@with_config(STRICT)
+class OfferedArm(TypedDict):
+    """An arm of a select. Named features count over the catalogue's, name by name, and null removes one."""
+
+    id: Id
+    features: NotRequired[
+        Annotated[
+            Annotated[_Vector, Tag(NUMBERS)] | Annotated[_ChangedFeatures, Tag("<an object>")], FIRST_MATCH
+        ]
+        | None
+    ]
+
+
 if TYPE_CHECKING:
     SlotArms = str | list[str]
 else:
@@ -94,13 +108,17 @@ else:
 
 WireArm = str | ArmObject
 
+
+def _list_of(arm: Any) -> Any:
+    item = Annotated[_IdAsText | Annotated[arm, Tag("<an object>")] | _IdAsInteger, FIRST_MATCH]
+    return Annotated[list[item], Field(min_length=1, max_length=limits.ARMS, fail_fast=True)]
+
+
 if TYPE_CHECKING:
     Arms = list[WireArm]
+    OfferedArms = list[WireArm]
 else:
-    Arms = Annotated[
-        list[Annotated[_IdAsText | Annotated[ArmObject, Tag("<an object>")] | _IdAsInteger, FIRST_MATCH]],
-        Field(min_length=1, max_length=limits.ARMS, fail_fast=True),
-    ]
+    Arms, OfferedArms = _list_of(ArmObject), _list_of(OfferedArm)
 
 
 def moment(epoch_seconds: float) -> datetime:

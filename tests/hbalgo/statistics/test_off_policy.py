@@ -6,11 +6,12 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from hbalgo import Observation, Offer, Problem, create_policy
+from hbalgo import Arm, Observation, Offer, Problem, choose, create_policy
 from hbalgo.finite.uniform import Uniform
 from hbalgo.scenarios import create_scenario
 from hbalgo.settings import Settings
 from hbalgo.statistics import Evaluator, UnusableLog
+from hbalgo.statistics.targets import Ranking
 
 OFFER = Offer(["a", "b", "c"])
 
@@ -118,6 +119,7 @@ def deterministic_log():
         (None, lambda: logged([0.5, 0.5, 0], 500), "no_support"),
         ("a", deterministic_log, "no_support"),
         (None, deterministic_log, "no_support"),
+        (Ranking(), lambda: logged([1 / 3] * 3, 50), "no_scores"),
         (None, lambda: [Observation(Offer(["a"]), "a", 1, 0.5)], "no_offers"),
     ],
 )
@@ -156,3 +158,74 @@ def test_extreme_numbers_stay_finite():
     log = [Observation(OFFER, "a", (-1) ** n * 1e30, 5e-324 if n % 7 else 0.5) for n in range(100)]
     evaluation = evaluate("a", log)
     assert np.isfinite([evaluation.effective_sample_size, *values(evaluation).values()]).all()
+
+
+WORTH, SLOTS = {"a": 4, "b": 3, "c": 2, "d": 1}, [1, 0.5, 0.25]
+
+
+class Leaning(Uniform):
+    """Favours the worse arms."""
+
+    def probabilities(self, offer, rng):
+        weights = np.array([1 / WORTH[arm] for arm in offer.arms.ids])
+        return weights / weights.sum()
+
+
+def evaluate_pages(target, logger, count, seed):
+    rng, evaluator, offer = np.random.default_rng(seed), Evaluator(target), Offer(scores=WORTH)
+    for page in range(count):
+        choices, visitor = choose(logger(Settings(), Problem()), offer, 3, rng), rng.exponential()
+        earlier = {slot: choice.probability for slot, choice in enumerate(choices)}
+        for slot, choice in enumerate(choices):
+            payoff = visitor * WORTH[choice.arm] * SLOTS[slot]
+            row = Observation(offer, choice.arm, payoff, choice.probability, slot)
+            evaluator.add(row, decision=str(page), earlier=earlier)
+    return evaluator.result()
+
+
+@pytest.mark.parametrize("logger", [Uniform, Leaning])
+@pytest.mark.parametrize(("target", "truth"), [(Ranking, 6), (lambda: create_policy("uniform"), 2.5 * 1.75)])
+def test_a_decision_is_worth_the_sum_of_its_slots(logger, target, truth):
+    runs = [evaluate_pages(target(), logger, 600, seed) for seed in range(3)]
+    for estimator in ("ips", "snips", "doubly_robust"):
+        assert np.mean([values(run)[estimator] for run in runs]) == pytest.approx(truth, rel=0.12)
+    assert all(each.interval[0] < truth < each.interval[1] for run in runs for each in run.estimates)
+    assert (runs[0].slots, runs[0].observations, codes(runs[0])) == (3, 1800, set())
+    assert "sum of its slots" in runs[0].assumption
+
+
+def test_a_fixed_arm_is_valued_in_the_first_slot():
+    evaluation = evaluate_pages("b", Uniform, 1000, 0)
+    assert values(evaluation)["snips"] == pytest.approx(3, rel=0.25)
+    assert (evaluation.slots, "first slot" in evaluation.assumption) == (1, True)
+
+
+def test_the_ranking_shares_ties_and_leaves_out_offers_without_scores():
+    offer = Offer(["a", "b", "c"], scores={"a": 2, "b": 2, "c": 1})
+    log = [Observation(offer, arm, payoff, 1 / 3) for arm, payoff in zip("abc", [4, 8, 50], strict=True)]
+    evaluation = evaluate(Ranking(), [*log, Observation(OFFER, "a", 1e6, 0.5)])
+    assert values(evaluation)["ips"] == values(evaluation)["snips"] == pytest.approx(6)
+    assert "missing_scores" in codes(evaluation) and evaluation.assumption is None
+
+
+def test_a_policy_never_sees_what_it_is_to_do_without():
+    seen = []
+
+    class Watching(Uniform):
+        def probabilities(self, offer, rng):
+            seen.append(offer)
+            return super().probabilities(offer, rng)
+
+        def update(self, observation):
+            seen.append(observation.offer)
+
+    arms = [Arm("a", {"price": 1, "size": 2}), Arm("b", [1.0])]
+    offer = Offer(arms, {"price": 3, "country": "DE"}, {"a": 1})
+    evaluator = Evaluator(Watching(Settings(), Problem()), ["price", "scores", "vector", "prize"])
+    for arm in "ab":
+        evaluator.add(Observation(offer, arm, 1, 0.5))
+    assert [(list(each.arms), each.context, each.scores) for each in seen] == 3 * [
+        ([Arm("a", {"size": 2}), Arm("b")], {"country": "DE"}, {})
+    ]
+    (warning,) = (each for each in evaluator.result().warnings if each.code == "unknown_feature")
+    assert "has 'prize', so" in warning.message

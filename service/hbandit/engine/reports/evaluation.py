@@ -1,7 +1,8 @@
 """Off-policy evaluation: one pass over the log, a page at a time, off the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from hbalgo import InvalidInput
@@ -13,10 +14,14 @@ from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.log import Gone, Page, pages
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import Invalid, Unavailable, unknown_experiment
+from hbandit.store import observations
 from hbandit.store.database import Database
 from hbandit.store.observations import ObservationRow
 
 _MOST_AT_ONCE = 16
+
+# By decision id and slot.
+_Probabilities = Mapping[str | None, Mapping[int, float]]
 
 
 class Evaluations:
@@ -53,7 +58,7 @@ class Evaluations:
         async for page in pages(self._database, row.id, row.head.position - wanted, row.head.position):
             if await abandoned():
                 raise Unavailable("abandoned", "the connection closed before the evaluation ended")
-            await _score(evaluator, page, self._pacer)
+            await _score(evaluator, page, await self._probabilities(row.id, page), self._pacer)
             pruned -= len(page.rows)
         result = await self._pacer.in_thread(evaluator.result)
         if pruned:
@@ -62,6 +67,17 @@ class Evaluations:
             )
             result = replace(result, warnings=[*result.warnings, warning])
         return EvaluationView.model_validate(result)
+
+    async def _probabilities(self, experiment_id: int, page: Page) -> _Probabilities:
+        """Of the decisions with a later slot on this page. Their other slots may lie anywhere in the log."""
+        found: defaultdict[str | None, dict[int, float]] = defaultdict(dict)
+        if ids := {row.decision_id for row in page.rows if row.slot and row.decision_id}:
+            async with self._database.read() as transaction:
+                rows = await observations.of_decisions(transaction, experiment_id, ids)
+            for row in rows:
+                if row.probability is not None:
+                    found[row.decision_id][row.slot] = row.probability
+        return found
 
 
 def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
@@ -73,11 +89,11 @@ def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
     return Evaluator(request.arm)
 
 
-async def _score(evaluator: Evaluator, page: Page, pacer: Pacer) -> None:
+async def _score(evaluator: Evaluator, page: Page, probabilities: _Probabilities, pacer: Pacer) -> None:
     def score(row: ObservationRow) -> None:
         try:
             if (observation := page.observation(row)) is not None:
-                evaluator.add(observation, weight=row.weight or 1.0)
+                evaluator.add(observation, row.weight or 1.0, row.decision_id, probabilities[row.decision_id])
         except UnusableLog:
             raise
         except InvalidInput as error:
