@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
 from hbandit.contract.decisions import Group, ProblemDocument
-from hbandit.contract.fields import Body
-from hbandit.refusals import Invalid
+from hbandit.contract.fields import STRICT, Body, NamedFeatures
 
 PREFIX = "/ofrep/"
 FLAGS = "/ofrep/v1/evaluate/flags"
@@ -26,6 +25,7 @@ _ERROR_CODES: dict[str, ErrorCode] = {
 }
 # The messages of bad input start with the field at fault.
 _FIELD_ERRORS: dict[str, ErrorCode] = {"context": "INVALID_CONTEXT", "body": "PARSE_ERROR"}
+_FEATURES = TypeAdapter(NamedFeatures, config=STRICT)
 
 
 class FlagRequest(Body):
@@ -41,11 +41,12 @@ class FlagRequest(Body):
 
 
 class FlagMetadata(TypedDict):
-    """`group` is `policy` if the experiment has no control."""
+    """`group` is `policy` if the experiment has no control. `ignored` names attributes that were past a limit."""
 
     decision_id: str
     probability: float
     group: Group
+    ignored: NotRequired[str]
 
 
 class FlagValue(TypedDict):
@@ -73,20 +74,40 @@ def failure_of(path: str, problem: ProblemDocument) -> tuple[int, FlagFailure]:
     return 400 if status in (413, 422) else status, failure
 
 
-def named_features(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Nested attributes as flat named features. `Select` then checks the values."""
-    leaves = (leaf for name, value in attributes.items() for leaf in _leaves(name, value))
-    if len(features := list(islice(leaves, limits.NAMED_FEATURES + 1))) > limits.NAMED_FEATURES:
-        raise Invalid(
-            f"context: has over {limits.NAMED_FEATURES} attributes, nested ones included; send fewer"
-        )
-    return dict(features)
+def named_features(attributes: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Nested attributes as flat named features, and the attributes that are left out wholly or in part.
+
+    An application gives every flag the same context, so what is past a limit must not fail the evaluation.
+    """
+    flat = {
+        name: list(islice(_leaves(name, value), limits.NAMED_FEATURES + 1))
+        for name, value in attributes.items()
+    }
+    features: dict[str, Any] = {}
+    left_out = []
+    # The small ones first, so that a large one crowds out none of them.
+    for name in sorted(flat, key=lambda name: (len(flat[name]), name)):
+        fits = len(features) + len(flat[name]) <= limits.NAMED_FEATURES
+        usable = [leaf for leaf in flat[name] if fits and _is_feature(*leaf)]
+        features.update(usable)
+        if len(usable) < len(flat[name]):
+            left_out.append(name)
+    return features, left_out
+
+
+def _is_feature(name: str, value: Any) -> bool:
+    try:
+        _FEATURES.validate_python({name: value})
+    except ValidationError:
+        return False
+    return True
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if len(name) > limits.ID_LENGTH:
-        raise Invalid(f"context: an attribute's full name is over {limits.ID_LENGTH} characters; shorten it")
-    if isinstance(value, dict):
+        # No feature has such a name, and those below it would grow without end.
+        yield name, value
+    elif isinstance(value, dict):
         for key, inner in value.items():
             yield from _leaves(f"{name}.{key}", inner)
     elif isinstance(value, list) and not _is_tags_or_embedding(value):

@@ -5,9 +5,18 @@ from functools import partial
 
 from fastapi import APIRouter, Request
 
+from hbandit.contract import limits
 from hbandit.contract.decisions import Select
 from hbandit.contract.fields import NAME_PATTERN
-from hbandit.contract.ofrep import FLAGS, UNIT, FlagFailure, FlagRequest, FlagValue, named_features
+from hbandit.contract.ofrep import (
+    FLAGS,
+    UNIT,
+    FlagFailure,
+    FlagMetadata,
+    FlagRequest,
+    FlagValue,
+    named_features,
+)
 from hbandit.refusals import Invalid, NotFound, unknown_experiment
 from hbandit.web.problems import documented_as
 from hbandit.web.routing import JsonRoute, NameInPath, engine_of
@@ -28,32 +37,31 @@ async def evaluate_flag(request: Request, name: NameInPath, body: FlagRequest) -
     if not re.fullmatch(NAME_PATTERN, name):
         raise unknown_experiment(name[:100])
     with in_their_words(_THEIR_NAMES):
-        select = await translated(request, partial(_select, name, body))
+        select, left_out = await translated(request, partial(_select, name, body))
         selection = await engine_of(request).selector.select(select)
-    return {
-        "key": name,
-        "value": selection["arm"],
-        "variant": selection["arm"],
-        "reason": "SPLIT",
-        "metadata": {
-            "decision_id": selection["decision_id"],
-            "probability": selection["probability"],
-            "group": selection.get("group", "policy"),
-        },
+    metadata: FlagMetadata = {
+        "decision_id": selection["decision_id"],
+        "probability": selection["probability"],
+        "group": selection.get("group", "policy"),
     }
+    if left_out:
+        metadata["ignored"] = ", ".join(left_out)[: limits.TEXT_LENGTH]
+    arm = selection["arm"]
+    return {"key": name, "value": arm, "variant": arm, "reason": "SPLIT", "metadata": metadata}
 
 
 @router.post(FLAGS, include_in_schema=False)
 async def evaluate_all_flags() -> None:
     raise NotFound(
         "not_served",
-        "bulk evaluation is not served, as it would make decisions that nobody sees; "
+        "bulk evaluation is not served, as the protocol never says which of the flags were seen; "
         "use a server-side provider, which asks for one flag at a time",
     )
 
 
-def _select(name: str, body: FlagRequest) -> Select:
+def _select(name: str, body: FlagRequest) -> tuple[Select, list[str]]:
     attributes = dict(body.context or {})
     if (unit := attributes.pop(UNIT, None)) in (None, ""):
         raise Invalid(f"context.{UNIT}: is required; name whoever the flag is for", "targeting_key_missing")
-    return Select(experiment=name, unit=unit, context=named_features(attributes) or None)
+    context, left_out = named_features(attributes)
+    return Select(experiment=name, unit=unit, context=context or None), left_out

@@ -23,7 +23,7 @@ EventInPath = Annotated[str, Path(description="The `eventId` of a ranking.", exa
 _BASE = "/experiments/{name}/personalizer"
 _THEIR_NAMES = {"arms": "actions", "context": "contextFeatures", "decision_id": "eventId", "payoff": "value"}
 # Each client has one of these built in. The calls that are served are the same in all.
-_VERSIONS = ("v1.0", "v1.1-preview.1", "v1.1-preview.3")
+_VERSIONS = ("v1.0", "v1.1-preview.1", "v1.1-preview.2", "v1.1-preview.3")
 
 router = APIRouter(
     route_class=JsonRoute,

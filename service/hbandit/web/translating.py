@@ -4,19 +4,21 @@ import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 from fastapi import Request
 from pydantic import ValidationError
 
-from hbandit.contract.decisions import Select
 from hbandit.contract.faults import invalid
 from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.refusals import Refusal
 
+T = TypeVar("T")
+
 _FIELD = re.compile(r"(?:^|(?<=; ))\w+(?=[:.\[])")
 
 
-async def translated(request: Request, translate: Callable[[], Select]) -> Select:
+async def translated(request: Request, translate: Callable[[], T]) -> T:
     """A large body is translated in a thread, so that other requests do not wait for it."""
     is_light = int(request.headers.get("content-length", HEAVY_BYTES)) < HEAVY_BYTES
     return translate() if is_light else await asyncio.to_thread(translate)

@@ -60,11 +60,34 @@ def test_a_flag_is_a_sticky_decision_that_takes_feedback_by_unit(server, evaluat
 @PROVIDERS
 def test_a_failure_gives_the_callers_default_and_the_protocols_code(server, evaluate):
     name = server.create(arms=ARMS)
-    calls = [("missing", USER), ("no name", USER), (name, {}), (name, {**USER, "size": 1e300})]
+    calls = [("missing", USER), ("no name", USER), (name, {}), (name, {"targetingKey": "x" * 257})]
     codes = ["FLAG_NOT_FOUND", "FLAG_NOT_FOUND", "TARGETING_KEY_MISSING", "INVALID_CONTEXT"]
     found = [*evaluate(server.url, "client", calls), *evaluate(server.url, "wrong", [(name, USER)])]
     assert [each[:3] for each in found] == [("fallback", "ERROR", code) for code in [*codes, "GENERAL"]]
     assert server.get(f"/experiments/{name}")["counts"]["decisions"] == 0
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "x" * 1025,
+        "a\0b",
+        1e300,
+        10**30,
+        ["tag"] * 257,
+        [0.5] * 1025,
+        [{"sku": "x", "price": 1}] * 200,
+        [True] * 255,
+        {"b" * 256: 1},
+    ],
+    ids=lambda value: str(value)[:12].replace("\0", ""),
+)
+def test_an_attribute_past_a_limit_is_left_out_and_named(server, value):
+    name = server.create(arms=ARMS)
+    context = {**USER, "a": value, "country": "DE", "user": {"plan": "pro", "token": "t" * 2000}}
+    metadata = server.post(f"{FLAGS}/{name}", context=context)["metadata"]
+    assert set(metadata["ignored"].split(", ")) == {"a", "user"}
+    assert server.get(f"/experiments/{name}/decisions")["context"] == {"country": "DE", "user.plan": "pro"}
 
 
 def test_the_answer_names_the_controls_group(server):
@@ -83,10 +106,6 @@ def test_the_answer_names_the_controls_group(server):
         ({"targetingKey": ""}, "TARGETING_KEY_MISSING", "targetingKey"),
         ({"targetingKey": ["a"]}, "INVALID_CONTEXT", "context.targetingKey: must be"),
         (["a"], "INVALID_CONTEXT", "must be an object"),
-        ({**USER, "a": [{"b": 1}] * 30_000}, "INVALID_CONTEXT", "context"),
-        ({**USER, "a": [True] * 257}, "INVALID_CONTEXT", "over 256 attributes"),
-        ({**USER, "a": {"b" * 256: None}}, "INVALID_CONTEXT", "over 256 characters"),
-        ({**USER, "a": float("nan")}, "INVALID_CONTEXT", "context.a"),
         (USER, "GENERAL", "arms"),
     ],
     ids=lambda value: str(value)[:24],

@@ -124,6 +124,18 @@ def test_under_sum_rewards_add_up_and_a_retried_request_counts_once(server, conn
     assert sorted(each["payoff"] for each in feedback) == [5, 5, 7]
 
 
+@pytest.mark.parametrize("version", ["v1.0", "v1.1-preview.1", "v1.1-preview.2", "v1.1-preview.3"])
+def test_every_version_is_served(server, version):
+    name = server.create(policy=UNIFORM)
+    path = f"/experiments/{name}/personalizer/{version}"
+    rank = {"actions": ACTIONS, "eventId": "e", "deferActivation": True}
+    calls = [("rank", rank), ("events/e/activate", None), ("events/e/reward", {"value": 1})]
+    statuses = [
+        server.http.post(f"{path}/{call}?api-version=x", json=body).status_code for call, body in calls
+    ]
+    assert (statuses, observations(server, name)) == ([201, 204, 204], 1)
+
+
 def test_features_are_flattened(server, connect):
     name = server.create(policy=UNIFORM)
     context = [
