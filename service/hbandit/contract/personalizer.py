@@ -1,6 +1,7 @@
 """Azure Personalizer's Rank and Reward, in its own words: an action is an arm and an event a decision."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
@@ -75,12 +76,15 @@ class ErrorResponse(TypedDict):
 
 def named_features(features: Features | None, field: str) -> dict[str, Any]:
     """Nested objects as flat named features. `Select` then checks the values."""
+    # As in Azure, each number of an array is a feature. Only if they are too many is it an embedding.
+    for embeds in (False, True):
+        leaves = list(islice(_leaves("", features or [], field, embeds), limits.NAMED_FEATURES + 1))
+        if len(leaves) <= limits.NAMED_FEATURES:
+            break
+    else:
+        raise Invalid(f"{field}: has over {limits.NAMED_FEATURES} features, tags included; send fewer")
     named: dict[str, Any] = {}
-    for name, value in _leaves("", features or [], field):
-        if len(named) == limits.NAMED_FEATURES:
-            raise Invalid(
-                f"{field}: has over {limits.NAMED_FEATURES} features, arrays' items included; send fewer"
-            )
+    for name, value in leaves:
         unique, copies = name, 1
         while unique in named:
             copies += 1
@@ -89,19 +93,23 @@ def named_features(features: Features | None, field: str) -> dict[str, Any]:
     return named
 
 
-def _leaves(name: str, value: Any, field: str) -> Iterator[tuple[str, Any]]:
+def _leaves(name: str, value: Any, field: str, embeds: bool) -> Iterator[tuple[str, Any]]:
     if len(name) > limits.ID_LENGTH:
         raise Invalid(f"{field}: a feature's full name is over {limits.ID_LENGTH} characters; shorten it")
     if isinstance(value, dict):
         for key, inner in value.items():
             if not key.startswith("_"):
-                yield from _leaves(f"{name}.{key}" if name else key, inner, field)
+                yield from _leaves(f"{name}.{key}" if name else key, inner, field, embeds)
+    elif embeds and isinstance(value, list) and value and set(map(type, value)) <= {int, float}:
+        yield name, value
     elif isinstance(value, list):
         for place, item in enumerate(value):
             # A number means something by its place. A string is a tag, wherever it stands.
             if isinstance(item, str):
-                yield from _leaves(f"{name}={item}", True, field)
+                yield from _leaves(f"{name}={item}", True, field, embeds)
             else:
-                yield from _leaves(name if isinstance(item, dict) else f"{name}[{place}]", item, field)
+                yield from _leaves(
+                    name if isinstance(item, dict) else f"{name}[{place}]", item, field, embeds
+                )
     elif value is not None:
         yield name, value

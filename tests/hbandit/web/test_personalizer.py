@@ -155,6 +155,20 @@ def test_features_are_flattened(server, connect):
     }
 
 
+def test_a_long_vector_is_an_embedding(server, connect):
+    name, vector = server.create(), np.random.default_rng(0).normal(size=384).tolist()
+    features = [{"text": {"vector": vector, "language": "de"}}]
+    with connect(name) as azure:
+        azure.rank(
+            {"actions": [{"id": "a", "features": features}], "contextFeatures": features, "eventId": "e"}
+        )
+    decision, stored = (
+        server.get(f"/experiments/{name}/decisions/e"),
+        {"text.vector": vector, "text.language": "de"},
+    )
+    assert decision["context"] == decision["offered"][0]["features"] == stored
+
+
 def test_the_clients_can_read_our_errors(server, connect):
     name = server.create(policy=UNIFORM)
     for experiment, key, call, code, words in [
@@ -184,7 +198,8 @@ def ranking_with(features):
         ("rank", ranking_with('{"x": NaN}'), 422, "contextFeatures.x"),
         ("rank", ranking_with(f'{{"x": {10**400}}}'), 422, "contextFeatures.x"),
         ("rank", ranking_with(r'{"x": "\u0000"}'), 422, "NUL"),
-        ("rank", ranking_with(f'{{"x": {[0] * 50_000}}}'), 422, "over 256 features"),
+        ("rank", ranking_with(f'{{"x": {[0] * 50_000}}}'), 422, "contextFeatures.x: must have at most 1024"),
+        ("rank", ranking_with(json.dumps({"x": [True] * 257})), 422, "over 256 features"),
         ("rank", ranking_with('{"name":' * 100 + "1" + "}" * 100), 422, "full name"),
         ("v1.0/events/e/reward", '{"value": 1e309}', 422, "value"),
         (f"events/{'e' * 257}/activate", "", 422, "eventId"),
