@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.decisions import Group, ProblemDocument
+from hbandit.contract.decisions import Group, ProblemDocument, Select
 from hbandit.contract.fields import STRICT, Body, NamedFeatures
 
 PREFIX = "/ofrep/"
@@ -40,13 +40,16 @@ class FlagRequest(Body):
     )
 
 
+class FlagSelect(Select):
+    """An application reads a flag again and again, so it is sticky unless the experiment says otherwise."""
+
+
 class FlagMetadata(TypedDict):
-    """`group` is `policy` if the experiment has no control. `ignored` names attributes that were past a limit."""
+    """`group` is `policy` if the experiment has no control."""
 
     decision_id: str
     probability: float
     group: Group
-    ignored: NotRequired[str]
 
 
 class FlagValue(TypedDict):

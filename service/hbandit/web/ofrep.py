@@ -6,7 +6,6 @@ from functools import partial
 from fastapi import APIRouter, Request
 
 from hbandit.contract import limits
-from hbandit.contract.decisions import Select
 from hbandit.contract.fields import NAME_PATTERN
 from hbandit.contract.ofrep import (
     FLAGS,
@@ -14,6 +13,7 @@ from hbandit.contract.ofrep import (
     FlagFailure,
     FlagMetadata,
     FlagRequest,
+    FlagSelect,
     FlagValue,
     named_features,
 )
@@ -45,7 +45,7 @@ async def evaluate_flag(request: Request, name: NameInPath, body: FlagRequest) -
         "group": selection.get("group", "policy"),
     }
     if left_out:
-        metadata["ignored"] = ", ".join(left_out)[: limits.TEXT_LENGTH]
+        metadata["ignored"] = ", ".join(left_out)[: limits.TEXT_LENGTH]  # type: ignore[typeddict-unknown-key]
     arm = selection["arm"]
     return {"key": name, "value": arm, "variant": arm, "reason": "SPLIT", "metadata": metadata}
 
@@ -59,9 +59,9 @@ async def evaluate_all_flags() -> None:
     )
 
 
-def _select(name: str, body: FlagRequest) -> tuple[Select, list[str]]:
+def _select(name: str, body: FlagRequest) -> tuple[FlagSelect, list[str]]:
     attributes = dict(body.context or {})
     if (unit := attributes.pop(UNIT, None)) in (None, ""):
         raise Invalid(f"context.{UNIT}: is required; name whoever the flag is for", "targeting_key_missing")
     context, left_out = named_features(attributes)
-    return Select(experiment=name, unit=unit, context=context or None), left_out
+    return FlagSelect(experiment=name, unit=unit, context=context or None), left_out

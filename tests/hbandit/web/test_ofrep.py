@@ -45,7 +45,7 @@ PROVIDERS = pytest.mark.parametrize("evaluate", [by_python, pytest.param(by_node
 
 @PROVIDERS
 def test_a_flag_is_a_sticky_decision_that_takes_feedback_by_unit(server, evaluate):
-    name = server.create(arms=ARMS, sticky_seconds=600)
+    name = server.create(arms=ARMS)
     context = {**USER, "plan": {"seats": 3}, "tags": ["new"], "cart": [{"sku": "x"}], "email": None}
     first, again = evaluate(server.url, "client", [(name, context), (name, USER)])
     arm, reason, error, metadata = first
@@ -88,6 +88,25 @@ def test_an_attribute_past_a_limit_is_left_out_and_named(server, value):
     metadata = server.post(f"{FLAGS}/{name}", context=context)["metadata"]
     assert set(metadata["ignored"].split(", ")) == {"a", "user"}
     assert server.get(f"/experiments/{name}/decisions")["context"] == {"country": "DE", "user.plan": "pro"}
+
+
+def decision_for(server, name):
+    return server.post(f"{FLAGS}/{name}", context=USER)["metadata"]["decision_id"]
+
+
+def test_a_flag_stays_for_the_window_and_a_plain_select_does_not(server):
+    name = server.create(arms=ARMS, feedback={"window_seconds": 600, "revise_seconds": 9000})
+    first = decision_for(server, name)
+    for seconds, stays in [(300, True), (301, False)]:
+        server.sql(f"UPDATE decisions SET decided_at = decided_at - {seconds} WHERE decision_id = '{first}'")
+        assert (decision_for(server, name) == first) == stays
+    assert "reused" not in server.post("/select", experiment=name, unit="user-1")
+
+
+def test_an_experiment_may_say_that_its_flag_is_not_sticky(server):
+    name = server.create(arms=ARMS)
+    server.http.patch(f"/experiments/{name}", json={"sticky_seconds": 0}).raise_for_status()
+    assert decision_for(server, name) != decision_for(server, name)
 
 
 def test_the_answer_names_the_controls_group(server):

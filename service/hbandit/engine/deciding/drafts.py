@@ -29,6 +29,7 @@ class Draft(NamedTuple):
     arms: PreparedArms
     answer: Selection
     control_arms: Sequence[str] = ()
+    sticky_seconds: float = 0
 
     @property
     def is_heavy(self) -> bool:

@@ -7,6 +7,7 @@ from hbalgo import Choice, InvalidInput, Offer, create_policy, decision_rng
 from hbalgo.offer import Floats
 from hbalgo.policy import choose_and_explain
 from hbandit.contract.decisions import Select
+from hbandit.contract.ofrep import FlagSelect
 from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
 from hbandit.engine.deciding.groups import control_arms, is_in_control
 from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, canonical
@@ -64,7 +65,22 @@ def draft_of(
         "control_share": share,
     }
     answer = selection(decision_id, pairs, explained, in_control, share)
-    return Draft((experiment.id, decision_id), experiment, row, arms, answer, usual)
+    return Draft(
+        (experiment.id, decision_id),
+        experiment,
+        row,
+        arms,
+        answer,
+        usual,
+        _sticky_seconds(experiment, request),
+    )
+
+
+def _sticky_seconds(experiment: Experiment, request: Select) -> float:
+    if not isinstance(request, FlagSelect) or experiment.sticky_seconds:
+        return experiment.sticky_seconds
+    says_zero = "sticky_seconds" in experiment.changed or experiment.definition.get("says_sticky")
+    return 0 if says_zero else experiment.feedback.window_seconds
 
 
 def _draw(

@@ -78,7 +78,7 @@ def _latest_of(stored: Decision, revise_seconds: float) -> _Latest:
 
 def _still_holds(earlier: _Latest, draft: Draft) -> bool:
     experiment = draft.experiment
-    if not (experiment.sticky_seconds and earlier.age < experiment.sticky_seconds and earlier.takes_feedback):
+    if not (draft.sticky_seconds and earlier.age < draft.sticky_seconds and earlier.takes_feedback):
         return False
     arms = [choice["arm"] for choice in earlier.answer["choices"]]
     in_control = earlier.answer.get("group") == "control"
