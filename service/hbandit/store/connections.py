@@ -11,6 +11,7 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from hbandit.settings import ServiceSettings
+from hbandit.store.fence import SQLITE_MARK
 from hbandit.store.primary import Primary
 
 
@@ -67,6 +68,8 @@ def sqlite_engine(path: Path, connections: int, settings: ServiceSettings) -> As
         cursor.execute("PRAGMA synchronous=FULL")
         # On macOS a plain fsync leaves the data in the drive's cache.
         cursor.execute("PRAGMA fullfsync=ON")
+        cursor.execute("PRAGMA secure_delete=ON")
+        cursor.execute(SQLITE_MARK)
         cursor.close()
 
     return engine

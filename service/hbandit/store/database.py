@@ -16,6 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from hbandit.libpq import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
+from hbandit.store import fence
 from hbandit.store.connections import postgres_engine, sqlite_engine
 from hbandit.store.dialects import Citus, Dialect, Postgres, Sqlite
 from hbandit.store.primary import Primary
@@ -62,6 +63,7 @@ class Database:
         self._healthy_since: float | None = None
         self._failing = False
         self._compiled = Compiled()
+        self._guard = fence.guard()
         self._dialect: Dialect
         self._citus = Citus()
         self._primary: Primary | None = None
@@ -85,15 +87,21 @@ class Database:
         return 0.0 if self._healthy_since is None else monotonic() - self._healthy_since
 
     def write(
-        self, timeout: float | None = None, *, background: bool = False
+        self, timeout: float | None = None, *, background: bool = False, guarded: bool = True
     ) -> AbstractAsyncContextManager[Transaction]:
         """Commits on leaving, unless an exception leaves. Each statement sees all commits before it.
 
         If `background` work runs out of time, that is held against the work and not against the database.
+        Only a migration is not `guarded` against a later schema.
         """
         begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
         return self._transaction(
-            self._writer, begin, timeout or self._timeout, writes=True, background=background
+            self._writer,
+            begin,
+            self._guard if guarded else "",
+            timeout or self._timeout,
+            writes=True,
+            background=background,
         )
 
     def read(
@@ -102,8 +110,14 @@ class Database:
         """Every statement sees the database as it was at the first."""
         begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         return self._transaction(
-            self._reader, begin, timeout or self._timeout, writes=False, background=background
+            self._reader, begin, "", timeout or self._timeout, writes=False, background=background
         )
+
+    @asynccontextmanager
+    async def sqlite_writer(self) -> AsyncIterator[Any]:
+        """The driver's connection, for what cannot run in a transaction. Writes wait meanwhile."""
+        async with self._writer.connect() as connection:
+            yield (await connection.get_raw_connection()).driver_connection
 
     async def close(self) -> None:
         await self._reader.dispose()
@@ -111,7 +125,7 @@ class Database:
 
     @asynccontextmanager
     async def _transaction(
-        self, engine: AsyncEngine, begin: str, timeout: float, *, writes: bool, background: bool
+        self, engine: AsyncEngine, begin: str, guard: str, timeout: float, *, writes: bool, background: bool
     ) -> AsyncIterator[Transaction]:
         run = self._on_sqlite if self.path else self._on_postgres
         deadline = math.inf
@@ -121,13 +135,14 @@ class Database:
                 connection = await engine.connect()
             deadline = monotonic() + timeout
             try:
-                async with run(connection, begin, timeout) as transaction:
+                async with run(connection, begin, guard, timeout) as transaction:
                     yield transaction
             finally:
                 await connection.close()
-        except _MISTAKES:
-            raise
         except _FAILURES as error:
+            fence.raise_if_refused(error)
+            if isinstance(error, _MISTAKES):
+                raise
             # A timer may fire a moment early. SQLite sets no deadline, so what fails there is the database.
             overran = self.path is None and monotonic() > deadline - _TIMER_SECONDS
             if background and overran and await self._answers():
@@ -155,7 +170,7 @@ class Database:
 
     @asynccontextmanager
     async def _on_postgres(
-        self, connection: AsyncConnection, begin: str, timeout: float
+        self, connection: AsyncConnection, begin: str, guard: str, timeout: float
     ) -> AsyncIterator[Transaction]:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         # A stalled server answers no cancel request either, so the deadline cuts the connection.
@@ -167,7 +182,7 @@ class Database:
         limits = (
             f"SET LOCAL lock_timeout = {milliseconds // 2}; SET LOCAL statement_timeout = {milliseconds}; "
             f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}; "
-            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+            f"SET LOCAL enable_seqscan = off; SET LOCAL jit = off; {fence.POSTGRES_MARK}"
         )
         try:
             if dialect.is_sharded:
@@ -175,8 +190,12 @@ class Database:
                 # values to find its shard, and so cannot plan once for all values.
                 await driver.execute(f"{begin}; {_FOR_CITUS}")
                 await driver.execute(limits)
+                if guard:
+                    await driver.execute(guard)
             else:
-                await driver.execute(f"{begin}; {limits}; SET LOCAL plan_cache_mode = force_generic_plan")
+                await driver.execute(
+                    f"{begin}; {limits}; SET LOCAL plan_cache_mode = force_generic_plan; {guard}"
+                )
             kind = CitusTransaction if dialect.is_sharded else PostgresTransaction
             yield kind(connection, dialect, driver, self._compiled)
             await driver.execute("COMMIT")
@@ -192,11 +211,11 @@ class Database:
 
     @asynccontextmanager
     async def _on_sqlite(
-        self, connection: AsyncConnection, begin: str, timeout: float
+        self, connection: AsyncConnection, begin: str, guard: str, timeout: float
     ) -> AsyncIterator[Transaction]:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         try:
-            await driver.execute(begin)
+            await (driver.executescript(f"{begin}; {guard}") if guard else driver.execute(begin))
             yield Transaction(connection, self.dialect)
             await driver.commit()
         except BaseException:

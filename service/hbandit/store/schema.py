@@ -4,9 +4,7 @@ import secrets
 from functools import cache
 
 from alembic import command
-from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import (
     BigInteger,
     Connection,
@@ -18,51 +16,58 @@ from sqlalchemy import (
     delete,
     func,
     insert,
+    inspect,
     select,
     table,
     text,
 )
 
 from hbandit.refusals import Invalid, Unavailable
+from hbandit.store import fence
 from hbandit.store.database import Database, Transaction
+from hbandit.store.fence import VERSION_TABLE as VERSION_TABLE
 from hbandit.store.primary import HAS_CITUS
 from hbandit.store.tables import decision_counts, experiments, log_heads, metadata
 
 _MIGRATION_LOCK = int.from_bytes(b"hbandit")
 _MIGRATION_SECONDS = 6 * 3600
-# Not Alembic's default, which another application in the same database may use.
-VERSION_TABLE = "hbandit_version"
 _VERSION = table(VERSION_TABLE, column("version_num", Text))
-_REVISION = select(_VERSION)
 
 
-def _config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", "hbandit_migrations:")
-    return config
-
-
-@cache
-def _revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
-
-
-def _refuse_newer(revision: str | None) -> None:
-    if revision is not None and revision not in _revisions():
+def _revision(connection: Connection) -> str | None:
+    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    revision = context.get_current_revision()
+    if revision is not None and revision not in fence.revisions():
         raise Unavailable(
             "schema_too_new",
-            f"the database has schema {revision}, newer than this version's {_revisions()[0]}; "
+            f"the database has schema {revision}, newer than this version's {fence.revisions()[0]}; "
             "upgrade hbandit, or restore a backup made before the upgrade",
         )
+    return revision
 
 
 def _upgrade(connection: Connection) -> None:
-    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-    _refuse_newer(context.get_current_revision())
-    config = _config()
+    if (revision := _revision(connection)) == fence.revisions()[0]:
+        return
+    on_postgres = connection.dialect.name == "postgresql"
+    if on_postgres:
+        _lock_tables(connection)
+    config = fence.alembic_config()
     config.attributes.update(connection=connection, version_table=VERSION_TABLE)
     command.upgrade(config, "head")
+    if revision in fence.UNGUARDED:
+        for statement in (fence.postgres_triggers if on_postgres else fence.sqlite_triggers)(metadata.tables):
+            connection.exec_driver_sql(statement)
+
+
+def _lock_tables(connection: Connection) -> None:
+    """So that no replica writes between a migration's first read and its commit."""
+    present = inspect(connection).get_table_names()
+    connection.exec_driver_sql("SET LOCAL lock_timeout = 300")
+    for name in (VERSION_TABLE, *metadata.tables):
+        if name in present:
+            connection.exec_driver_sql(fence.lock(name))
+    connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
 
 
 async def migrate(database: Database, *, distribute: bool = False) -> str:
@@ -70,7 +75,7 @@ async def migrate(database: Database, *, distribute: bool = False) -> str:
 
     With `distribute`, or if the older tables are distributed, every table ends up so.
     """
-    async with database.write(_MIGRATION_SECONDS) as transaction:
+    async with database.write(_MIGRATION_SECONDS, guarded=False) as transaction:
         if distribute and (database.path or not await transaction.execute(text(HAS_CITUS))):
             raise Invalid(
                 "distributing needs Citus: set HBANDIT_DATABASE_URL to its coordinator, "
@@ -78,10 +83,13 @@ async def migrate(database: Database, *, distribute: bool = False) -> str:
             )
         if database.path is None:
             await transaction.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        if is_sharded := distribute or transaction.dialect.is_sharded:
+            # The fence's triggers read no table, so they are safe on a shard.
+            await transaction.connection.exec_driver_sql("SET LOCAL citus.enable_unsafe_triggers = on")
         await transaction.connection.run_sync(_upgrade)
-        if distribute or transaction.dialect.is_sharded:
+        if is_sharded:
             await _distribute(transaction)
-    return _revisions()[0]
+    return fence.revisions()[0]
 
 
 async def _distribute(transaction: Transaction) -> None:
@@ -114,8 +122,7 @@ def _probe(is_sharded: bool) -> tuple[Executable, Executable]:
 
 
 async def check_writable(transaction: Transaction) -> None:
-    """Fails on a database that cannot commit a write, and on one that a later version has migrated."""
+    """Fails on a database that cannot commit a write."""
     parameters = {"mark": secrets.randbits(63)}
     for statement in _probe(transaction.dialect.is_sharded):
         await transaction.execute(statement, parameters)
-    _refuse_newer((await transaction.execute(_REVISION)).scalar())
