@@ -58,7 +58,7 @@ class Engine:
         self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
         self.tasks.start(repeat(3, self.importer.tidy))
         self.tasks.start(repeat(10, self.upkeep.purge_deleted))
-        self.tasks.start(repeat(5, self.upkeep.finish_rebuilds))
+        self.tasks.start(repeat(2, self.upkeep.finish_rebuilds))
         if (days := self.settings.retention_days) is not None:
             self.tasks.start(repeat(min(3600, max(1, days * 8640)), partial(self.upkeep.prune_old, days)))
         return self

@@ -15,6 +15,7 @@ from hbandit.engine.runtime.portion import Portion
 from hbandit.refusals import Refusal
 from hbandit.store import experiments, pruning, snapshots
 from hbandit.store.database import Transaction
+from hbandit.store.scrubbing import Scrubber
 
 logger = logging.getLogger(__name__)
 Arguments = TypeVarTuple("Arguments")
@@ -24,6 +25,7 @@ _TOMBSTONE_SETTLE_SECONDS = 900
 _SCAN_SECONDS = 600
 _UNATTENDED_SECONDS = 10
 _CHUNK_ROWS = 1000
+_SETTLING_AT_ONCE = 8
 
 
 class Upkeep:
@@ -34,25 +36,38 @@ class Upkeep:
         self._database = surroundings.database
         self._models = models
         self._portion = Portion(_CHUNK_ROWS)
+        self._settling: set[str] = set()
+        self._turns = asyncio.Semaphore(_SETTLING_AT_ONCE)
+        self._scrubber = Scrubber(self._database)
 
     async def purge_deleted(self) -> None:
         async with self._database.read() as transaction:
             tombstones = await pruning.tombstones(transaction)
         for experiment_id, age in tombstones:
             with suppress(Refusal):
-                await self._in_chunks(pruning.purge, experiment_id)
+                if await self._in_chunks(pruning.purge, experiment_id):
+                    self._scrubber.is_wal_due = True
                 if age > _TOMBSTONE_SETTLE_SECONDS:
                     async with self._database.write() as transaction:
                         await pruning.finish_purge(transaction, experiment_id)
 
     async def finish_rebuilds(self) -> None:
-        """Takes up those that a killed replica left. An outdated snapshot may hold what was erased."""
+        """Takes up those that a killed replica left, and those that rid the snapshots of an erased unit."""
         async with self._database.read() as transaction:
             before = await experiments.now(transaction) - _UNATTENDED_SECONDS
             names = await snapshots.experiments_outdated(transaction, round(before * 1e6))
-        for name in names:
-            with suppress(Refusal):
+        # Side by side, so that a small log does not wait for a long one.
+        for name in set(names) - self._settling:
+            self._settling.add(name)
+            self._surroundings.tasks.start(self._settle(name))
+        await self._scrubber.run()
+
+    async def _settle(self, name: str) -> None:
+        try:
+            async with self._turns:
                 await self._models.settle(name)
+        finally:
+            self._settling.discard(name)
 
     async def prune_old(self, retention_days: float) -> None:
         async with self._database.read() as transaction:

@@ -26,6 +26,10 @@ class Void(NamedTuple):
     def covers(self, decided_at: float, arm: str) -> bool:
         return self.decided_from <= decided_at < self.decided_to and self.arm in (None, arm)
 
+    def overlaps(self, other: "Void") -> bool:
+        in_time = self.decided_from < other.decided_to and other.decided_from < self.decided_to
+        return in_time and (None in (self.arm, other.arm) or self.arm == other.arm)
+
 
 _OF_EXPERIMENT = corrections.c.experiment_id == bindparam("experiment")
 _THROUGH = select(corrections.c.position, *(corrections.c[name] for name in Correction._fields)).where(
@@ -135,6 +139,15 @@ def _entries_of(void: Void, rows: Iterable[ObservationRow]) -> list[tuple[int, C
         for row in rows
         if void.first_position <= row.position <= void.last_position and void.covers(row.decided_at, row.arm)
     ]
+
+
+async def standing_since(transaction: Transaction, experiment_id: int, after: int) -> dict[int, bool]:
+    """Whether a payoff stands, at each position that has an entry numbered above `after`. Ignores `voids`."""
+    query = select(corrections.c.position, corrections.c.payoff).where(
+        corrections.c.experiment_id == experiment_id, corrections.c.number > after
+    )
+    found = await transaction.execute(query.order_by(corrections.c.number))
+    return {position: payoff is not None for position, payoff in found}
 
 
 async def first_changed(transaction: Transaction, experiment_id: int, after: int) -> int | None:

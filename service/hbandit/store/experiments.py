@@ -33,7 +33,7 @@ class Head:
         base: retention removes the log up to this position, so no observation there can be learned again.
         base_decided_at: none of those was decided later than this.
         unattributed: how much feedback by unit found no decision.
-        erased: the number of the last correction that erased a unit.
+        erased: when a unit was last erased, on the scale of those numbers.
     """
 
     position: int = 0

@@ -109,14 +109,15 @@ async def read(transaction: Transaction, experiment_id: int, entry: Entry) -> Sn
     return SnapshotRow(*(await transaction.execute(query)).one())
 
 
-async def add(transaction: Transaction, experiment_id: int, entry: Entry, row: SnapshotRow) -> None:
-    """The arrays of a snapshot that is there already are never replaced."""
+async def add(transaction: Transaction, experiment_id: int, entry: Entry, row: SnapshotRow) -> bool:
+    """False if it is there already. Its arrays are then not replaced."""
     values = (
         _key(experiment_id, entry)
         | row._asdict()
         | {"learned": entry.learned, "served": entry.served, "outdated": False}
     )
-    await transaction.execute(transaction.dialect.insert(snapshots).values(values).on_conflict_do_nothing())
+    statement = transaction.dialect.insert(snapshots).values(values).on_conflict_do_nothing()
+    return bool((await transaction.execute(statement)).rowcount)
 
 
 async def mark(transaction: Transaction, experiment_id: int, entry: Entry, **flags: bool) -> None:
@@ -129,11 +130,31 @@ async def discard(transaction: Transaction, experiment_id: int, *unwanted: Entry
 
 
 async def experiments_outdated(transaction: Transaction, corrected_before: int) -> list[str]:
-    """The names of the experiments that have an outdated snapshot, and no correction since that number."""
-    outdated = select(snapshots.c.experiment_id).where(snapshots.c.outdated)
+    """The names of those with an outdated snapshot that predates an erasure, or that nobody is replacing.
+
+    The second kind have had no correction since the number `corrected_before`.
+    """
+    is_due = (snapshots.c.corrected < log_heads.c.erased) | log_heads.c.corrected.between(1, corrected_before)
     query = (
         select(experiments.c.name)
-        .join(log_heads, log_heads.c.experiment_id == experiments.c.id)
-        .where(log_heads.c.corrected.between(1, corrected_before), log_heads.c.experiment_id.in_(outdated))
+        .select_from(snapshots.join(log_heads, log_heads.c.experiment_id == snapshots.c.experiment_id))
+        .join(experiments, log_heads.c.experiment_id == experiments.c.id)
+        .where(snapshots.c.outdated, is_due)
     )
-    return list((await transaction.execute(query)).scalars())
+    return list((await transaction.execute(query.distinct())).scalars())
+
+
+async def erasures(transaction: Transaction) -> set[tuple[Any, ...]]:
+    """Each experiment's id and last erasure, followed by a snapshot that may still hold what was erased."""
+    held = (
+        (snapshots.c.experiment_id == log_heads.c.experiment_id)
+        & snapshots.c.outdated
+        & (snapshots.c.corrected < log_heads.c.erased)
+    )
+    query = (
+        select(log_heads.c.experiment_id, log_heads.c.erased, snapshots.c.corrected, snapshots.c.position)
+        .add_columns(snapshots.c.kind)
+        .select_from(log_heads.outerjoin(snapshots, held))
+        .where(log_heads.c.erased > 0)
+    )
+    return set(map(tuple, await transaction.execute(query)))

@@ -108,10 +108,11 @@ async def erase(
         await transaction.execute_each(statement, [{"key": key} for key in keys])
     await transaction.execute(delete(attributions).where(_of(attributions, experiment_id, unit)))
     blank: dict[str, Any] = {"unit": None, "context": None}
-    await transaction.execute(
+    await transaction.execute_each(
         update(observations)
-        .where(_of(observations, experiment_id, unit))
-        .values(**blank, payoff=0, metrics=None, source=Source.ERASED.value)
+        .where(observations.c.experiment_id == experiment_id, observations.c.position == bindparam("key"))
+        .values(**blank, payoff=0, metrics=None, source=Source.ERASED.value),
+        [{"key": key} for key in positions],
     )
     await transaction.execute(
         update(decisions)

@@ -33,6 +33,13 @@ class Progress(NamedTuple):
     corrected: int
 
 
+class Check(Protocol):
+    """Whether a new policy can learn all that it will be given."""
+
+    async def catch_up(self) -> None: ...
+    async def finish(self, transaction: Transaction, head: Head) -> bool: ...
+
+
 class Learning(Protocol):
     """This replica's live models."""
 
@@ -40,7 +47,7 @@ class Learning(Protocol):
     def forget(self, name: str) -> None: ...
     async def progress(self, found: Sequence[tuple[Experiment, Head]]) -> list[Progress]: ...
     async def start_rebuilding(self, name: str) -> None: ...
-    async def check_policy(self, experiment: Experiment, head: Head, policy: Policy[Any]) -> None: ...
+    def policy_check(self, experiment: Experiment, policy: Policy[Any]) -> Check: ...
 
 
 class Experiments:
@@ -88,14 +95,19 @@ class Experiments:
 
     async def change(self, name: str, request: ChangeExperiment) -> ExperimentView:
         changed = None
+        # By experiment id, so that other changes do not make a long check start again.
+        checks: dict[int, Check] = {}
         while changed is None:
             async with self._database.read() as transaction:
                 row, now = await _existing(transaction, name), await experiments.now(transaction)
             amendment = await asyncio.to_thread(Amendment, row, request, now)
+            check = None
             if amendment.new_policy is not None:
                 _check_whole(row.head)
-                await self._learning.check_policy(amendment.experiment, row.head, amendment.new_policy)
-            changed = await self._amend(amendment, request)
+                check = self._learning.policy_check(amendment.experiment, amendment.new_policy)
+                check = checks.setdefault(row.id, check)
+                await check.catch_up()
+            changed = await self._amend(amendment, request, check)
         logger.info(
             "experiment changed", extra={"experiment": name, "fields": sorted(request.model_fields_set)}
         )
@@ -112,7 +124,9 @@ class Experiments:
             metrics.GUARDRAIL_STOPS.inc()
             self._learning.expire(row.name)
 
-    async def _amend(self, amendment: Amendment, request: ChangeExperiment) -> ExperimentRow | None:
+    async def _amend(
+        self, amendment: Amendment, request: ChangeExperiment, check: Check | None = None
+    ) -> ExperimentRow | None:
         """None, with nothing changed, if the experiment is no longer as the amendment found it."""
         experiment = amendment.experiment
         async with self._database.write() as transaction:
@@ -120,8 +134,10 @@ class Experiments:
             progress = await experiments.progress(transaction, experiment.id)
             if head is None or progress is None or progress[0] != experiment.stamp:
                 return None
-            if amendment.new_policy is not None:
+            if check is not None:
                 _check_whole(head)
+                if not await check.finish(transaction, head):
+                    return None
             if request.status is not None:
                 head.frozen_position = head.learned_position if request.status == "frozen" else None
             await changes.add(transaction, experiment.id, head, amendment.kind, amendment.detail)

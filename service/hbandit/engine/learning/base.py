@@ -11,9 +11,9 @@ from hbandit.engine.learning.live import FOLLOWERS
 from hbandit.engine.learning.log import PAGE_ROWS, Gone
 from hbandit.engine.learning.model import Taken
 from hbandit.engine.learning.models import Models
-from hbandit.engine.learning.saving import add_snapshot, tidy_snapshots
+from hbandit.engine.learning.saving import lacks_correction, may_store, tidy_snapshots
 from hbandit.engine.learning.shelf import Shelf
-from hbandit.store import corrections, decisions, experiments, observations, snapshots
+from hbandit.store import decisions, experiments, observations, snapshots
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
 
@@ -82,14 +82,12 @@ async def _move(surroundings: Surroundings, experiment: Experiment, position: in
         progress = await experiments.progress(transaction, experiment.id)
         if head is None or progress is None or progress[0] != experiment.stamp or head.base >= position:
             return
-        first = await corrections.first_changed(
-            transaction, experiment.id, min(each.entry.model.corrected for each in taken)
-        )
-        if first is not None and first <= position:
-            return
-        for each, row in zip(taken, rows, strict=True):
-            if not await add_snapshot(transaction, experiment.id, each.entry, row):
+        for each in taken:
+            is_stale = await lacks_correction(transaction, experiment.id, head, each.entry)
+            if is_stale or not await may_store(transaction, experiment.id, each):
                 return
+        for each, row in zip(taken, rows, strict=True):
+            await snapshots.add(transaction, experiment.id, each.entry, row)
         head.base, head.base_decided_at = position, max(decided_at, head.base_decided_at or -math.inf)
         await experiments.move_head(transaction, experiment.id, head)
         for follower, each in zip(FOLLOWERS, taken, strict=True):

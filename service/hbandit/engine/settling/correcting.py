@@ -11,9 +11,9 @@ from hbandit.engine.settling.final_payoffs import set_payoffs
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole
 from hbandit.engine.settling.voiding import void_stretch
-from hbandit.store import changes, corrections, decisions, observations, units
+from hbandit.store import changes, corrections, decisions, imports, observations, units
 from hbandit.store.database import Database
-from hbandit.store.observations import Correction
+from hbandit.store.observations import Correction, Source
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +62,14 @@ class Corrector:
             ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
             rows = await observations.of_unit(transaction, experiment.id, unit)
             rows = await corrections.applied(transaction, experiment.id, rows, head.corrected)
+            # Version 0.1 gave no unit to an imported row that filled in a decision.
+            rows += [
+                row for row in ledger.observed.values() if row.unit is None and row.source == Source.IMPORT
+            ]
             voided = sum(row.standing_payoff is not None for row in rows)
             count = voided + ledger.erase_unobserved()
+            its_ids = {*ids, *(row.decision_id for row in rows if row.decision_id is not None)}
+            count += await imports.erase(transaction, experiment.id, unit, its_ids)
             await units.erase(transaction, experiment.id, unit, ids, [row.position for row in rows])
             # The rows are void already. These make the models that learned them be rebuilt.
             relearned = [row.position for row in rows if row.position > head.base]
@@ -77,6 +83,7 @@ class Corrector:
             await changes.add(
                 transaction, experiment.id, head, "correction", {"erase": True, "corrected": count}
             )
+            head.erased = max(head.changed, head.corrected)
             appended = await ledger.store(transaction, head)
         await self._models.committed(model, head, appended)
         return {"corrected": count, "relearned": not head.base}

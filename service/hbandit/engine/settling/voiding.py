@@ -1,7 +1,7 @@
 """Voids a stretch of time. Counting it takes long and no lock; storing it takes one row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hbandit.contract.corrections import Stretch
 from hbandit.contract.fields import moment
@@ -18,10 +18,15 @@ from hbandit.store.observations import Source
 
 # Times are shown to the microsecond, and one that is copied from an answer must mean that very decision.
 _HALF_MICROSECOND = 5e-7
+# Counting starts again this often because of other voids of the same stretch. Then it ends under the lock.
+_RESTARTS = 2
+# What is known of an observation: it lies in the stretch, it is not void, and it was counted while open.
+_COVERED, _STANDS, _WAS_OPEN = 1, 2, 4
 
 
 async def void_stretch(database: Database, experiment_id: int, stretch: Stretch) -> tuple[Head, int]:
     """The head that was committed, and how many choices changed."""
+    restarts = 0
     while True:
         survey = await _Survey.begin(database, experiment_id, stretch)
         await survey.count_unobserved(database)
@@ -29,36 +34,69 @@ async def void_stretch(database: Database, experiment_id: int, stretch: Stretch)
         async with database.write(CORRECTION_SECONDS) as transaction:
             if (head := await experiments.lock(transaction, experiment_id)) is None:
                 raise Gone
-            # Another correction request, or retention, has made the counts wrong.
-            if (head.changed, head.base) != (survey.head.changed, survey.head.base):
+            _check_reach(survey.void.decided_from, head)
+            await survey.follow_corrections(transaction, head)
+            if survey.voided_from < math.inf and restarts < _RESTARTS:
+                restarts += 1
                 continue
+            survey.position = int(min(survey.position, survey.voided_from - 1))
             while survey.position < head.position:
                 await survey.count_page(transaction, head.position)
-            if survey.choices or survey.observations:
-                first = min(survey.first_position, head.position + 1)
-                void = survey.void._replace(first_position=int(first), last_position=head.position)
+            choices, standing = survey.choices, survey.observations
+            if choices or standing:
+                void = survey.void._replace(first_position=survey.first_position, last_position=head.position)
                 await corrections.add_void(transaction, experiment_id, head, void)
-                head.voided += survey.observations
+                head.voided += standing
             detail = {
                 "void": stretch.model_dump(mode="json", by_alias=True, exclude_none=True),
-                "corrected": survey.choices,
+                "corrected": choices,
             }
             await changes.add(transaction, experiment_id, head, "correction", detail)
             await experiments.move_head(transaction, experiment_id, head)
-        return head, survey.choices
+        return head, choices
+
+
+def _check_reach(start: float, head: Head, now: float = -math.inf) -> None:
+    edge = head.base_decided_at or now
+    if head.base and start <= edge:
+        raise Conflict(
+            "too_old",
+            f"void.from: retention has pruned the log until {moment(edge).isoformat()}; start after that",
+        )
 
 
 @dataclass
 class _Survey:
-    """What a void would change, as things stood at `head`, with the log read up to `position`."""
+    """What a void would change. It began at `head`, and has read the log up to `position`.
+
+    Attributes:
+        corrected: the last correction that it has taken in.
+        marks: a byte for each observation past the base, so that a later correction needs no second reading.
+        voided_from: the first position that another void may have changed meanwhile.
+    """
 
     experiment: Experiment
     head: Head
     void: Void
     position: int
-    first_position: float = math.inf
-    choices: int = 0
-    observations: int = 0
+    corrected: int
+    open_choices: int = 0
+    marks: bytearray = field(default_factory=bytearray)
+    voided_from: float = math.inf
+
+    @property
+    def choices(self) -> int:
+        return self.open_choices + self.marks.count(_COVERED | _STANDS)
+
+    @property
+    def observations(self) -> int:
+        return self.marks.count(_COVERED | _STANDS) + self.marks.count(_COVERED | _STANDS | _WAS_OPEN)
+
+    @property
+    def first_position(self) -> int:
+        """Of the first observation that changes, or past the last."""
+        places = (self.marks.find(_COVERED | _STANDS | was_open) for was_open in (0, _WAS_OPEN))
+        return self.head.base + 1 + min((at for at in places if at >= 0), default=len(self.marks))
 
     @classmethod
     async def begin(cls, database: Database, experiment_id: int, stretch: Stretch) -> "_Survey":
@@ -67,17 +105,13 @@ class _Survey:
                 raise Gone
             now = await experiments.now(transaction)
         start, end = (time.timestamp() - _HALF_MICROSECOND for time in (stretch.start, stretch.end))
-        edge = row.head.base_decided_at or now
-        if row.head.base and start <= edge:
-            raise Conflict(
-                "too_old",
-                f"void.from: retention has pruned the log until {moment(edge).isoformat()}; start after that",
-            )
+        _check_reach(start, row.head, now)
         return cls(
             Experiment(row),
             row.head,
             Void(0, start, min(end, now + _HALF_MICROSECOND), stretch.arm, 0, 0),
             row.head.base,
+            row.head.corrected,
         )
 
     async def count_unobserved(self, database: Database) -> None:
@@ -105,7 +139,7 @@ class _Survey:
                         was_open = (
                             not decision.closed or accounts.is_revisable(decision)
                         ) and not accounts.is_final(decision, slot)
-                    self.choices += was_open and self.void.covers(decision.decided_at, arm)
+                    self.open_choices += was_open and self.void.covers(decision.decided_at, arm)
 
     async def count_observed(self, database: Database) -> None:
         """Until less than a page is left."""
@@ -113,19 +147,34 @@ class _Survey:
             async with database.read() as transaction:
                 if (progress := await experiments.progress(transaction, self.experiment.id)) is None:
                     raise Gone
+                await self.follow_corrections(transaction, progress[1])
                 if progress[1].position - self.position < PAGE_ROWS:
                     return
                 await self.count_page(transaction, progress[1].position)
+
+    async def follow_corrections(self, transaction: Transaction, head: Head) -> None:
+        if head.corrected == self.corrected:
+            return
+        changed = await corrections.standing_since(transaction, self.experiment.id, self.corrected)
+        for position, stands in changed.items():
+            if self.head.base < position <= self.position:
+                at = position - self.head.base - 1
+                self.marks[at] = self.marks[at] & ~_STANDS | _STANDS * stands
+        for other in await corrections.voids_through(transaction, self.experiment.id, head.corrected):
+            if other.number > self.corrected and other.overlaps(self.void):
+                self.voided_from = min(self.voided_from, other.first_position)
+        self.corrected = head.corrected
 
     async def count_page(self, transaction: Transaction, until: int) -> None:
         page = await observations.briefly_between(
             transaction, self.experiment.id, self.position, until, PAGE_ROWS
         )
         covered = [row for row in page if self.void.covers(row.decided_at, row.arm)]
-        for row in await corrections.applied(transaction, self.experiment.id, covered, self.head.corrected):
-            if row.standing_payoff is not None:
-                self.first_position = min(self.first_position, row.position)
-                self.observations += 1
-                # Any other was counted while it had no observation.
-                self.choices += row.position <= self.head.position or row.source == Source.IMPORT
-        self.position = page[-1].position if page else until
+        last = page[-1].position if page else until
+        self.marks[self.position - self.head.base :] = bytes(last - self.position)
+        for row in await corrections.applied(transaction, self.experiment.id, covered, self.corrected):
+            was_open = row.position > self.head.position and row.source != Source.IMPORT
+            self.marks[row.position - self.head.base - 1] = (
+                _COVERED | _STANDS * (row.standing_payoff is not None) | _WAS_OPEN * was_open
+            )
+        self.position = last

@@ -8,6 +8,7 @@ from hbandit.contract.transfer import ImportWarning
 from hbandit.files.cells import shown
 from hbandit.store import decisions, exports, observations
 from hbandit.store.database import Transaction
+from hbandit.store.decisions import Decision
 from hbandit.store.imports import StagedRow
 from hbandit.store.observations import ObservationRow
 
@@ -30,11 +31,13 @@ class Duplicates:
 
     async def new_among(self, transaction: Transaction, staged: Sequence[StagedRow]) -> list[StagedRow]:
         """The rows whose choice is not in the log, not waiting for feedback, and not in a row before them."""
+        decided: dict[str, Decision] = {}
         known: dict[tuple[str | None, int], _Known] = {}
         if ids := {row.decision_id for row in staged if row.decision_id is not None}:
             # Most imports start an experiment.
             has_decisions = await exports.last_decision_id(transaction, self._experiment_id)
-            decided = await decisions.by_ids(transaction, self._experiment_id, ids) if has_decisions else {}
+            if has_decisions:
+                decided = await decisions.by_ids(transaction, self._experiment_id, ids)
             for decision in decided.values():
                 for slot, (arm, _) in enumerate(() if decision.closed else decision.chosen):
                     known[decision.decision_id, slot] = arm
@@ -44,8 +47,8 @@ class Duplicates:
         for row in staged:
             first = row if row.decision_id is None else known.setdefault((row.decision_id, row.slot), row)
             if first is row:
-                new.append(row)
-            elif _disagree(row, first):
+                new.append(_filling(decided[row.decision_id], row) if row.decision_id in decided else row)
+            elif not row.erased and _disagree(row, first):
                 self._note(row, first)
         return new
 
@@ -80,6 +83,15 @@ class Duplicates:
             if row.position < position + length:
                 return f"row {number + row.position - position}"
         return f"observation {row.position}"
+
+
+def _filling(decision: Decision, row: StagedRow) -> StagedRow:
+    """A row that fills in an expired decision has that one's unit and group, unless it names its own."""
+    if row.unit is None and not row.erased:
+        row = row._replace(unit=decision.unit)
+    if row.control is None and row.control_share is None:
+        row = row._replace(control=decision.control, control_share=decision.control_share)
+    return row
 
 
 def _disagree(row: StagedRow, first: _Known) -> bool:

@@ -22,9 +22,10 @@ from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportOptions, ImportReport
 from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.learning.checking import PolicyCheck
 from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel
-from hbandit.engine.learning.log import Gone, Page
+from hbandit.engine.learning.log import Gone, Page, read_head
 from hbandit.engine.learning.models import Models
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
@@ -35,8 +36,7 @@ from hbandit.files.reading import Reader
 from hbandit.refusals import Unavailable, unknown_experiment
 from hbandit.store import arm_sets, changes, experiments, imports, observations
 from hbandit.store.database import Database, Transaction
-from hbandit.store.imports import Import, Key, StagedRow
-from hbandit.store.observations import ObservationRow, Source
+from hbandit.store.imports import Import, Key
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -44,7 +44,6 @@ T = TypeVar("T")
 _IMPORTS_AT_ONCE = 8
 _OUTAGE_SECONDS = 30
 _TOUCH_SECONDS = 60
-_IMPORT = Source.IMPORT.value
 # How long an import may lie idle in each state before upkeep takes it over. Taking over a published one too
 # early does no harm. A finished one is kept until its request has read the counts.
 _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned": 0}
@@ -180,8 +179,24 @@ class Importer:
         self, experiment: Experiment, key: Key, plan: dict[str, Any], duplicates: Duplicates
     ) -> Import:
         async def publish() -> None:
-            async with self._database.write() as transaction:
-                await imports.advance(transaction, key, "staging", state="published", **plan)
+            checked = experiment
+            while True:
+                async with self._database.write() as transaction:
+                    await experiments.lock(transaction, key.experiment_id)
+                    current, staged = (
+                        await read_head(transaction, checked),
+                        await imports.read(transaction, key),
+                    )
+                    if current is None or staged is None:
+                        raise Gone
+                    # A retry may find it published, and the change of policy has then checked its rows.
+                    if current[0].policy == checked.policy or staged.state != "staging":
+                        await imports.publish(transaction, key, **plan)
+                        return
+                checked = current[0]
+                await PolicyCheck(self._database, checked, checked.blank_policy).check_import(
+                    key, staged._replace(**plan), "of the file, and became the policy during the upload"
+                )
 
         try:
             await _patiently(publish)
@@ -224,10 +239,10 @@ class Importer:
                 raise _abandoned()
             staged = await imports.take(transaction, key, progress)
             new = await duplicates.new_among(transaction, staged)
-            rows = [_observation(row, progress) for row in new]
+            rows = [row.observation(progress) for row in new]
             appended = await observations.append(transaction, key.experiment_id, head, rows)
             was_published = progress.state == "published"
-            progress = _moved(progress, staged)._replace(
+            progress = progress.past(staged)._replace(
                 state="published" if len(staged) == progress.rows_per_move else "finished",
                 imported=progress.imported + len(rows),
                 duplicates=progress.duplicates + len(staged) - len(rows),
@@ -259,7 +274,7 @@ class Importer:
                 if not (staged := await imports.take(transaction, key, progress)):
                     await imports.forget(transaction, key)
                     return
-                await imports.advance(transaction, key, "abandoned", **_moved(progress, staged)._asdict())
+                await imports.advance(transaction, key, "abandoned", **progress.past(staged)._asdict())
             await asyncio.sleep(0.01)
 
 
@@ -299,31 +314,3 @@ async def _keep_staging(transaction: Transaction, key: Key, sets: dict[bytes, by
 
 def _abandoned() -> Unavailable:
     return Unavailable("import_abandoned", "the import stalled and nothing was imported; send the file again")
-
-
-def _observation(row: StagedRow, of: Import) -> ObservationRow:
-    arm_set = row.arm_set or of.arm_set
-    assert arm_set is not None
-    return ObservationRow(
-        row.decision_id,
-        row.slot,
-        row.arm,
-        row.probability,
-        row.payoff,
-        arm_set,
-        row.context,
-        _IMPORT,
-        of.started_at if row.decided_at is None else row.decided_at,
-        # Settled no later than its arm set was stored, which is what keeps retention from removing that.
-        of.started_at,
-        row.unit,
-        row.control,
-        row.control_share,
-        row.allocation,
-        row.metrics,
-        row.weight,
-    )
-
-
-def _moved(progress: Import, staged: Sequence[StagedRow]) -> Import:
-    return progress._replace(moved_rank=staged[-1].rank, moved_line=staged[-1].line) if staged else progress
