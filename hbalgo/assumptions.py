@@ -5,7 +5,7 @@ from typing import Any
 
 from hbalgo.offer import MAX_PAYOFF
 from hbalgo.policy import LearningWarning
-from hbalgo.settings import setting
+from hbalgo.settings import Settings, same_setting, setting
 
 SMALLEST_SCALE = 1e-30
 MAX_HORIZON = 10**12
@@ -33,6 +33,11 @@ def horizon_setting() -> Any:
 
 def exploration_setting() -> Any:
     return setting("Multiplies the confidence radius; 1 is the paper.", default=1.0, ge=0, le=1e6)
+
+
+def estimable(owner: type[Settings], name: str) -> Any:
+    """The optional twin of a bound that `owner` requires."""
+    return same_setting(owner, name, " Estimated if left out.", default=None)
 
 
 @dataclass

@@ -22,6 +22,13 @@ def setting(description: str, *, default: Any = MISSING, **bounds: float) -> Any
     return field(default=default, metadata={"description": description, **bounds})
 
 
+def same_setting(owner: "type[Settings]", name: str, remark: str = "", **default: Any) -> Any:
+    """A field with the bounds and description of `owner`'s, and its default unless another is given."""
+    spec = owner.__dataclass_fields__[name]
+    bounds = dict(spec.metadata)
+    return setting(bounds.pop("description") + remark, **{"default": spec.default, **default, **bounds})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Base of every policy's settings. The service builds its schema from the fields' metadata."""

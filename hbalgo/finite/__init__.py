@@ -2,10 +2,9 @@
 
 from hbalgo.finite.adatinf import Adatinf
 from hbalgo.finite.ape import Ape
-from hbalgo.finite.htinf import Htinf
-from hbalgo.finite.opttinf import Opttinf
+from hbalgo.finite.estimated import EstimatedHtinf, EstimatedOpttinf
 from hbalgo.finite.robust_ucb import RobustUcb
 from hbalgo.finite.tsallis_inf import TsallisInf
 from hbalgo.finite.uniform import Uniform
 
-POLICIES = (Htinf, Opttinf, Adatinf, TsallisInf, RobustUcb, Ape, Uniform)
+POLICIES = (EstimatedHtinf, EstimatedOpttinf, Adatinf, TsallisInf, RobustUcb, Ape, Uniform)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hbalgo.assumptions import moment_order_setting, scale_setting
+from hbalgo.exploring import radius_outweighs_lead
 from hbalgo.facts import Facts
 from hbalgo.finite.arm_records import RecordPolicy, Sample
 from hbalgo.offer import Floats
@@ -63,6 +64,12 @@ class Ape(RecordPolicy[ApeSettings, _Record]):
     def _among_played(self, records: Sequence[_Record]) -> Floats:
         spreads = np.array([self._spread(record) for record in records])
         return _chances_of_winning(spreads * [record.influence for record in records], spreads)
+
+    def is_mostly_exploring(self) -> bool:
+        if not (records := list(self._records.values())):
+            return True
+        estimates = np.array([self._spread(record) * record.influence for record in records])
+        return radius_outweighs_lead(estimates, np.array([self._spread(record) for record in records]))
 
     def describe(self) -> Description:
         records = self._records.items()

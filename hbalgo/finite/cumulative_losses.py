@@ -66,6 +66,13 @@ class CumulativeLosses:
         self._places = {ids[old]: new for new, old in enumerate(kept.tolist())}
         self._table = self._table[:, kept]
 
+    def gaps_of_latest(self) -> Floats:
+        """How far each arm of the latest offer is behind its leader."""
+        rounds = self._table[2, : max(len(self._places), 1)]
+        losses = self._at(np.flatnonzero(rounds == rounds.max()))
+        gaps: Floats = losses - losses.min()
+        return gaps
+
     def by_arm(self) -> dict[str, float]:
         return dict(zip(self._places, self._at(np.arange(len(self._places))).tolist(), strict=True))
 

@@ -25,7 +25,7 @@ class Htinf(TsallisPolicy[HtinfSettings]):
 
     name = "htinf"
     settings_type = HtinfSettings
-    _scale_parameter = "moment_bound"
+    _remedy = "start again with a larger `moment_bound` or with none, or use `auto`"
 
     def __init__(self, settings: HtinfSettings, problem: Problem) -> None:
         super().__init__(settings, problem)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hbalgo.assumptions import ObservedMoment, exploration_setting, moment_bound_setting, moment_order_setting
 from hbalgo.errors import InvalidInput
+from hbalgo.exploring import radius_outweighs_lead
 from hbalgo.facts import Facts
 from hbalgo.finite.arm_records import RecordPolicy
 from hbalgo.finite.robust_means import CatoniMean, Level, MedianOfMeans, RobustMean, TruncatedMean
@@ -79,6 +80,14 @@ class RobustUcb(RecordPolicy[RobustUcbSettings, RobustMean]):
         elif record.count:
             self._moment.add_difference(payoff - record.last_payoff, self.settings.moment_order)
         record.learn(payoff, self._level())
+
+    def is_mostly_exploring(self) -> bool:
+        records, level = self._records.values(), self._level()
+        radii = self._radii(records)
+        if not records or radii.max() == math.inf:
+            return True
+        estimates = np.array([record.estimate(level) for record in records])
+        return radius_outweighs_lead(estimates, self.settings.exploration * radii)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {**super()._arrays(), "moment": np.array(astuple(self._moment))}

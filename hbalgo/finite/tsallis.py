@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.errors import InvalidInput
+from hbalgo.exploring import loses_half_of_random
 from hbalgo.facts import Facts
 from hbalgo.finite.cumulative_losses import CumulativeLosses
 from hbalgo.offer import MAX_PAYOFF, Floats, Observation, Offer
@@ -70,9 +71,9 @@ S = TypeVar("S", bound=LossSettings)
 class TsallisPolicy(Policy[S]):
     """A subclass gives the learning rate. A round is an observation of a first slot."""
 
-    # α, and the parameter to raise when too many losses are skipped.
+    # α, and what to do when too many losses are skipped.
     _order = 2.0
-    _scale_parameter = "loss_scale"
+    _remedy = "start again with a larger `loss_scale`, or use `auto`"
 
     def __init__(self, settings: S, problem: Problem) -> None:
         if problem.goal == "maximize" and settings.payoff_ceiling is None:
@@ -127,6 +128,10 @@ class TsallisPolicy(Policy[S]):
         tally.recently_skipped += (skipped - tally.recently_skipped) / min(tally.rounds, _RECENT_ROUNDS)
         self._losses.add(arms, observation.index, 0.0 if skipped else loss / probability, tally.rounds)
 
+    def is_mostly_exploring(self) -> bool:
+        gaps = self._losses.gaps_of_latest()
+        return loses_half_of_random(leader_distribution(gaps / self._inverse_rate(), self._order), gaps)
+
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {**self._losses.arrays(), "tally": np.array(astuple(self._tally))}
 
@@ -147,6 +152,7 @@ class TsallisPolicy(Policy[S]):
             "learning_rate": 1 / self._inverse_rate(),
             "rounds": self._tally.rounds,
             "skipped": self._tally.skipped,
+            "estimated": {},
         }
 
     def _warnings(self) -> list[LearningWarning]:
@@ -155,7 +161,7 @@ class TsallisPolicy(Policy[S]):
             message = (
                 f"{tally.recently_skipped:.0%} of recent losses were skipped as too large. A skipped loss "
                 "counts as 0, which favours the worst arms. That is usual in the first 25 observations per "
-                f"arm; if it lasts, start again with a larger `{self._scale_parameter}`, or use `auto`."
+                f"arm; if it lasts, {self._remedy}."
             )
             warnings.append(LearningWarning("many_losses_skipped", message))
         if tally.negative_losses and self.problem.goal == "maximize":

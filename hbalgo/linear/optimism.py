@@ -18,6 +18,7 @@ from hbalgo.assumptions import (
     moment_order_setting,
     scale_setting,
 )
+from hbalgo.exploring import radius_outweighs_lead
 from hbalgo.facts import Facts
 from hbalgo.linear.features import Features
 from hbalgo.linear.gram import Gram
@@ -44,41 +45,106 @@ class MomentSettings(LinearSettings):
     horizon: int = horizon_setting()
 
 
-S = TypeVar("S", bound=LinearSettings)
+def growth(points: int, order: float) -> float:
+    """n^((2−p)/(2p)), the price of an infinite variance."""
+    return math.pow(points, (2 - order) / (2 * order))
 
 
-class OptimisticPolicy(Policy[S]):
-    """A subclass keeps `_theta` up to date and says how far noise can have moved it."""
+S = TypeVar("S", bound=Settings)
+L = TypeVar("L", bound=LinearSettings)
+
+
+class LinearPolicy(Policy[S]):
+    """A subclass keeps `_theta` up to date and gives the radius."""
 
     uses_features = True
 
-    def __init__(self, settings: S, problem: Problem) -> None:
+    def __init__(self, settings: S, problem: Problem, ridge: float) -> None:
         super().__init__(settings, problem)
         self._features = Features(self.name, problem)
         self._dimension = self._features.dimension
-        self._gram = Gram(self._dimension, settings.ridge)
-        self._theta = np.zeros(self._dimension)
-        # Σ y x, in whatever form the subclass needs it.
-        self._sums: Floats = np.zeros(self._dimension)
+        self._gram = Gram(self._dimension, ridge)
+        self._theta: Floats = np.zeros(self._dimension)
         self._observations = 0
         # The number of terms in V.
         self._points = 0
-        self._moment = ObservedMoment()
+        # Only to judge how much it explores, so no snapshot holds them.
+        self._latest_arms = problem.arms
 
     @abstractmethod
     def _learn(self, vector: Floats, payoff: float) -> None:
         """Take a payoff of which more is better. It is already counted in `_observations`."""
 
     @abstractmethod
-    def _noise_radius(self) -> float:
-        """β − √λ S, once V has a term."""
+    def _radius(self) -> float:
+        """β, times `exploration`."""
 
-    @abstractmethod
-    def _warnings(self) -> list[LearningWarning]: ...
+    def _warnings(self) -> list[LearningWarning]:
+        return []
 
     def _add_point(self, vector: Floats) -> None:
         self._points += 1
         self._gram.add(vector)
+
+    def _radii(self, vectors: Floats) -> Floats:
+        return self._radius() * self._gram.norms(vectors)
+
+    def _best(self, vectors: Floats) -> NDArray[np.bool_]:
+        return best_indices(vectors @ self._theta, self._radii(vectors))
+
+    def check_offer(self, offer: Offer) -> None:
+        super().check_offer(offer)
+        self._features.check(offer.arms)
+
+    def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
+        return shared_equally(self._best(self._features.of_arms(offer.arms)))
+
+    def update(self, observation: Observation) -> None:
+        self._observations += 1
+        self._latest_arms = observation.offer.arms
+        vector = self._features.of_arm(observation.offer.arms, observation.index)
+        self._learn(vector, self.problem.sign * float(observation.payoff))
+
+    def is_mostly_exploring(self) -> bool:
+        if self._latest_arms is None:
+            return False
+        vectors = self._features.of_arms(self._latest_arms)
+        return radius_outweighs_lead(vectors @ self._theta, self._radii(vectors))
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        counts = np.array([self._observations, self._points])
+        return {**self._gram.arrays(), "theta": self._theta, "counts": counts}
+
+    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._gram.restore(arrays)
+        self._theta = arrays["theta"]
+        self._observations, self._points = arrays["counts"].tolist()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(1, {name: array.copy() for name, array in self._arrays().items()})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._restore({name: array.copy() for name, array in snapshot.arrays_in_format(1).items()})
+
+    def _state(self) -> dict[str, Any]:
+        return {"gram": self._gram.matrix.tolist(), "theta": self._theta.tolist(), "radius": self._radius()}
+
+    def describe(self) -> Description:
+        return Description(self._state(), self._warnings())
+
+
+class OptimisticPolicy(LinearPolicy[L]):
+    """A linear policy as published. A subclass says how far noise can have moved `_theta`."""
+
+    def __init__(self, settings: L, problem: Problem) -> None:
+        super().__init__(settings, problem, settings.ridge)
+        # Σ y x, in whatever form the subclass needs it.
+        self._sums: Floats = np.zeros(self._dimension)
+        self._moment = ObservedMoment()
+
+    @abstractmethod
+    def _noise_radius(self) -> float:
+        """β − √λ S, once V has a term."""
 
     def _regress(self, vector: Floats, payoff: float) -> None:
         """One step of plain ridge regression."""
@@ -93,44 +159,16 @@ class OptimisticPolicy(Policy[S]):
     def _radius(self) -> float:
         return self.settings.exploration * self._published_radius()
 
-    def _best(self, vectors: Floats) -> NDArray[np.bool_]:
-        return best_indices(vectors @ self._theta, self._radius() * self._gram.norms(vectors))
-
-    def check_offer(self, offer: Offer) -> None:
-        super().check_offer(offer)
-        self._features.check(offer.arms)
-
-    def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
-        return shared_equally(self._best(self._features.of_arms(offer.arms)))
-
-    def update(self, observation: Observation) -> None:
-        self._observations += 1
-        vector = self._features.of_arm(observation.offer.arms, observation.index)
-        self._learn(vector, self.problem.sign * float(observation.payoff))
-
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        return {
-            **self._gram.arrays(),
-            "theta": self._theta,
-            "sums": self._sums,
-            "counts": np.array([self._observations, self._points]),
-            "moment": np.array(astuple(self._moment)),
-        }
+        return {**super()._arrays(), "sums": self._sums, "moment": np.array(astuple(self._moment))}
 
     def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._gram.restore(arrays)
-        self._theta, self._sums = arrays["theta"], arrays["sums"]
-        self._observations, self._points = arrays["counts"].tolist()
+        super()._restore(arrays)
+        self._sums = arrays["sums"]
         self._moment = ObservedMoment(*arrays["moment"].tolist())
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(1, {name: array.copy() for name, array in self._arrays().items()})
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self._restore({name: array.copy() for name, array in snapshot.arrays_in_format(1).items()})
-
     def _state(self) -> dict[str, Any]:
-        return {"gram": self._gram.matrix.tolist(), "theta": self._theta.tolist(), "radius": self._radius()}
+        return {**super()._state(), "estimated": {}}
 
     def describe(self) -> Description:
         return Description(self._state(), self._warnings() + self._theta_warnings())
@@ -164,9 +202,7 @@ class MomentPolicy(OptimisticPolicy[MomentSettings]):
         }
 
     def _growth(self) -> float:
-        """n^((2−p)/(2p)), the price of an infinite variance."""
-        order = self.settings.moment_order
-        return math.pow(self._points, (2 - order) / (2 * order))
+        return growth(self._points, self.settings.moment_order)
 
     def _warnings(self) -> list[LearningWarning]:
         return [

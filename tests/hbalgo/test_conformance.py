@@ -20,6 +20,7 @@ from hbalgo import (
     choose,
     create_policy,
 )
+from hbalgo.estimating import Estimating
 from hbalgo.facts import Facts
 from hbalgo.offer import MAX_EMBEDDING, MAX_FEATURE, MAX_PAYOFF, MAX_TAGS
 from hbalgo.policy import MAX_DIMENSION
@@ -46,16 +47,20 @@ FACTS = Facts(
 class Variant:
     name: str
     choices: tuple[tuple[str, str], ...]
+    by_name: bool = False
 
     def __str__(self):
-        return "-".join([self.name, *(value for _, value in self.choices)])
+        return "-".join([self.name, *(value for _, value in self.choices), *["by-name"] * self.by_name])
 
     @property
     def numbers(self):
         return [spec for spec in fields(POLICIES[self.name].settings_type) if not is_choice(spec)]
 
     def create(self, problem=None, **overrides):
-        parameters = POLICIES[self.name].suggest(FACTS) | dict(self.choices) | overrides
+        parameters = POLICIES[self.name].suggest(FACTS)
+        if self.by_name:
+            parameters = {name: value for name, value in parameters.items() if name == "payoff_ceiling"}
+        parameters |= dict(self.choices) | overrides
         return create_policy(self.name, problem or Problem(arms=IDS), **parameters)
 
 
@@ -68,6 +73,8 @@ def all_variants():
         choices = [spec for spec in fields(policy.settings_type) if is_choice(spec)]
         for values in product(*(get_args(spec.type) for spec in choices)):
             yield Variant(name, tuple(zip((spec.name for spec in choices), values, strict=True)))
+        if issubclass(policy, Estimating):
+            yield Variant(name, (), by_name=True)
 
 
 VARIANTS = list(all_variants())

@@ -4,26 +4,48 @@ from dataclasses import MISSING, fields
 from functools import reduce
 from inspect import getdoc
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, model_validator
 
 from hbalgo import POLICIES
 from hbalgo.policy import BasePolicy
-from hbalgo.registry import ALL_POLICIES
+from hbalgo.registry import ALL_POLICIES, type_for
 from hbandit.contract.fields import Body
 
 
+class _Policy(Body):
+    name: str
+
+    @model_validator(mode="after")
+    def _fill(self) -> Self:
+        """With all its bounds given a policy is the published one, whose defaults it then has."""
+        given = {key for key, value in self if value is not None}
+        for spec in fields(type_for(self.name, given).settings_type):
+            if spec.name not in given and spec.default is not MISSING:
+                setattr(self, spec.name, spec.default)
+        return self
+
+
 def _model(policy: type[BasePolicy[Any]]) -> type[Body]:
+    """The schema says what is required, but the library refuses what is missing, so as to name it all."""
+    specs = fields(policy.settings_type)
+    required = [spec.name for spec in specs if spec.default is MISSING]
     parameters: dict[str, Any] = {
-        spec.name: (spec.type, Field(... if spec.default is MISSING else spec.default, **spec.metadata))
-        for spec in fields(policy.settings_type)
+        spec.name: (
+            spec.type,
+            Field(default_factory=lambda: None, **spec.metadata)
+            if spec.name in required
+            else Field(spec.default, **spec.metadata),
+        )
+        for spec in specs
     }
     name: Any = Literal[policy.name]
     return create_model(
-        f"{policy.__name__}Policy",
-        __base__=Body,
+        f"{policy.__name__.removeprefix('Estimated')}Policy",
+        __base__=_Policy,
         __doc__=(getdoc(policy) or "").partition("\n\n")[0],
+        __cls_kwargs__={"json_schema_extra": {"required": ["name", *required]}},
         name=(name, ...),
         **parameters,
     )

@@ -55,7 +55,11 @@ EXPERIMENT_FAULTS = [
     ('"name": "x\\n"', "name: must be 1 to 64 letters"),
     ('"name": "x", "policy": {"name": "ucb"}', "policy: its name must be one of"),
     ('"name": "x", "policy": "auto"', "policy: must be an object"),
-    (f'"name": "x", "policy": {{{MENU}, "horizon": 9000}}', "moment_order: is required"),
+    (
+        '"name": "x", "policy": {"name": "crt"}',
+        "theta_bound, moment_order, moment_bound, horizon, dimension or arms: required by crt",
+    ),
+    ('"name": "x", "policy": {"name": "tsallis-inf"}', "loss_scale, payoff_ceiling: required by"),
     (f'"name": "x", "policy": {{{MENU}, "horizon": 9000, "moment_order": 1}}', "moment_order: must be"),
     (f'"name": "x", "policy": {{{MENU}, "horizon": 9000, "moment_order": 2}}', "dimension"),
     (f'"name": "x", "dimension": 2, "policy": {{{MENU}, "horizon": {10**30}, "moment_order": 2}}', "horizon"),
