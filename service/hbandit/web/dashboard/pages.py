@@ -13,7 +13,7 @@ from hbandit.contract.corrections import ChangePage
 from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
-from hbandit.web.dashboard import arms, charts, numbers, questions, snippets
+from hbandit.web.dashboard import arms, charts, learned, numbers, questions, snippets
 from hbandit.web.dashboard.changes import Entry, entries
 from hbandit.web.dashboard.paging import Address, Page
 
@@ -30,6 +30,8 @@ _WITHHELD = {
     "poor_overlap": "seldom tried in some contexts",
     "no_probabilities": "no logged probabilities",
     "never_compared": "never ran beside the leader",
+    "adjusted": "made from the gaps",
+    "offers_vary": "offered in unlike cases",
     "reversed": "the order has lately changed",
 }
 # Messages quote users' text, whose own backticks must stay.
@@ -92,7 +94,9 @@ def experiments(
     )
 
 
-def experiment(site: Site, address: Address, overview: Overview, changes: ChangePage) -> str:
+def experiment(
+    site: Site, address: Address, overview: Overview, changes: ChangePage, state: Mapping[str, Any]
+) -> str:
     view, reading, told = overview.experiment, overview.reading, entries(changes.changes)
     allocates = view.policy["name"] in ALLOCATING_POLICIES
     if isinstance(reading, Refusal) or not reading.view.observations:
@@ -101,6 +105,7 @@ def experiment(site: Site, address: Address, overview: Overview, changes: Change
         template, shown = "allocation.html", _of_allocations(reading, address)
     else:
         template, shown = "choices.html", _of_choices(reading, address, told)
+        shown |= {"state": state, "drawing": learned.drawing(reading.findings.problem, state)}
     return _templates.get_template(template).render(
         site=site,
         address=address,

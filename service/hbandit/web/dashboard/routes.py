@@ -10,8 +10,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from hbandit.contract.fields import Body
 from hbandit.engine.reports.history import change_page
 from hbandit.engine.reports.overview import Order, Overviews
+from hbandit.engine.reports.results import Reading
+from hbandit.engine.reports.state import read_state
 from hbandit.refusals import Forbidden, Invalid, Refusal
 from hbandit.web.dashboard import pages
+from hbandit.web.dashboard.learned import DRAWN_POLICIES
 from hbandit.web.dashboard.paging import Address, Page
 from hbandit.web.keys import SESSION_COOKIE, SESSION_SECONDS, Keys, new_session
 from hbandit.web.routing import JsonRoute, engine_of
@@ -41,7 +44,10 @@ async def dashboard(request: Request, address: Annotated[Address, Query()]) -> H
         else:
             overview = await overviews.one(address.experiment)
             changes = await change_page(engine.database, overview.id, 2**63 - 1, _CHANGES)
-            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes)
+            state = {}
+            if overview.experiment.policy["name"] in DRAWN_POLICIES and isinstance(overview.reading, Reading):
+                state = (await read_state(engine.models, address.experiment)).state
+            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes, state)
     except Refusal as refusal:
         return _respond(site, pages.refusal(site, refusal), refusal.status)
     return _respond(site, html, 200)
