@@ -1,4 +1,4 @@
-"""The options of the commands that read a table."""
+"""Options that several commands share."""
 
 from typing import Annotated, Literal
 
@@ -16,6 +16,12 @@ Decimal = Annotated[
 ]
 Sheet = Annotated[
     str | None, typer.Option(metavar="NAME", help="The sheet to read, of a workbook that has several.")
+]
+Published = Annotated[
+    bool,
+    typer.Option(
+        "--published", help="Give menu, tofu, htinf and opttinf the true bounds, with the papers' constants."
+    ),
 ]
 
 

@@ -11,7 +11,7 @@ import typer
 from hbandit import HbanditError
 from hbandit.cli.connection import Key, patient_client
 from hbandit.cli.failure import fail
-from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
+from hbandit.cli.options import Columns, DateColumn, Decimal, Published, Sheet, split_names
 
 
 def simulate(
@@ -24,6 +24,7 @@ def simulate(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Set a policy's parameter. May be repeated."),
     ] = None,
+    published: Published = False,
     url: Annotated[str | None, typer.Option(help="Play against this service. Default: in process.")] = None,
     key: Key = None,
     seeds: Annotated[
@@ -82,7 +83,9 @@ def simulate(
             sheet=sheet,
         )
         policies = [name.strip().lower() for name in policy.split(",")]
-        study = Study(Path(scenario).name, scenarios, policies, dict(map(_assignment, parameter or ())))
+        study = Study(
+            Path(scenario).name, scenarios, policies, dict(map(_assignment, parameter or ())), published
+        )
         with (
             # As in the service: one thread gives the same sums every time.
             threadpool_limits(1),

@@ -70,7 +70,7 @@ class OverHttp:
             )
             for decision_id, offer in offers.items()
         ]
-        decisions = _send(requests, self._client.select, self._client.select_batch)
+        decisions = send(requests, self._client.select, self._client.select_batch)
         return [Choice(each.arm, each.probability) for each in decisions]
 
     def feedback(self, observations: Mapping[str, Observation]) -> None:
@@ -78,10 +78,10 @@ class OverHttp:
             FeedbackRequest(experiment=self._name, decision_id=decision_id, payoff=observation.payoff)
             for decision_id, observation in observations.items()
         ]
-        _send(requests, self._client.feedback, self._client.feedback_batch)
+        send(requests, self._client.feedback, self._client.feedback_batch)
 
 
-def _send(
+def send(
     requests: Sequence[Any], alone: Callable[..., R], in_batch: Callable[[Any], list[R | HbanditError]]
 ) -> list[R]:
     """A lone request takes the route that an application's would. Any error ends the run."""

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from hbalgo import POLICIES, InvalidInput, create_policy
+from hbalgo.estimating import Estimating
+from hbalgo.facts import Facts
 from hbalgo.offer import Floats
 from hbalgo.scenarios import Scenario
 from hbandit import Client
@@ -37,11 +39,16 @@ class Study:
     """Raises `InvalidInput` before anything is run if a policy cannot play the world.
 
     `scenarios` holds the world's instance for each seed. `overrides` replace derived parameters, in the
-    policies that have them.
+    policies that have them. Policies that can estimate their bounds are told none, unless `published`.
     """
 
     def __init__(
-        self, name: str, scenarios: Sequence[Scenario], policies: Sequence[str], overrides: Mapping[str, Any]
+        self,
+        name: str,
+        scenarios: Sequence[Scenario],
+        policies: Sequence[str],
+        overrides: Mapping[str, Any],
+        published: bool = False,
     ) -> None:
         self.name = name
         self.goal = scenarios[0].problem.goal
@@ -64,7 +71,7 @@ class Study:
             facts = scenario.facts()
             for policy, parameters in taken.items():
                 given = {key: value for key, value in overrides.items() if key in parameters}
-                settings = {"name": policy, **POLICIES[policy].suggest(facts), **given}
+                settings = {"name": policy, **_told(policy, facts, published), **given}
                 try:
                     create_policy(problem=scenario.problem, **settings)
                 except InvalidInput as error:
@@ -75,8 +82,17 @@ class Study:
     def decisions(self) -> int:
         return len(self._plan) * self.rounds
 
-    def run(self, pace: Pace, client: Client | None, advance: Callable[[int], None]) -> None:
-        """Fill `runs`, in process or, given a client, with a new experiment for each run."""
+    def run(
+        self,
+        pace: Pace,
+        client: Client | None,
+        advance: Callable[[int], None],
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        """Fill `runs`, in process or, given a client, with a new experiment for each run.
+
+        `names` has each policy's experiment, for a study of one seed.
+        """
         label = re.sub(r"[^A-Za-z0-9._]+", "-", self.name)[:24]
         mark = secrets.token_hex(3)
         for seed, scenario, policy in self._plan:
@@ -84,11 +100,19 @@ class Study:
             if client is None:
                 experiment, player = None, InProcess(policy, scenario.problem, seed)
             else:
-                experiment = f"sim-{label}-{policy['name']}-{seed}-{mark}"
+                experiment = names[policy["name"]] if names else f"sim-{label}-{policy['name']}-{seed}-{mark}"
                 player = OverHttp(client, experiment, policy, scenario.problem, seed)
             replay = Replay(scenario, player, seed, pace)
             replay.run(advance)
             self.runs[policy["name"]].append(_summary(replay, seed, policy, experiment))
+
+
+def _told(policy: str, facts: Facts, published: bool) -> dict[str, Any]:
+    suggested = POLICIES[policy].suggest(facts)
+    if published or not issubclass(POLICIES[policy], Estimating):
+        return suggested
+    # It says what a loss is, and is never estimated.
+    return {name: value for name, value in suggested.items() if name == "payoff_ceiling"}
 
 
 def _summary(replay: Replay, seed: int, policy: Mapping[str, Any], experiment: str | None) -> Run:

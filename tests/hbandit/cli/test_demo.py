@@ -41,8 +41,13 @@ def test_the_demo_shows_its_outcome_stays_up_and_leaves_nothing_behind(tmp_path)
         url = re.search(r"Dashboard: (\S+)", output)[1]
         with httpx.Client(base_url=url, auth=("", "secret"), timeout=60, trust_env=False) as http:
             experiments = http.get("/experiments").json()["experiments"]
-            assert [each["counts"]["observations"] for each in experiments] == [200] * 8
+            assert [each["counts"]["observations"] for each in experiments] == [200] * 8 + [600]
             assert experiments[0]["name"] in http.get("/").text
+            assert (experiments[1]["name"], experiments[1]["policy"]["horizon"]) == (
+                "S1-student-noise-20-arms-menu",
+                None,
+            )
+            assert http.get("/experiments/shop-checkout-offer/results").json()["versus_control"]
 
         process.send_signal(signal.SIGTERM)
         assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)

@@ -71,11 +71,12 @@ def test_over_http_gives_the_same_outcome_and_leaves_the_experiment(file, sqlite
     assert sqlite_server.get(f"/experiments/{served['experiment']}")["counts"]["observations"] == 200
 
 
-def test_parameters_come_from_the_scenario_unless_they_are_set():
-    found = outcome("s1", "--policy", "menu, uniform", "--rounds", 900, "--seeds", 1, "--set", "delta=0.2")
-    menu, uniform = (each["runs"][0]["policy"] for each in found["policies"])
+def test_the_bounds_come_from_the_scenario_only_for_the_published_constants():
+    arguments = ("s1", "--policy", "menu, uniform", "--rounds", 900, "--seeds", 1, "--set", "delta=0.2")
+    menu, uniform = (each["runs"][0]["policy"] for each in outcome(*arguments, "--published")["policies"])
     assert {"moment_order": 2, "moment_bound": 3, "horizon": 900, "delta": 0.2}.items() <= menu.items()
     assert uniform == {"name": "uniform"}
+    assert outcome(*arguments)["policies"][0]["runs"][0]["policy"] == {"name": "menu", "delta": 0.2}
 
 
 def test_the_table_and_the_plot(file, tmp_path):
