@@ -1,22 +1,30 @@
 """How often a winner, a verdict or a guardrail's stop is false, and how soon a true one comes.
 
-python -m benchmarks.winners false|traps|naming|guardrail [--runs N] [--first-seed N] [--only WORD]
+python -m benchmarks.winners false|traps|misleading|naming|guardrail|long [--runs N] [--first-seed N]
 
-Each rewrites its own section of docs/verdicts.md, unless `--only` picks some rows.
+Each rewrites its own section of docs/verdicts.md, unless `--only WORD` picks some rows, or `--auto` has that
+policy play in place of the simple ones.
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import pages
+from benchmarks import logs, pages
 from hbalgo import POLICIES, Observation, Offer, Problem, create_policy
-from hbalgo.statistics import Findings, Guardrail, Summary
-from hbalgo.statistics.control import PAYOFF
-from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, LEVEL, difference_errors
-from hbalgo.statistics.race import Race
+from hbalgo.statistics import Guardrail, Summary, breached
+from hbalgo.statistics.accumulate.groups import PAYOFF, Entry, GroupTotals
+from hbalgo.statistics.infer.contrast import Contrast
+from hbalgo.statistics.infer.guardrails import breach
+from hbalgo.statistics.infer.log import Log
+from hbalgo.statistics.infer.race import race
+from hbalgo.statistics.infer.standings import Standings
+from hbalgo.statistics.infer.values import Values
+from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
 
 LOOK_EVERY = 50
 # Feedback arrives in batches of this many decisions.
@@ -73,8 +81,8 @@ def novelty(rng, n):
     return clicks(rng, n, [0.12] * 3 * (0.3 + 2.7 * np.exp(-times(n) / 1000)))
 
 
-def lottery(rng, n):
-    return np.hstack([rng.normal(1, 1, (n, 1)), rng.normal(0, 1, (n, 1)) + 50 * clicks(rng, n, [0.02])])
+def lottery(rng, n, size=50):
+    return np.hstack([rng.normal(1, 1, (n, 1)), rng.normal(0, 1, (n, 1)) + size * clicks(rng, n, [1 / size])])
 
 
 def returning(rng, n):
@@ -100,6 +108,7 @@ WITHOUT_A_WINNER = {
     "Pareto 1.5": World(lambda rng, n: 1 + rng.pareto(1.5, (n, 3)), 2500),
     "0.5% purchases": World(lambda rng, n: purchases(rng, n, [0.005] * 3), 10_000),
     "A jackpot of 50 on one of two arms": World(lottery, 2500),
+    "A jackpot of 500 on one of two arms": World(partial(lottery, size=500), 2500),
     "Units that return ten times": World(returning, 2500, units=True),
 }
 WITH_A_TRAP = {
@@ -111,12 +120,41 @@ WITH_A_WINNER = {
     "Clicks .10, .11, .13": World(lambda rng, n: clicks(rng, n, [0.1, 0.11, 0.13]), 60_000, 2),
     "Purchases .05, .06, .08": World(lambda rng, n: purchases(rng, n, [0.05, 0.06, 0.08]), 100_000, 2),
 }
+# Each has a standard deviation of 1.
+NOISES = {
+    "Gaussian": lambda rng, n: rng.normal(size=n),
+    "Student-t(3)": lambda rng, n: rng.standard_t(3, n) / 3**0.5,
+    "Log-normal, σ = 1": lambda rng, n: rng.lognormal(size=n) / (np.e**2 - np.e) ** 0.5,
+}
 
 
-def looks(world, seed, share=0.0, handicap=0.0, **parameters):
+class Greedy:
+    """Chooses the best mean so far in each context, but for a `floor` that it spreads evenly."""
+
+    def __init__(self, problem, floor):
+        self._floor, self._sums = floor, defaultdict(lambda: np.zeros((2, len(problem.arms))))
+
+    def probabilities(self, offer, rng):
+        counts, totals = self._sums[id(offer)]
+        floor = self._floor if counts.min() >= 10 else 1
+        return logs.favouring((totals / counts.clip(1)).argmax(), len(counts), floor)
+
+    def update(self, observation):
+        self._sums[id(observation.offer)][:, observation.index] += 1, observation.payoff
+
+
+def simple(problem, seed):
+    return Greedy(problem, 1 if seed % 2 else 0.1)
+
+
+def auto(problem, seed, aim=None):
+    return create_policy("auto", problem, aim=aim or ("prove" if seed % 2 else "earn"))
+
+
+def looks(world, seed, player, share=0.0):
     """Plays the world, and yields the number of decisions and the summary at each look.
 
-    The control plays the first arm, and is paid `handicap` more.
+    The control plays the first arm.
     """
     rng = np.random.default_rng(seed)
     payoffs = world.draw(rng, world.decisions).tolist()
@@ -124,7 +162,7 @@ def looks(world, seed, share=0.0, handicap=0.0, **parameters):
     problem = Problem(arms=arms)
     contexts = [{"segment": str(index)} for index in range(world.segments)] if world.segments > 1 else [None]
     offers = [Offer(problem.arms, context) for context in contexts]
-    policy, summary = create_policy("auto", problem, **parameters), Summary(problem)
+    policy, summary = player(problem, seed), Summary(problem)
     people = world.decisions // 10 if world.units else world.decisions
     in_control = (rng.random(people) < share).tolist()
     for end in range(BATCH, world.decisions + 1, BATCH):
@@ -135,7 +173,7 @@ def looks(world, seed, share=0.0, handicap=0.0, **parameters):
         for number, index, chance in zip(numbers.tolist(), chosen.tolist(), chances.tolist(), strict=True):
             unit = f"{seed}-{number % people}" if world.units else None
             if in_control[number % people]:
-                summary.update_control(payoffs[number][0] + handicap, number, control_share=share, unit=unit)
+                summary.update_control(payoffs[number][0], number, control_share=share, unit=unit)
                 continue
             offer, payoff = offers[number % world.segments], payoffs[number][index]
             observation = Observation(offer, arms[index], payoff, chance[index], decided_at=number)
@@ -147,55 +185,59 @@ def looks(world, seed, share=0.0, handicap=0.0, **parameters):
 
 def winner(summary):
     """That of a full reading, which is skipped while chance alone leaves some gap open."""
-    arms, timeline = summary.timeline()
-    rivals, table = len(summary.problem.arms) - 1, timeline.table(len(arms) + 1)
-    if len(arms) <= rivals or table[:, 1:, 0, 0].sum(axis=0).min() < FEWEST_OBSERVATIONS:
+    log = Log(summary, uses_context=True, uses_features=True, listed=())
+    arms = log.digest.arms
+    if len(arms) < len(summary.problem.arms) or log.digest.counts[1:].min() < FEWEST_OBSERVATIONS:
         return None
-    gaps = Race(table, list(range(1, len(arms) + 1)), 1, weighted=summary.with_context > 0).gaps
-    for group in set(range(1, len(arms) + 1)) - {gaps.group}:
-        sizes = gaps.sizes[:, group].tolist()
-        if min(sizes) < FEWEST_OBSERVATIONS:
-            return None
-        if gaps.values[group] < gaps.errors[group] * difference_errors(sizes, (1 - LEVEL) / rivals):
-            return None
-    named = Findings(summary, uses_context=True, uses_features=True).winner
+    gaps = race(log.pairs, arms, 1).gaps
+    if (gaps.values < 2.5 * gaps.errors).any():
+        return None
+    named = Standings(log, Values(log)).winner
     return named and int(named)
 
 
-def aim_of(seed):
-    return "prove" if seed % 2 else "earn"
-
-
-def false_alarms(world, seed):
+def false_alarms(world, seed, player=simple):
     """Whether a run with equal groups ever named a winner, gave a verdict, and stopped."""
     named = judged = stopped = False
-    for _, summary in looks(world, seed, CONTROL_SHARE, aim=aim_of(seed)):
+    for _, summary in looks(world, seed, player, CONTROL_SHARE):
         named = named or winner(summary) is not None
-        versus = summary.groups.reading().versus(PAYOFF, "maximize")
+        versus = Contrast(summary.groups).versus(PAYOFF, "maximize")
         verdict = versus and versus.verdict
         judged = judged or bool(verdict)
-        stopped = stopped or (verdict == "worse" and bool(summary.breached(GUARDRAILS)))
+        stopped = stopped or bool(breached(summary, GUARDRAILS))
     return named, judged, stopped
 
 
-def wrong_winners(world, seed):
+def wrong_winners(world, seed, player=simple):
     """After how many decisions a wrong arm was last named, or 0. A reversal's count from the middle."""
     start = 0 if world.segments > 1 else world.decisions // 2
-    named = ((end, winner(summary)) for end, summary in looks(world, seed, aim=aim_of(seed)) if end > start)
+    named = ((end, winner(summary)) for end, summary in looks(world, seed, player) if end > start)
     return max((end - start for end, arm in named if arm not in (None, world.best)), default=0)
 
 
-def first_winner(world, seed, **policy):
+def first_winner(world, seed, player):
     """When a winner was first named, and whether it was right."""
-    for end, summary in looks(world, seed, **policy):
+    for end, summary in looks(world, seed, player):
         if (named := winner(summary)) is not None:
             return end, named == world.best
     return np.inf, False
 
 
-def first_stop(world, seed, handicap):
-    played = looks(world, seed, CONTROL_SHARE, handicap)
-    return next((end for end, summary in played if summary.breached(GUARDRAILS)), np.inf)
+def first_stop(noise, seed, leads, look_every=LOOK_EVERY):
+    """After how many decisions a guardrail stops a policy that is ahead of the control by `leads` at each."""
+    rng, groups = np.random.default_rng(seed), GroupTotals()
+    in_policy = rng.random(len(leads)) >= CONTROL_SHARE
+    payoffs = noise(rng, len(leads)) + leads * in_policy
+    for number, (group, payoff) in enumerate(zip(in_policy.tolist(), payoffs.tolist(), strict=True), 1):
+        groups.add(Entry(group, CONTROL_SHARE, 0, None, None, [(PAYOFF, payoff)]), number)
+        if number % look_every == 0 and breach(groups, PAYOFF, GUARDRAILS[0]):
+            return number
+    return np.inf
+
+
+def delay_of_stop(noise, seed, good):
+    """The policy is half a standard deviation better for `good` decisions, and then as much worse."""
+    return first_stop(noise, seed, np.repeat([0.5, -0.5], [good, 5000])) - good
 
 
 def median(decisions):
@@ -203,17 +245,17 @@ def median(decisions):
     return f"{middle:,.0f}" if np.isfinite(middle) else "never"
 
 
-def false_rows(seeds, wanted):
+def false_rows(seeds, wanted, player):
     yield ["World", "Decisions", "`winner`", "`verdict`", "Guardrail's stop"]
     for name, world in wanted(WITHOUT_A_WINNER):
-        shares = np.mean([false_alarms(world, seed) for seed in seeds], axis=0)
+        shares = np.mean([false_alarms(world, seed, player) for seed in seeds], axis=0)
         yield [name, f"{world.decisions:,}", *(f"{share:.1%}" for share in shares)]
 
 
-def trap_rows(seeds, wanted):
+def trap_rows(seeds, wanted, player):
     yield ["World", "Ever a wrong winner", f"Still after {GRACE} decisions", "Last, in any run, after"]
     for name, world in wanted(WITH_A_TRAP):
-        lasts = np.array([wrong_winners(world, seed) for seed in seeds])
+        lasts = np.array([wrong_winners(world, seed, player) for seed in seeds])
         yield [name, f"{np.mean(lasts > 0):.1%}", f"{np.mean(lasts >= GRACE):.1%}", f"{lasts.max():,}"]
 
 
@@ -224,31 +266,54 @@ def naming_rows(seeds, wanted):
         world = WITH_A_WINNER[name]
         # Runs that name no winner are long.
         played = seeds if aim == "prove" else seeds[: max(len(seeds) // 10, 1)]
-        ends, right = np.array([first_winner(world, seed, aim=aim) for seed in played]).T
+        ends, right = np.array([first_winner(world, seed, partial(auto, aim=aim)) for seed in played]).T
         wrong = np.isfinite(ends).mean() - right.mean()
         shares = f"{right.mean():.1%}", f"{wrong:.1%}"
         yield [name, f"{world.decisions:,}", f"`{aim}`", *shares, median(ends), str(len(played))]
 
 
 def guardrail_rows(seeds, wanted):
-    yield ["Noise", "Stopped within 2,000 decisions", "Median decisions"]
-    noises = {
-        "Gaussian": World(lambda rng, n: rng.normal(size=(n, 2)), 2000),
-        "Student-t(3)": World(lambda rng, n: student(rng, n, 2) / 3**0.5, 2000),
-        "Log-normal, σ = 1": World(lambda rng, n: rng.lognormal(size=(n, 2)) / (np.e**2 - np.e) ** 0.5, 2000),
-    }
-    for name, world in wanted(noises):
-        ends = [first_stop(world, seed, 0.5) for seed in seeds]
-        yield [name, f"{np.isfinite(ends).mean():.1%}", median(ends)]
+    yield ["Noise", "Good decisions first", "Stopped within 1,500 more", "Median decisions", "Latest"]
+    for name, noise in wanted(NOISES):
+        for good in (0, 3000):
+            delays = np.array([delay_of_stop(noise, seed, good) for seed in seeds])
+            yield [
+                name,
+                f"{good:,}",
+                f"{np.mean(delays <= 1500):.1%}",
+                median(delays),
+                f"{delays.max():,.0f}",
+            ]
+
+
+def long_rows(seeds, wanted):
+    yield ["Noise", "Stopped within 1,000,000 decisions"]
+    for name, noise in wanted({name: NOISES[name] for name in ("Gaussian", "Log-normal, σ = 1")}):
+        stops = [first_stop(noise, seed, np.zeros(1_000_000), look_every=500) for seed in seeds]
+        yield [name, f"{np.isfinite(stops).mean():.1%}"]
+
+
+def misleading_rows(seeds, wanted):
+    yield ["Log", "Counted", "Runs"]
+    for name, (counted, happens) in wanted(logs.CASES):
+        yield [name, counted, f"{np.mean([happens(np.random.default_rng(seed)) for seed in seeds]):.1%}"]
 
 
 def main():
-    sections = {"false": false_rows, "traps": trap_rows, "naming": naming_rows, "guardrail": guardrail_rows}
+    sections = {
+        "false": lambda *given: false_rows(*given, auto if options.auto else simple),
+        "traps": lambda *given: trap_rows(*given, auto if options.auto else simple),
+        "misleading": misleading_rows,
+        "naming": naming_rows,
+        "guardrail": guardrail_rows,
+        "long": long_rows,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("section", choices=list(sections))
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="print just the rows that have this in their name")
+    parser.add_argument("--auto", action="store_true", help="for false and traps: just print, under `auto`")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.runs)
 
@@ -259,9 +324,10 @@ def main():
     for row in sections[options.section](seeds, wanted):
         print(" | ".join(row), flush=True)
         rows.append(row)
-    if not options.only:
-        revision = POLICIES["auto"].revision
-        runs = f"Over {len(seeds)} runs from seed {seeds[0]}, with revision {revision} of `auto`:"
+    if not (options.only or options.auto):
+        runs = f"Over {len(seeds)} runs from seed {seeds[0]}:"
+        if options.section == "naming":
+            runs = f"From seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
         pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
 
 

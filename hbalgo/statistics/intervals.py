@@ -22,9 +22,11 @@ LEVEL = 0.95
 FEWEST_OBSERVATIONS = 20
 
 Interval = tuple[float, float]
-Withheld = Literal["few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities"]
+Withheld = Literal[
+    "few_observations", "rare_payoffs", "heavy_tail", "poor_overlap", "no_probabilities", "adjusted"
+]
 # Why a gap between two arms has no interval.
-Unproven = Withheld | Literal["never_compared", "reversed"]
+Unproven = Withheld | Literal["never_compared", "reversed", "offers_vary"]
 
 _FEWEST_UNUSUAL = 20
 # An arm that has nearly always paid the same needs this many observations.
@@ -33,8 +35,8 @@ _NEARLY_CONSTANT = 5
 _HEAVIEST = 0.9
 _LEAST_OVERLAP = 0.5
 _EXTREME = 0.02
-# Makes the confidence sequence tightest near 200 observations.
-_RHO = 8.21 / 200
+# The number of values near which a confidence sequence is tightest.
+TIGHTEST_AT = 200
 
 
 class Hidden(NamedTuple):
@@ -44,9 +46,9 @@ class Hidden(NamedTuple):
     untried: Floats
 
 
-def sequence_errors(size: float, risk: float) -> float:
+def sequence_errors(size: float, risk: float, tightest_at: float = TIGHTEST_AT) -> float:
     """The standard errors that a mean of `size` values exceeds, at any look, with this probability."""
-    scaled = size * _RHO
+    scaled = size * 8.21 / tightest_at
     return math.sqrt(2 * (1 + 1 / scaled) * math.log(math.sqrt(scaled + 1) / risk))
 
 
@@ -55,10 +57,12 @@ def student_errors(errors: float, size: float) -> float:
     return math.sqrt(size * math.expm1(errors**2 / (size - 1)))
 
 
-def difference_errors(sizes: Sequence[float], risk: float, most: float = math.inf) -> float:
+def difference_errors(
+    sizes: Sequence[float], risk: float, most: float = math.inf, tightest_at: float = TIGHTEST_AT
+) -> float:
     """Both, for the difference of two means, whose variance rests on at `most` so many sums."""
     return student_errors(
-        sequence_errors(1 / sum(1 / size for size in sizes), risk), min(2 * min(sizes), most)
+        sequence_errors(1 / sum(1 / size for size in sizes), risk, tightest_at), min(2 * min(sizes), most)
     )
 
 

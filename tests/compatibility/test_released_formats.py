@@ -8,6 +8,7 @@ import pytest
 
 from tests.compatibility.record import NEVER, keep_windows_open
 from tests.support.server import Server, eventually
+from tests.support.traffic import rebuilt
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -58,7 +59,8 @@ def recorded(request, database_url):
 def test_a_released_database_opens_and_carries_on(recorded, database_url):
     with Server(database_url) as server:
         for path, answer in recorded["reads"].items():
-            read = server.get(path)
+            # What was stored by an earlier revision is learned again, where the log is whole.
+            read = rebuilt(server, answer["name"]) if "rebuilding" in answer else server.get(path)
             if path.endswith("/state") and is_first_auto(answer):
                 # `auto` has been redesigned, so its state keeps its names and its leaders, not its values.
                 assert answer.pop("state").keys() <= read["state"].keys()

@@ -114,8 +114,10 @@ class GapView(TypedDict):
     value: float
     interval: list[float] | None
     withheld: (
-        Literal["few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"]
-        | Literal["never_compared", "reversed"]
+        Literal[
+            "adjusted", "few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"
+        ]
+        | Literal["never_compared", "offers_vary", "reversed"]
         | None
     )
 
@@ -240,7 +242,10 @@ class ArmResult(TypedDict):
     robust_mean: float | None
     interval: list[float] | None
     withheld: (
-        Literal["few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"] | None
+        Literal[
+            "adjusted", "few_observations", "heavy_tail", "no_probabilities", "poor_overlap", "rare_payoffs"
+        ]
+        | None
     )
     gap: GapView | None
 

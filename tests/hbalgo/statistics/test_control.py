@@ -1,14 +1,16 @@
 """The policy's group against the control's: verdicts, metrics and guardrails."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hbalgo import Observation, Offer, Problem
-from hbalgo.statistics import Guardrail, Summary
-from hbalgo.statistics.control import VersusControl
-from hbalgo.statistics.metrics import MAX_METRICS
+from hbalgo.statistics import Guardrail, Summary, breached
+from hbalgo.statistics.accumulate.groups import UNITS
+from hbalgo.statistics.accumulate.metrics import MAX_METRICS
 from tests.hbalgo.statistics.logs import codes, read, same_snapshot, stored_bytes
 
 OFFER = Offer(["a", "b"])
@@ -102,13 +104,14 @@ def test_the_slots_of_a_decision_add_up_in_any_order(rng):
 
 
 @pytest.mark.slow
-def test_any_number_of_units_fits_in_bounded_space(rng, summary):
+@pytest.mark.parametrize(("watched", "most_bytes"), [((), 500_000), (["payoff"], 1_200_000)])
+def test_any_number_of_units_fits_in_bounded_space(rng, summary, watched, most_bytes):
     in_control = (rng.random(100_000) < 0.5).tolist()
     for unit, control in enumerate(in_control):
-        add(summary, control, 1.0 if control else 1.2, control_share=0.5, unit=str(unit))
+        add(summary, control, 1.0 if control else 1.2, control_share=0.5, unit=str(unit), watched=watched)
     versus = read(summary).versus_control
     assert 0.15 < versus.interval[0] < 0.2 < versus.interval[1] < 0.25
-    assert stored_bytes(summary) < 500_000
+    assert stored_bytes(summary) < most_bytes
 
 
 def test_metrics_are_zero_where_a_choice_has_none(summary):
@@ -119,9 +122,9 @@ def test_metrics_are_zero_where_a_choice_has_none(summary):
     (found,) = read(summary).metrics({"errors": "minimize"})
     assert {each.arm: each.mean for each in found.arms} == {"a": 1, "b": 0}
     assert (found.versus_control.difference, found.versus_control.verdict) == (pytest.approx(0.5), "worse")
-    assert summary.breached([*PAYOFF, Guardrail("errors"), Guardrail("unheard_of")]) is None
-    assert summary.breached([Guardrail("errors", 0.5, "minimize")]) is None
-    breach = summary.breached([*PAYOFF, Guardrail("errors", 0.1, "minimize")])
+    assert breached(summary, [*PAYOFF, Guardrail("errors"), Guardrail("unheard_of")]) is None
+    assert breached(summary, [Guardrail("errors", 0.5, "minimize")]) is None
+    breach = breached(summary, [*PAYOFF, Guardrail("errors", 0.1, "minimize")])
     assert breach.metric == "errors" and "higher" in breach.message
 
 
@@ -133,14 +136,14 @@ def test_names_of_metrics_are_bounded(summary):
 
 def test_guardrails_that_are_armed_anew_count_only_later_decisions(rng, summary):
     play(rng, summary, 2000, 0, 1)
-    assert summary.breached(PAYOFF).metric == "payoff"
-    assert summary.breached(PAYOFF, armed_at=5) is None
+    assert breached(summary, PAYOFF).metric == "payoff"
+    assert breached(summary, PAYOFF, armed_at=5) is None
     play(rng, summary, 500, 0, 1, decided_at=4, armed_at=5)
     play(rng, summary, 500, 0, 0, decided_at=6, armed_at=5)
-    assert summary.breached(PAYOFF, armed_at=5) is None
+    assert breached(summary, PAYOFF, armed_at=5) is None
     assert read(summary).versus_control.verdict == "worse"
     play(rng, summary, 1000, 0, 1, decided_at=7, armed_at=5)
-    assert summary.breached(PAYOFF, armed_at=5) is not None
+    assert breached(summary, PAYOFF, armed_at=5) is not None
 
 
 def test_a_group_that_falls_short_of_its_share_is_found_until_that_ends(rng, summary):
@@ -158,7 +161,7 @@ def test_neither_a_restore_nor_a_look_changes_what_follows(stop):
         for number in range(3500):
             if number == interrupt_at:
                 read(summary)
-                summary.breached(PAYOFF, armed_at=number // 1000)
+                breached(summary, PAYOFF, armed_at=number // 1000)
                 snapshot, summary = summary.snapshot(), Summary(Problem())
                 summary.restore(snapshot)
             add(
@@ -193,13 +196,40 @@ def test_any_payoffs_give_a_finite_comparison(rows):
     for control, payoff, share, unit, times in rows:
         for number in range(times):
             add(summary, control, payoff, control_share=share, unit=str(number) if unit == "many" else unit)
-    summary.breached(PAYOFF)
+    breached(summary, PAYOFF)
     if versus := read(summary).versus_control:
         numbers = [versus.difference, versus.relative or 0, *(versus.interval or ())]
         assert np.isfinite([*numbers, *(versus.relative_interval or ())]).all()
 
 
-def test_a_breach_writes_large_numbers_out():
-    found = VersusControl(-25_432_100, (-31e6, -12_345_678), None, None, "worse", "unit")
-    message = Guardrail("payoff", 1e7).breach(found).message
-    assert message.endswith("by about 25,400,000 and at least 12,300,000. The tolerance is 10,000,000.")
+def test_a_breach_writes_large_numbers_out(summary):
+    for number in range(2000):
+        add(summary, number % 2, 25_432_100.0 * (number % 2), control_share=0.5, decision_id=str(number))
+    message = breached(summary, [Guardrail("payoff", 1e7)]).message
+    assert re.search(r"by about 25,400,000 and at least 2\d,\d00,000. The tolerance is 10,000,000.$", message)
+
+
+@pytest.mark.parametrize(("watched_from", "listed"), [(0, True), (200, False)])
+def test_other_names_do_not_crowd_out_a_guarded_metric(rng, summary, watched_from, listed):
+    for number, control in enumerate((rng.random(1200) < 0.5).tolist()):
+        metrics = {f"m{number}": 1} if number < 100 else {"margin": rng.normal(control)}
+        watched = ["margin"] if number >= watched_from else []
+        add(summary, control, 1.0, control_share=0.5, metrics=metrics, watched=watched)
+    assert breached(summary, [Guardrail("margin")]).metric == "margin"
+    assert ("margin" in {found.metric for found in read(summary).metrics({})}) == listed
+
+
+def test_harm_to_returning_units_is_found_after_a_good_run(rng, summary):
+    in_control, levels = (rng.random(500) < 0.3).tolist(), rng.normal(size=500).tolist()
+
+    def visits(lead, count):
+        for unit in rng.integers(500, size=count).tolist():
+            payoff = levels[unit] + rng.normal(lead * (not in_control[unit]))
+            add(summary, in_control[unit], payoff, control_share=0.3, unit=str(unit))
+        return breached(summary, PAYOFF)
+
+    assert visits(1, 8000) is None
+    assert "per unit has lately been lower" in visits(-1, 1000).message
+    assert read(summary).versus_control.verdict == "better"
+    units = summary.groups.since_each_start(UNITS)[:, 0].sum(axis=(1, 2))
+    assert units[0] == 500 and (np.diff(units) <= 0).all() and 0 < units[-1] < 100

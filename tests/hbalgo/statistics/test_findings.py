@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks import intervals
 from hbalgo import Arm, Observation, Offer, Problem, Snapshot, UnknownSnapshotFormat, choose, create_policy
 from hbalgo.statistics import Findings, Summary
-from hbalgo.statistics.digest import MAX_ARMS
+from hbalgo.statistics.accumulate.digest import MAX_ARMS
 from tests.hbalgo.statistics.logs import by_arm, codes, read, same_snapshot, summarise
 
 

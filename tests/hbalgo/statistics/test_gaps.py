@@ -1,15 +1,16 @@
 """Leaders, gaps and winners, where the baseline, the traffic, the offer or the arms' order moves."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from benchmarks import winners
 from hbalgo import Observation, Offer, Problem, Snapshot
+from hbalgo.finite.arm_ids import pack_ids
 from hbalgo.statistics import Summary
-from hbalgo.statistics.exposure import pack_ids
-from tests.hbalgo.statistics.logs import by_arm, codes, read, rounds, stored_bytes, summarise
+from tests.hbalgo.statistics.logs import by_arm, codes, read, rounds, same_snapshot, stored_bytes, summarise
 
 
 def traffic_moves_as_payoffs_fall(rng, gap, **keywords):
@@ -190,8 +191,10 @@ def test_the_timeline_stays_small_and_its_sums_whole(rng):
 
 def test_a_snapshot_of_format_1_keeps_its_arms_and_gaps_start_from_there(rng):
     old = summarise(rounds(rng, 2500, {"a": 0, "b": 1}))
-    names = "arms moments uniform sketch features traffic periods offered_arms offered offers counts"
-    arrays = {name: old.snapshot().arrays[name] for name in [*names.split(), "first_slot_total"]}
+    names = "arms moments uniform sketch features offered_arms offers"
+    arrays = {name: old.snapshot().arrays[name] for name in names.split()}
+    arrays |= {"offered": old.snapshot().arrays["offered"][:, :3], "counts": np.array([0, 0, 0, 2502])}
+    arrays |= {"periods": np.array([[old.tally.total], [0]]), "first_slot_total": np.array(old.tally.total)}
     arrays |= {"waiting_arms": pack_ids(["b", "c"]), "waiting_rows": np.array([[1.0, 2, 2, 0, 2500]] * 2)}
     summary = Summary(Problem())
     summary.restore(Snapshot(1, arrays))
@@ -212,4 +215,16 @@ def test_adaptive_traffic_under_a_moving_baseline_names_no_winner_of_equal_arms(
 @pytest.mark.slow
 def test_proving_names_the_right_winner():
     world = winners.WITH_A_WINNER["Gaussian, means 1, 1.2, 1.5"]._replace(decisions=4000)
-    assert all(winners.first_winner(world, seed, aim="prove")[1] for seed in range(3))
+    assert all(winners.first_winner(world, seed, partial(winners.auto, aim="prove"))[1] for seed in range(3))
+
+
+@pytest.mark.parametrize("arms", [6, 40])
+@pytest.mark.parametrize("stop", [1, 3, 2600])
+def test_a_restore_changes_nothing_where_arms_come_and_go(rng, arms, stop):
+    offers = [Offer([f"arm-{arm}" for arm in rng.choice(arms, 3, replace=False)]) for _ in range(2800)]
+    rows = [Observation(offer, offer.arms.ids[0], rng.normal(), 1 / 3) for offer in offers]
+    resumed = Summary(Problem())
+    resumed.restore(summarise(rows[:stop]).snapshot())
+    for number, observation in enumerate(rows[stop:], stop):
+        resumed.update(observation, float(number))
+    assert same_snapshot(resumed, summarise(rows))

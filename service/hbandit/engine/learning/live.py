@@ -142,6 +142,7 @@ class LiveSummary(Rebuilding[Any]):
             "control_share": row.control_share or 0.0,
             "metrics": orjson.loads(row.standing_metrics) if row.standing_metrics else None,
             "armed_at": self.experiment.armed_at,
+            "watched": self.experiment.goals,
         }
         if (observation := page.observation(row)) is None:
             self.learner.update_control(payoff, decided_at(row), slot=row.slot, **facts)

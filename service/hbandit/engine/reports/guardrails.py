@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-from hbalgo.statistics import Guardrail
+from hbalgo.statistics import Guardrail, breached
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.log import Gone
@@ -48,7 +48,7 @@ class Guardrails:
         # As the summary has just read it.
         experiment, started = summary.experiment, monotonic()
         breach = await summary.pacer.in_thread(
-            lambda: summary.learner.breached(_guardrails_of(experiment), experiment.armed_at)
+            lambda: breached(summary.learner, _guardrails_of(experiment), experiment.armed_at)
         )
         seconds = monotonic() - started
         if breach is not None:

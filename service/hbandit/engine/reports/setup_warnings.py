@@ -64,7 +64,7 @@ def _averaged_over_time(experiment: Experiment, findings: Findings) -> str | Non
 
 def _undecided(findings: Findings) -> str | None:
     standings = findings.standings
-    if not standings.unbeaten or standings.reversed_since is not None or findings.digest.size < _PATIENCE:
+    if not standings.unbeaten or standings.reversed or findings.digest.size < _PATIENCE:
         return None
     rival = next((found for found in findings.arms if found.arm in standings.unbeaten), None)
     if rival is None or findings.leader is None or not findings.complete:

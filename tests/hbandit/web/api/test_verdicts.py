@@ -182,3 +182,40 @@ def test_a_metric_has_no_better_or_worse_until_it_has_a_goal(sqlite_server, rng)
     assert judged(control={"guardrails": [rule]}) == ("minimize", "better")
     for goals in ({"latency": "maximize"}, {"payoff": "minimize"}, {"errors": "less"}):
         assert server.http.patch(path, json={"metric_goals": goals}).status_code == 422
+
+
+def test_a_guardrail_works_on_a_metric_that_came_after_many_others(sqlite_server, rng):
+    server = sqlite_server
+    control = {"arm": "old", "share": 0.5, "guardrails": [{"metric": "margin"}]}
+    name = server.create(policy=UNIFORM, arms=["new"], control=control)
+    feedback = [
+        {
+            "experiment": name,
+            "decision_id": each["decision_id"],
+            "payoff": 1,
+            "metrics": {f"m{number}": 1}
+            if number < 40
+            else {"margin": rng.normal(3 * (each["arm"] == "old"))},
+        }
+        for number, each in enumerate(
+            server.post("/select/batch", requests=[{"experiment": name}] * 300)["results"]
+        )
+    ]
+    server.post("/feedback/batch", requests=feedback[:40])
+    server.post("/feedback/batch", requests=feedback[40:])
+    eventually(lambda: server.get(f"/experiments/{name}")["control"]["share"] == 1)
+    assert "margin" in [each["metric"] for each in results(server, name)["metrics"]]
+
+
+def test_an_arm_for_members_only_is_compared_among_members(sqlite_server, rng):
+    name, rows = sqlite_server.create(policy=UNIFORM), []
+    for member in (rng.random(1500) < 0.4).tolist():
+        offered = ["basic", "lounge"] if member else ["basic"]
+        arm = offered[rng.integers(len(offered))]
+        payoff = rng.normal(10 + 20 * member - 2 * (arm == "lounge"))
+        rows.append({"arm": arm, "offered": offered, "probability": 1 / len(offered), "payoff": payoff})
+    import_rows(sqlite_server, name, rows)
+    shown = results(sqlite_server, name)
+    assert (shown["winner"], shown["arms"][1]["gap"]["value"]) == ("basic", pytest.approx(2, abs=0.5))
+    page = sqlite_server.http.get(f"/?experiment={name}").text
+    assert "Means are made from the gaps" in page and 'title="None"' not in page

@@ -228,7 +228,8 @@ def test_the_list_tells_of_silence_under_a_default_payoff(page, sqlite_server):
 
 
 def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_server):
-    name = sqlite_server.create(policy=UNIFORM, arms=["a", "b"], control={"arm": "old", "share": 0.5})
+    control, goals = {"arm": "old", "share": 0.5}, {HOSTILE[1]: "maximize"}
+    name = sqlite_server.create(policy=UNIFORM, arms=["a", "b"], control=control, metric_goals=goals)
     rng = np.random.default_rng(0)
     for country, best in [("DE", "a"), (HOSTILE[0], "b")]:
         offer = {"experiment": name, "context": {"country": country}}
@@ -244,7 +245,7 @@ def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_serve
         sqlite_server.post("/feedback/batch", requests=feedback)
     page.goto(f"{sqlite_server.url}/?experiment={name}")
     expect(page.locator("#earning .figure")).to_have_text(re.compile(r"Yes, \+[2-5]\d%"))
-    expect(page.locator(".metric h3")).to_have_text(HOSTILE[1])
+    expect(page.locator(".metric h3")).to_have_text(f"{HOSTILE[1]} more is better")
     expect(page.locator(".metric .bad")).to_contain_text("worse")
     rows = page.locator("#segments tbody tr").all()
     leaders = dict(row.locator("bdi").all_text_contents()[1:] for row in rows)

@@ -2,24 +2,22 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hbalgo.offer import Floats, NamedFeatures
-from hbalgo.statistics.exposure import pack_ids, unpack_ids
-from hbalgo.statistics.moments import Groups
-from hbalgo.statistics.timeline import Timeline
+from hbalgo.finite.arm_ids import pack_ids, unpack_ids
+from hbalgo.offer import NamedFeatures
+from hbalgo.statistics.accumulate.timeline import Timed, Timeline
 
 # A context's name, and one of its values.
 Category = tuple[str, str | bool]
 
 _KEPT = 8
 _LEAST_SHARE = 0.05
-_BANDS = 16
 # One bit for each fits a float.
 _CANDIDATES = 48
 _NEW_FOR_A_NAME = 6
@@ -32,15 +30,8 @@ class Segment:
     """`among` counts all the observations since it was first followed."""
 
     category: Category
-    among: int = 0
-    timeline: Timeline = field(default_factory=Timeline)
-
-    @property
-    def size(self) -> int:
-        return int(self.timeline.moments[:, 0, 0].sum())
-
-    def regrouped(self, groups: Groups) -> Self:
-        return replace(self, timeline=self.timeline.regrouped(groups))
+    among: int
+    timeline: Timeline
 
 
 class Candidates:
@@ -72,25 +63,20 @@ class Candidates:
 
 
 def largest_segments(
-    candidates: Sequence[Segment],
-    masks: NDArray[np.int64],
-    groups: Groups,
-    payoffs: Floats,
-    weights: Floats,
-    times: Floats,
+    candidates: Sequence[Segment], masks: NDArray[np.int64], timed: Timed, bands: int
 ) -> tuple[Segment, ...]:
     """With more payoffs, given as to a timeline. A category that nearly all have tells nothing."""
     grown = []
     for place, segment in enumerate(candidates):
         rows, among = masks >> place & 1 > 0, segment.among + len(masks)
-        if _LEAST_SHARE <= (share := (segment.size + int(rows.sum())) / max(among, 1)) <= 1 - _LEAST_SHARE:
+        if (
+            _LEAST_SHARE
+            <= (share := (segment.timeline.size + int(rows.sum())) / max(among, 1))
+            <= 1 - _LEAST_SHARE
+        ):
             grown.append((share, segment, among, rows))
     return tuple(
-        Segment(
-            segment.category,
-            among,
-            segment.timeline.with_payoffs(groups[rows], payoffs[rows], weights[rows], times[rows], _BANDS),
-        )
+        Segment(segment.category, among, segment.timeline.with_payoffs(timed.where(rows), bands))
         for _, segment, among, rows in sorted(grown, key=lambda each: -each[0])[:_KEPT]
     )
 

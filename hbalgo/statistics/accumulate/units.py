@@ -1,8 +1,9 @@
 """Units in bounded space: hashed into buckets, which are independent where their decisions are not."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,29 +92,35 @@ class Clusters:
 
 
 class Census:
-    """Tells a unit's first visit. When full it remembers a random half, then a quarter, and so on."""
+    """When each unit was last seen. When full it remembers a random half, then a quarter, and so on."""
 
     def __init__(self) -> None:
         self._halvings = 0
-        self._keys: set[int] = set()
+        self._visits: dict[int, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._keys)
+        return bool(self._visits)
 
-    def count(self, key: int) -> int:
-        """How many new units a visit by this 64-bit hash stands for."""
-        if key >> (64 - self._halvings) or key in self._keys:
-            return 0
-        stands_for = 1 << self._halvings
-        self._keys.add(key)
-        if len(self._keys) > _REMEMBERED:
+    def visit(self, key: int, when: int) -> tuple[int, int | None]:
+        """How many units this 64-bit hash stands for, if it is its first visit since `when`; and its last."""
+        earlier, stands_for = self._visits.get(key), 1 << self._halvings
+        if key >> (64 - self._halvings) or (earlier is not None and earlier >= when):
+            return 0, None
+        self._visits[key] = when
+        if len(self._visits) > _REMEMBERED:
             self._halvings += 1
-            self._keys = {kept for kept in self._keys if not kept >> (64 - self._halvings)}
-        return stands_for
+            self._visits = {
+                kept: at for kept, at in self._visits.items() if not kept >> (64 - self._halvings)
+            }
+        return stands_for, earlier
 
-    def array(self) -> NDArray[np.uint64]:
-        return np.array([self._halvings, *sorted(self._keys)], np.uint64)
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        visits = list(self._visits.values())
+        return {
+            "groups_census": np.array([self._halvings, *self._visits], np.uint64),
+            "groups_visits": np.array(visits, np.min_scalar_type(max(visits, default=0))),
+        }
 
-    def restore(self, array: NDArray[np.uint64]) -> None:
-        self._halvings, *keys = array.tolist()
-        self._keys = set(keys)
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._halvings, *keys = arrays["groups_census"].tolist()
+        self._visits = dict(zip(keys, arrays["groups_visits"].tolist(), strict=True))

@@ -1,12 +1,12 @@
 """What charts are drawn from: traffic and payoffs over time, and who leads where."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from hbalgo.offer import Floats
-from hbalgo.statistics.digest import Digest
-from hbalgo.statistics.gaps import ratio
-from hbalgo.statistics.race import Race
+from hbalgo.statistics.accumulate.digest import Digest
+from hbalgo.statistics.infer.gaps import Pairs, ratio
+from hbalgo.statistics.infer.log import Log
+from hbalgo.statistics.infer.race import race
 
 _BUSIEST = 8
 
@@ -52,14 +52,15 @@ def trend(digest: Digest) -> Trend:
     )
 
 
-def segment_leaders(digest: Digest, on_offer: Collection[str], sign: float) -> list[SegmentLeader]:
+def segment_leaders(log: Log) -> list[SegmentLeader]:
     """Largest first."""
     leaders = []
-    for segment in digest.segments:
-        table = segment.timeline.table(len(digest.moments))
-        if (race := Race.among(on_offer, digest.arms, table, sign, weighted=False)) is not None:
-            leader = digest.arms[race.gaps.group - 1]
-            leaders.append(
-                SegmentLeader(*segment.category, segment.size / segment.among, segment.size, leader)
-            )
+    for segment in log.digest.segments:
+        pairs, size = (
+            Pairs(segment.timeline, log.digest.arms, log.varying, weighted=False),
+            segment.timeline.size,
+        )
+        if found := race(pairs, log.on_offer, log.problem.sign):
+            leader = log.digest.arms[found.gaps.group - 1]
+            leaders.append(SegmentLeader(*segment.category, size / segment.among, size, leader))
     return leaders

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hbalgo.offer import Floats
-from hbalgo.statistics.digest import Digest
-from hbalgo.statistics.gaps import ratio
+from hbalgo.statistics.infer.gaps import ratio
+from hbalgo.statistics.infer.log import Log
 
 # In standard errors. Each check is made at every look, so it takes more than a single test would.
 _CLEAR = 4.5
@@ -41,13 +41,16 @@ def baseline_moved(table: Floats) -> bool:
     return bool((sums.cumsum()[:-1] ** 2 > _CLEAR**2 * variances).any())
 
 
-def surplus(digest: Digest, table: Floats, offers: Floats) -> Surplus | None:
-    """The weights of an arm's choices should add up to its `offers`: in the whole log, or at least lately.
+def surplus(log: Log) -> Surplus | None:
+    """The weights of an arm's choices should add up to its offers: in the whole log, or at least lately.
 
     Only too much is telling, since an arm that is seldom chosen usually falls short.
     """
+    digest, table = log.digest, log.pairs.table
     if not len(table):
         return None
+    known = [log.offered[arm].weighted if arm in log.offered else np.inf for arm in digest.arms]
+    offers = np.minimum(np.array(known) + log.tally.unknown_offers, digest.size)
     sizes = table[::-1, :, 0, 0].sum(axis=1).cumsum()
     newest = min(int(sizes.searchsorted(max(sizes[-1] / 4, _FEWEST_RECENT))) + 1, len(sizes))
     recent = table[-newest:, 1:, :, 0].sum(axis=0)

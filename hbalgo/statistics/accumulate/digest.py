@@ -1,22 +1,30 @@
-"""Each arm's payoffs and traffic, in bounded space."""
+"""Each arm's payoffs, in bounded space."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hbalgo.finite.arm_ids import pack_ids, unpack_ids
 from hbalgo.offer import Floats
-from hbalgo.statistics.exposure import pack_ids, unpack_ids
+from hbalgo.statistics.accumulate.segments import (
+    Category,
+    Segment,
+    largest_segments,
+    segment_arrays,
+    segments_from,
+)
+from hbalgo.statistics.accumulate.timeline import Timed, Timeline
+from hbalgo.statistics.accumulate.units import Clusters
 from hbalgo.statistics.moments import Groups, merge_moments, moments_of, with_values
-from hbalgo.statistics.segments import Category, Segment, largest_segments, segment_arrays, segments_from
 from hbalgo.statistics.sketch import compress
-from hbalgo.statistics.timeline import Timeline
-from hbalgo.statistics.units import Clusters
 
 MAX_ARMS = 2000
-_PERIODS = 96
+# A timeline has fewer stretches where its layers would otherwise have more cells than this.
+_MOST_STRETCHES, _FEWEST_STRETCHES, _LAYERED_CELLS = 128, 32, 12_800
+_ARRAYS = ("moments", "uniform", "sketch", "features")
 
 
 class Rows(NamedTuple):
@@ -28,6 +36,7 @@ class Rows(NamedTuple):
         gap_weights: what a payoff counts for in the timeline; 0 leaves it out.
         buckets: of the units; -1 without one.
         masks: the bits of the context's categories.
+        present: the bits of the varying arms that were offered.
     """
 
     payoffs: Floats
@@ -39,11 +48,7 @@ class Rows(NamedTuple):
     buckets: Floats
     masks: Floats
     groups: Floats
-
-    def compared(self) -> tuple[Groups, Floats, Floats, Floats]:
-        """What a timeline takes."""
-        kept = self.gap_weights > 0
-        return self.groups[kept].astype(np.intp), self.payoffs[kept], self.gap_weights[kept], self.times[kept]
+    present: Floats
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,6 @@ class Digest:
         moments: (groups, 3, 3), weighted by 1 / probability.
         uniform: (3, 3) moments of all payoffs, weighted by 1 / (arms offered × probability).
         features: (groups, 2): the least and the greatest checksum of the features an arm was chosen with.
-        traffic: (groups, periods) counts. A period is a run of `period_length` observations.
-        periods: (2, periods): the sums of the payoffs and of the decisions' times.
     """
 
     arms: tuple[str, ...] = ()
@@ -63,8 +66,6 @@ class Digest:
     uniform: Floats = field(default_factory=lambda: np.zeros((3, 3)))
     sketch: Floats = field(default_factory=lambda: np.zeros((0, 4)))
     features: Floats = field(default_factory=lambda: np.zeros((1, 2)))
-    traffic: Floats = field(default_factory=lambda: np.zeros((1, _PERIODS)))
-    periods: Floats = field(default_factory=lambda: np.zeros((2, _PERIODS)))
     timeline: Timeline = field(default_factory=Timeline)
     clusters: Clusters = field(default_factory=Clusters)
     segments: tuple[Segment, ...] = ()
@@ -86,38 +87,41 @@ class Digest:
         payoffs, weights, offered, checksums, times = rows[:5]
         if not len(payoffs):
             return self
-        groups, with_unit = rows.groups.astype(np.intp), rows.buckets >= 0
-        count, known = len(arms) + 1, len(self.moments)
+        groups, with_unit, compared = rows.groups.astype(np.intp), rows.buckets >= 0, rows.gap_weights > 0
+        count, known, layers = len(arms) + 1, len(self.moments), self.timeline.layers
 
         features = np.concatenate([self.features, np.tile([np.inf, -np.inf], (count - known, 1))])
         np.minimum.at(features[:, 0], groups, checksums)
         np.maximum.at(features[:, 1], groups, checksums)
 
-        length = period_length(self.size + len(groups))
-        periods = (self.size + np.arange(len(groups))) // length
-        factor = length // period_length(self.size)
-        traffic = _coarser(np.pad(self.traffic, ((0, count - known), (0, 0))), factor)
-        np.add.at(traffic, (groups, periods), 1)
-        sums = np.array([np.bincount(periods, column, _PERIODS) for column in (payoffs, times)])
-
         moments = np.concatenate([self.moments, moments_of(payoffs, weights)])
         new_rows = np.stack([groups, payoffs, np.ones(len(groups)), weights], axis=1)
-        compared, masks = rows.compared(), rows.masks[rows.gap_weights > 0].astype(np.int64)
+        timed = Timed(groups, payoffs, rows.gap_weights, times, rows.present.astype(np.int64)).where(compared)
+        bands = min(
+            max(_LAYERED_CELLS // max(len(arms) * (layers - 1), 1), _FEWEST_STRETCHES), _MOST_STRETCHES
+        )
+        candidates = [*self.segments, *(Segment(each, 0, Timeline(layers=layers)) for each in categories)]
         grown = type(self)(
             arms=tuple(arms),
             moments=merge_moments(moments, np.concatenate([np.arange(known), groups]), count),
             uniform=with_values(self.uniform, payoffs, weights / offered),
             sketch=compress(np.concatenate([self.sketch, new_rows])),
             features=features,
-            traffic=traffic,
-            periods=_coarser(self.periods, factor) + sums,
-            timeline=self.timeline.with_payoffs(*compared),
-            segments=largest_segments([*self.segments, *map(Segment, categories)], masks, *compared),
+            timeline=self.timeline.with_payoffs(timed, bands),
+            segments=largest_segments(candidates, rows.masks[compared].astype(np.int64), timed, bands // 8),
             clusters=self.clusters.with_payoffs(
                 groups[with_unit], rows.buckets[with_unit].astype(np.intp), payoffs[with_unit]
             ),
         )
         return grown if len(arms) <= MAX_ARMS else grown._most_observed()
+
+    def with_layers(self, earlier: Sequence[bool] | None) -> Self:
+        """As a timeline's."""
+        return self._with_timelines(lambda timeline: timeline.with_layers(earlier))
+
+    def _with_timelines(self, changed: Callable[[Timeline], Timeline]) -> Self:
+        segments = tuple(replace(segment, timeline=changed(segment.timeline)) for segment in self.segments)
+        return replace(self, timeline=changed(self.timeline), segments=segments)
 
     def _most_observed(self) -> Self:
         kept = np.sort(np.argsort(-self.counts[1:], kind="stable")[:MAX_ARMS]) + 1
@@ -126,52 +130,27 @@ class Digest:
         sketch = self.sketch.copy()
         sketch[:, 0] = groups[sketch[:, 0].astype(np.intp)]
         return replace(
-            self,
+            self._with_timelines(lambda timeline: timeline.regrouped(groups)),
             arms=tuple(self.arms[group - 1] for group in kept),
             moments=merge_moments(self.moments, groups, MAX_ARMS + 1),
             sketch=compress(sketch),
             features=self.features[[0, *kept]],
-            traffic=np.vstack([self.traffic[groups == 0].sum(axis=0), self.traffic[kept]]),
-            timeline=self.timeline.regrouped(groups),
             clusters=self.clusters.regrouped(groups),
-            segments=tuple(segment.regrouped(groups) for segment in self.segments),
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {
+            **{name: getattr(self, name) for name in _ARRAYS},
             "arms": pack_ids(self.arms),
-            "moments": self.moments,
-            "uniform": self.uniform,
-            "sketch": self.sketch,
-            "features": self.features,
-            "traffic": self.traffic,
-            "periods": self.periods,
             "unit_moments": self.clusters.moments,
+            "layers": np.array(self.timeline.layers),
             **self.timeline.arrays("stretch"),
             **segment_arrays(self.segments),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        return cls(
-            arms=tuple(unpack_ids(arrays["arms"])),
-            moments=arrays["moments"],
-            uniform=arrays["uniform"],
-            sketch=arrays["sketch"],
-            features=arrays["features"],
-            traffic=arrays["traffic"],
-            periods=arrays["periods"],
-            timeline=Timeline.from_arrays(arrays, "stretch"),
-            segments=segments_from(arrays),
-            clusters=Clusters(arrays["unit_moments"]),
-        )
-
-
-def period_length(observations: int) -> int:
-    """The least power of two at which the periods hold them all."""
-    return 1 << (max(observations - 1, 0) // _PERIODS).bit_length()
-
-
-def _coarser(sums: Floats, factor: int) -> Floats:
-    merged = np.add.reduceat(sums, np.arange(0, _PERIODS, factor), axis=1)
-    return np.pad(merged, ((0, 0), (0, _PERIODS - merged.shape[1])))
+        timeline, clusters = Timeline.from_arrays(arrays, "stretch"), Clusters(arrays["unit_moments"])
+        moments, uniform, sketch, features = (arrays[name] for name in _ARRAYS)
+        arms = tuple(unpack_ids(arrays["arms"]))
+        return cls(arms, moments, uniform, sketch, features, timeline, clusters, segments_from(arrays))

@@ -1,0 +1,1 @@
+"""Bounded values that add up as observations come. They draw no conclusions."""

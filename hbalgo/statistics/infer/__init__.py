@@ -1,0 +1,1 @@
+"""From what was accumulated to estimates, intervals and tests."""

@@ -1,0 +1,1 @@
+"""What an owner is told: findings, warnings and trends."""
