@@ -14,13 +14,13 @@ USUAL_ORDER = 2.0
 
 
 class Estimating(Policy[S]):
-    """It has the name of `published`, which is made in its place when no bound is left out."""
+    """It has the name of `with_bounds`, which is made in its place when no bound is left out."""
 
-    published: ClassVar[type[Policy[Any]]]
+    with_bounds: ClassVar[type[Policy[Any]]]
 
     @classmethod
     def suggest(cls, facts: Facts) -> dict[str, Any]:
-        return cls.published.suggest(facts)
+        return cls.with_bounds.suggest(facts)
 
     @abstractmethod
     def _constants(self) -> dict[str, float]:

@@ -60,8 +60,8 @@ def create_policy(
 def type_for(name: str, given: Container[str]) -> type[Policy[Any] | Portfolio]:
     """The policy of that name or, if it estimates and all its bounds are given, the published one."""
     policy_type = ALL_POLICIES[name]
-    if issubclass(policy_type, Estimating) and not _missing(policy_type.published, given):
-        return policy_type.published
+    if issubclass(policy_type, Estimating) and not _missing(policy_type.with_bounds, given):
+        return policy_type.with_bounds
     return policy_type
 
 

@@ -64,7 +64,7 @@ class EstimatedHtinf(EstimatedLossPolicy[OptionalMoments]):
 
     name = "htinf"
     settings_type = OptionalMoments
-    published = Htinf
+    with_bounds = Htinf
 
     def __init__(self, settings: OptionalMoments, problem: Problem) -> None:
         super().__init__(settings, problem, settings.moment_order or USUAL_ORDER)
@@ -87,7 +87,7 @@ class EstimatedOpttinf(EstimatedLossPolicy[OptionalScale]):
 
     name = "opttinf"
     settings_type = OptionalScale
-    published = Opttinf
+    with_bounds = Opttinf
 
     def _constants(self) -> dict[str, float]:
         return {"loss_scale": self._scale()}

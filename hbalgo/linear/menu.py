@@ -76,7 +76,7 @@ class EstimatedMenu(EstimatedLinearPolicy):
     """
 
     name = "menu"
-    published = Menu
+    with_bounds = Menu
     _confidence = 0.2
 
     def __init__(self, settings: OptionalBounds, problem: Problem) -> None:

@@ -68,7 +68,7 @@ class EstimatedTofu(EstimatedLinearPolicy):
     """Truncation under optimism, for linear payoffs on any arms. Bounds that are left out are estimated."""
 
     name = "tofu"
-    published = Tofu
+    with_bounds = Tofu
     _confidence = 0.5
 
     def __init__(self, settings: OptionalBounds, problem: Problem) -> None:
