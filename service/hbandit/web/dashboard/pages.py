@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hbalgo import ALLOCATING_POLICIES
-from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
 from hbandit.contract.corrections import ChangePage
 from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.results import Reading
@@ -22,17 +21,6 @@ EXPERIMENT_ORDERS = {
     "feedback": "Latest feedback",
     "observations": "Most observations",
     "newest": "Newest",
-}
-_WITHHELD = {
-    "few_observations": f"needs {FEWEST_OBSERVATIONS} observations",
-    "rare_payoffs": "too few payoffs differ",
-    "heavy_tail": "tail too heavy to tell",
-    "poor_overlap": "seldom tried in some contexts",
-    "no_probabilities": "no logged probabilities",
-    "never_compared": "never ran beside the leader",
-    "adjusted": "made from the gaps",
-    "offers_vary": "offered in unlike cases",
-    "reversed": "the order has lately changed",
 }
 # Messages quote users' text, whose own backticks must stay.
 _QUOTED_OR_CODE = re.compile(r"""((?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]+)`""")
@@ -62,7 +50,6 @@ _templates.filters.update(
     percent=numbers.percent,
     change=numbers.change,
     duration=numbers.duration,
-    withheld=_WITHHELD.get,
     prose=prose,
     answers=questions.answers,
     alarms=questions.alarms,
