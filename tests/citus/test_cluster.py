@@ -10,6 +10,11 @@ from pathlib import Path
 import pytest
 
 from hbandit.store.tables import metadata
+from tests.compatibility.test_rolling_upgrade import (
+    assert_fenced_by_the_next_schema,
+    assert_release_is_fenced,
+    release,  # noqa: F401
+)
 from tests.support.citus import Outside, citus_nodes
 from tests.support.server import Server, environment, eventually, run_sql
 from tests.support.traffic import CHEAP, LEARNING, Ledger, Traffic, assert_refused, is_ready
@@ -142,3 +147,22 @@ def test_a_released_database_is_upgraded_and_distributed_whole(nodes, citus):
     with Server(url) as server:
         for select, answer in recorded["selects"]:
             assert server.post("/select", **select).items() >= answer.items()
+
+
+@pytest.mark.parametrize("release", ["format-2"], indirect=True)
+def test_a_release_on_distributed_tables_writes_nothing_after_the_migration(release, nodes, citus):  # noqa: F811
+    url = citus.new_database(distributed=False)
+    subprocess.run([*release, "migrate", "--distribute"], env=environment(url), check=True)
+    assert_release_is_fenced(release, url, url)
+
+    # The triggers do not keep shards from moving, or a worker from joining.
+    worker = f"'127.0.0.1', {nodes[2].port}"
+    run_sql(url, f"SELECT citus_drain_node({worker}, 'block_writes')")
+    run_sql(url, "CALL citus_cleanup_orphaned_resources()")
+    run_sql(url, f"SELECT citus_remove_node({worker})")
+    run_sql(url, f"SELECT citus_add_node({worker})")
+    run_sql(url, "SELECT replicate_reference_tables('block_writes')")
+
+
+def test_a_replica_writes_nothing_under_the_next_schema(citus):
+    assert_fenced_by_the_next_schema(citus.new_database())

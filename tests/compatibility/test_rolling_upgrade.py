@@ -91,6 +91,10 @@ def test_nor_does_it_through_the_connections_of_pgbouncer_that_the_new_release_u
 
 
 def test_this_release_writes_nothing_under_the_next_schema(database_url):
+    assert_fenced_by_the_next_schema(database_url)
+
+
+def assert_fenced_by_the_next_schema(database_url):
     with Server(database_url, retention_days=0.0001) as server:
         name = assert_writes_nothing_after(
             lambda: server.sql("UPDATE hbandit_version SET version_num = '9999'"), server, database_url

@@ -86,6 +86,10 @@ async def migrate(database: Database, *, distribute: bool = False) -> str:
         if is_sharded := distribute or transaction.dialect.is_sharded:
             # The fence's triggers read no table, so they are safe on a shard.
             await transaction.connection.exec_driver_sql("SET LOCAL citus.enable_unsafe_triggers = on")
+            # Citus creates no function in a transaction that has changed shards in parallel.
+            await transaction.connection.exec_driver_sql(
+                "SET LOCAL citus.multi_shard_modify_mode = sequential"
+            )
         await transaction.connection.run_sync(_upgrade)
         if is_sharded:
             await _distribute(transaction)
