@@ -103,7 +103,6 @@ def experiment(
         changes=told,
         more_changes=changes.next is not None,
         snippet=snippets.call(site.url, site.has_keys, view, allocates),
-        trial=snippets.TRIAL,
         **shown,
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from hbandit.contract.experiments import ExperimentView
 
 # Always the same, so that the feedback finds its decision, and a second run adds nothing.
-TRIAL = "dashboard-trial"
+_TRIAL = "never-learned-trial"
 
 
 def create(url: str, has_keys: bool) -> str:
@@ -16,8 +16,8 @@ def create(url: str, has_keys: bool) -> str:
 
 
 def call(url: str, has_keys: bool, experiment: ExperimentView, allocates: bool) -> str:
-    """One decision and its feedback."""
-    decision = {"experiment": experiment.name, "decision_id": TRIAL}
+    """One decision and its feedback, neither of which is ever learned."""
+    decision = {"experiment": experiment.name, "decision_id": _TRIAL}
     offer: dict[str, Any] = dict(decision)
     if experiment.arms is None:
         offer["arms"] = ["a", "b"]
@@ -29,8 +29,12 @@ def call(url: str, has_keys: bool, experiment: ExperimentView, allocates: bool) 
     feedback = {**decision, "payoff": 0 if allocates else 1}
     if experiment.feedback.aggregate == "sum":
         feedback["feedback_id"] = "part-1"
-    route = "allocate" if allocates else "select"
-    return f"{_curl(f'{url}/{route}', has_keys, offer)}\n\n{_curl(f'{url}/feedback', has_keys, feedback)}"
+    report = _curl(f"{url}/feedback", has_keys, feedback)
+    if allocates:
+        # An allocation cannot be deferred, but with no return it teaches nothing.
+        unsent = report.replace(_TRIAL, "ITS-ID").replace(" \\\n ", "")
+        return f"{_curl(f'{url}/allocate', has_keys, offer)}\n\n# {unsent}"
+    return f"{_curl(f'{url}/select', has_keys, offer | {'defer': True})}\n\n{report}"
 
 
 def _curl(url: str, has_keys: bool, body: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from hbandit.web.dashboard.numbers import between
 from tests.support.pages import act, run_snippet, sign_in
 from tests.support.results import import_rows, play
-from tests.support.server import Server, serving_with
+from tests.support.server import Server, eventually, serving_with
 
 UNIFORM = {"name": "uniform"}
 HOSTILE = ["<img src=x onerror=document.title='taken'>", "</svg><script>document.title='taken'</script>"]
@@ -79,8 +79,10 @@ def test_its_own_snippets_lead_from_nothing_to_results_with_no_reload(page, tmp_
         assert "secret" not in page.content()
         snippet = page.locator(".snippet code").text_content()
         run_snippet(page)
-        expect(page.locator("#observations .figure")).to_have_text("1")
         expect(page.locator("#wiring .figure")).to_have_text("Yes")
+        assert server.get("/experiments/checkout-offer")["counts"] == {"decisions": 1, "observations": 0}
+        play(server, "checkout-offer", 1, lambda arm: 1)
+        expect(page.locator("#observations .figure")).to_have_text("1")
         assert page.locator(".snippet code").text_content() == snippet
     expect(page.get_by_role("status")).to_have_text("Offline, retrying")
     expect(page.locator("#observations .figure")).to_have_text("1")
@@ -252,16 +254,24 @@ def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_serve
     assert leaders == {"DE": "a", HOSTILE[0]: "b"}
 
 
-def test_it_shows_an_allocation_and_voids_the_snippets_payoff(page, sqlite_server):
+def test_it_shows_an_allocation_and_no_period_for_its_trial(page, sqlite_server):
     name = sqlite_server.create(arms=["A", "B"], policy={"name": "portfolio"})
     page.goto(f"{sqlite_server.url}/?experiment={name}")
     run_snippet(page)
     sqlite_server.post("/allocate", experiment=name, decision_id="d")
     sqlite_server.post("/feedback", experiment=name, decision_id="d", payoffs={"A": 0.1, "B": 0.1})
-    expect(page.locator("#growth .note")).to_contain_text("1 has become 1.10 over 2 periods")
+    expect(page.locator("#growth .note")).to_contain_text("1 has become 1.10 over 1 period.")
     expect(page.locator("#weights tr")).to_have_count(2)
-    act(page, "Void that payoff", "Void")
-    expect(page.locator("#growth .note")).to_contain_text("over 1 period.")
+
+
+@pytest.mark.parametrize("rules", [{}, {"default_payoff": 0}, {"default_payoff": 0, "aggregate": "sum"}])
+def test_a_trial_is_never_learned(page, sqlite_server, rules):
+    name = sqlite_server.create(arms=["a"], feedback={"window_seconds": 1, **rules})
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    run_snippet(page)
+    eventually(lambda: sqlite_server.get(f"/experiments/{name}/decisions/never-learned-trial")["closed"])
+    run_snippet(page)
+    assert sqlite_server.get(f"/experiments/{name}")["counts"] == {"decisions": 1, "observations": 0}
 
 
 def test_one_experiment_that_fails_or_hangs_does_not_break_the_list(page, tmp_path):

@@ -5,8 +5,8 @@ history.replaceState(null, "", address + location.search + location.hash);
 function addressSnippets(main) {
   const quoted = (url) => (/^[\w%:./-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`);
   for (const code of main.querySelectorAll(".snippet code")) {
-    const call = (_, route) => `curl ${quoted(address + route)}`;
-    code.textContent = code.textContent.replace(/^curl \S+\/(\w+)'?/gm, call);
+    const call = (_, comment, route) => `${comment}curl ${quoted(address + route)}`;
+    code.textContent = code.textContent.replace(/^(# |)curl \S+\/(\w+)'?/gm, call);
   }
   return main;
 }
