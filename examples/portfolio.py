@@ -29,9 +29,11 @@ def generated_returns(rng, periods):
 def read_returns(path):
     try:
         with path.open("rb") as file:
-            assets, rows = read_numbers(file)
+            assets, rows = read_numbers(file, by_date=True)
     except (InvalidInput, OSError) as error:
         sys.exit(f"{path}: {error}")
+    if np.isnan(rows).any():
+        sys.exit(f"{path}: has blank cells, which only `hbandit backtest` takes")
     return assets, np.array(rows)
 
 

@@ -5,14 +5,18 @@ import secrets
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hbandit import HbanditError
+from hbandit.cli.columns import ArmColumn, AsIs, DateOrder, Missing
 from hbandit.cli.connection import Key, patient_client
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
+
+if TYPE_CHECKING:
+    from hbandit.files.series import Series
 
 _REMEDIES = {
     "returns_look_like_prices": " If the file holds prices, add --prices.",
@@ -34,8 +38,12 @@ def backtest(
     risk_aversion: Annotated[float, typer.Option(help="γ in mean − γ/2 · variance.")] = 1.0,
     columns: Columns = None,
     date_column: DateColumn = None,
+    arm_column: ArmColumn = None,
+    date_order: DateOrder = None,
+    missing: Missing = None,
+    as_is: AsIs = False,
     periods_per_year: Annotated[
-        float | None, typer.Option(help="Default: by the file's dates, or else 252.")
+        float | None, typer.Option(help="Default: by the file's dates, or 252 if it has none.")
     ] = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -51,8 +59,7 @@ def backtest(
 
     from hbalgo import InvalidInput, Problem, create_policy
     from hbalgo.offer import ArmSet
-    from hbandit.files.returns import checked_returns, returns_of_prices
-    from hbandit.files.series import read_series
+    from hbandit.files import series
     from hbandit.simulator import allocators, backtest_report
 
     if prices and percent:
@@ -64,18 +71,22 @@ def backtest(
             from hbandit.simulator.plot import check_target
 
             check_target(plot)
-        table = read_series(
+        table = series.read_returns(
             file,
             columns=split_names(columns),
             date_column=date_column,
+            arm_column=arm_column,
+            date_order=date_order,
+            missing=missing or (),
+            as_is=as_is,
             prices=prices,
+            percent=percent,
             decimal=decimal,
             sheet=sheet,
         )
         _tell("\n".join(table.notes))
         if periods_per_year is None:
-            periods_per_year = _periods_per_year(table.dates)
-        table = returns_of_prices(table) if prices else checked_returns(table, percent=percent)
+            periods_per_year = _periods_per_year(table)
         # Refuses wrong settings before the service is given an experiment.
         policy = create_policy("portfolio", Problem(arms=ArmSet(table.names)), **parameters)
         # As in the service: one thread gives the same sums every time.
@@ -89,7 +100,9 @@ def backtest(
             result = allocators.play(allocator, table, cost, periods_per_year)
             warnings = allocator.warnings()
         for code, message in warnings.items():
-            _tell(f"Warning: {message}{'' if prices else _REMEDIES.get(code, '')}")
+            if code in _REMEDIES and not (prices or percent or as_is):
+                fail(f"{message}{_REMEDIES[code]} If the returns are real, add --as-is.")
+            _tell(f"Warning: {message}")
         if as_json:
             setup = {"arms": table.names, "parameters": parameters, "periods_per_year": periods_per_year}
             extras = {"experiment": experiment, "warnings": warnings}
@@ -102,10 +115,10 @@ def backtest(
         fail(str(error))
 
 
-def _periods_per_year(dates: list[str] | None) -> float:
-    from hbandit.files.frequency import TRADING_DAYS, periods_per_year
+def _periods_per_year(table: "Series") -> float:
+    from hbandit.files.series import TRADING_DAYS, periods_per_year
 
-    if found := dates and periods_per_year(dates):
+    if found := periods_per_year(table):
         _tell(f"By the dates, a year has {found:,g} periods.")
         return found
     _tell(

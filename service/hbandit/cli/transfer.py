@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hbandit import Client, HbanditError
-from hbandit.cli.columns import Column, column_names
+from hbandit.cli.columns import Column, DateOrder, column_names
 from hbandit.cli.connection import DEFAULT_URL, Experiment, Key, Url, connected
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Decimal, Sheet
@@ -45,6 +45,11 @@ def import_log(
     first_slot: Annotated[
         int | None, typer.Option(min=0, max=1, help="What slots count from. Default: 1 if no row has 0.")
     ] = None,
+    duplicates: Annotated[
+        Literal["first", "sum"] | None,
+        typer.Option(help="What stands if rows share an id and a slot. Default: they must agree."),
+    ] = None,
+    date_order: DateOrder = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
     format: Annotated[
@@ -70,6 +75,8 @@ def import_log(
         context_column=context_column,
         context_type=context_type,
         first_slot=first_slot,
+        duplicates=duplicates,
+        date_order=date_order,
         decimal=decimal,
         sheet=sheet,
         dry_run="true" if dry_run else None,

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
+from hbalgo.offer import MAX_EMBEDDING, MAX_TAGS
 from hbandit.contract import limits
 from hbandit.contract.fields import Body, Id, Payoff
 from hbandit.refusals import Invalid
@@ -16,7 +17,7 @@ Features = Annotated[
     list[dict[str, Any]],
     Field(
         fail_fast=True,
-        description="Objects, which may nest and hold arrays. Names that start with `_` are ignored.",
+        description="Objects, which may nest and hold arrays. Of names like `_id`, only `_text` is read.",
     ),
 ]
 
@@ -76,13 +77,13 @@ class ErrorResponse(TypedDict):
 
 def named_features(features: Features | None, field: str) -> dict[str, Any]:
     """Nested objects as flat named features. `Select` then checks the values."""
-    # As in Azure, each number of an array is a feature. Only if they are too many is it an embedding.
-    for embeds in (False, True):
-        leaves = list(islice(_leaves("", features or [], field, embeds), limits.NAMED_FEATURES + 1))
+    # An array's items are features of their own, unless they are then too many.
+    for whole_arrays in (False, True):
+        leaves = list(islice(_leaves("", features or [], field, whole_arrays), limits.NAMED_FEATURES + 1))
         if len(leaves) <= limits.NAMED_FEATURES:
             break
     else:
-        raise Invalid(f"{field}: has over {limits.NAMED_FEATURES} features, tags included; send fewer")
+        raise Invalid(f"{field}: has over {limits.NAMED_FEATURES} features; send fewer")
     named: dict[str, Any] = {}
     for name, value in leaves:
         unique, copies = name, 1
@@ -93,23 +94,32 @@ def named_features(features: Features | None, field: str) -> dict[str, Any]:
     return named
 
 
-def _leaves(name: str, value: Any, field: str, embeds: bool) -> Iterator[tuple[str, Any]]:
+def _leaves(name: str, value: Any, field: str, whole_arrays: bool) -> Iterator[tuple[str, Any]]:
     if len(name) > limits.ID_LENGTH:
         raise Invalid(f"{field}: a feature's full name is over {limits.ID_LENGTH} characters; shorten it")
     if isinstance(value, dict):
         for key, inner in value.items():
-            if not key.startswith("_"):
-                yield from _leaves(f"{name}.{key}" if name else key, inner, field, embeds)
-    elif embeds and isinstance(value, list) and value and set(map(type, value)) <= {int, float}:
-        yield name, value
+            # As in Vowpal Wabbit, each of its words is a feature.
+            if key == "_text" and isinstance(inner, str):
+                inner = list(dict.fromkeys(inner.split(None, limits.PART_VALUES)))
+            elif key.startswith("_"):
+                continue
+            yield from _leaves(f"{name}.{key}" if name else key, inner, field, whole_arrays)
+    elif isinstance(value, list) and whole_arrays and name and (most := _longest_list(value)):
+        yield from ((name, value[start : start + most]) for start in range(0, len(value), most))
     elif isinstance(value, list):
         for place, item in enumerate(value):
             # A number means something by its place. A string is a tag, wherever it stands.
             if isinstance(item, str):
-                yield from _leaves(f"{name}={item}", True, field, embeds)
+                yield from _leaves(f"{name}={item}", True, field, whole_arrays)
             else:
-                yield from _leaves(
-                    name if isinstance(item, dict) else f"{name}[{place}]", item, field, embeds
-                )
+                inner = name if isinstance(item, dict) else f"{name}[{place}]"
+                yield from _leaves(inner, item, field, whole_arrays)
     elif value is not None:
         yield name, value
+
+
+def _longest_list(items: list[Any]) -> int:
+    """How many such items one feature may hold. 0 unless all are numbers or all are strings."""
+    kinds = set(map(type, items))
+    return MAX_EMBEDDING if kinds <= {int, float} else MAX_TAGS if kinds == {str} else 0

@@ -12,6 +12,7 @@ from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, TextI
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 FeatureType = Literal["text", "number", "boolean"]
 
 FIELDS = (
@@ -106,6 +107,10 @@ class ImportOptions(BaseModel):
     )
     first_slot: int | None = Field(
         None, ge=0, le=1, description="What the file counts slots from. Default: 1 if no row has 0."
+    )
+    date_order: DateOrder | None = Field(None, description="How to read a date such as 01/02/2026.")
+    duplicates: Literal["first", "sum"] | None = Field(
+        None, description="What stands if the file's rows share an id and a slot. Default: they must agree."
     )
     sheet: str | None = Field(None, description="The sheet to read, of a workbook that has several.")
     dry_run: bool = Field(False, description="Check the file and say how it is read, but import nothing.")

@@ -1,6 +1,7 @@
 """A table's cells: their text, their names, and the guard that keeps text from running as a formula."""
 
 import re
+from collections.abc import Collection
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -13,10 +14,9 @@ _FORMULA = r"""['"\s]*[=+\-@＝＋－＠]"""
 _RISKY_START = rf"{_FORMULA}|'*\s|(?s:.*)\s\Z"
 _NEEDS_GUARD = re.compile(rf"\A(?={_RISKY_START})|(?<=;)(?={_FORMULA})")
 _GUARD = re.compile(rf"\A'(?={_RISKY_START})|(?<=;)'(?={_FORMULA})")
-_SUMMARY = re.compile(
-    r"(grand |sub-?)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|std|st\.? ?dev|count",
-    re.IGNORECASE,
-)
+# What spreadsheets, databases, R and pandas write for no value.
+MISSING = re.compile(r"#?n/?a|<na>|nan|null|\(null\)|none|\\N|[-–—.?]|--|", re.IGNORECASE)
+ERROR = re.compile(r"#(N/A|NV|NAME\?|(DIV/0|VALUE|WERT|REF|BEZUG|NUM|NULL|SPILL|CALC)!)")
 
 
 class Row(NamedTuple):
@@ -24,6 +24,8 @@ class Row(NamedTuple):
 
     number: int
     cells: list[Any]
+    # The columns whose value is that of a merged cell, which starts in another.
+    merged: Collection[int] = ()
 
 
 class Unreadable(NamedTuple):
@@ -58,11 +60,6 @@ def text_of(cell: object) -> str:
     if isinstance(cell, datetime) and cell.timetz() == time():
         cell = cell.date()
     return cell.isoformat() if isinstance(cell, date) else str(cell)
-
-
-def is_summary(cell: object) -> bool:
-    """Whether this is a label such as Total or Average."""
-    return isinstance(cell, str) and bool(_SUMMARY.fullmatch(cell.strip(" :.")))
 
 
 def column_key(name: str) -> str:

@@ -1,6 +1,7 @@
 """Vowpal Wabbit's DSJSON, which is also the log format of Azure Personalizer."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hbalgo import InvalidInput
@@ -42,9 +43,10 @@ def to_rows(event: dict[str, Any]) -> list[dict[str, Any]]:
     shared = event.get("c")
     if not isinstance(shared, dict) or not isinstance(actions := shared.get("_multi"), list):
         raise _fault("c._multi", "must be the list of actions")
+    event = event | _label(event, shared, actions)
     if "_label_cost" not in event and "_labelIndex" not in event and not event.get("_outcomes"):
         return []
-    choices = _slots(event, actions) if "_outcomes" in event else [_single(event, len(actions))]
+    choices = _slots(event, shared, actions) if "_outcomes" in event else [_single(event, len(actions))]
     arms = _arms(actions, sorted({at for choice in choices for at in choice.offered}))
     context = _features(shared, "c")
     return [
@@ -74,6 +76,29 @@ class _Choice(NamedTuple):
     cost: float
 
 
+def _label(event: dict[str, Any], shared: dict[str, Any], actions: list[Any]) -> dict[str, Any]:
+    """The label under its usual names, whether it stands in the event, in `c` or in the chosen action."""
+    label: dict[str, Any] = {}
+    for at, owner in enumerate([event, shared, *actions], -2):
+        for name, value in owner.items() if isinstance(owner, dict) else ():
+            if not name.startswith("_label"):
+                continue
+            if name == "_label" and isinstance(value, str):
+                with suppress(ValueError):
+                    value = dict(
+                        zip(("action", "cost", "probability"), map(float, value.split(":")), strict=True)
+                    )
+            if name == "_label" and not isinstance(value, dict):
+                raise _fault("_label", 'must be an object, or text such as "2:-1:0.8"')
+            parts = value if name == "_label" else {name.removeprefix("_label").lstrip("_"): value}
+            label |= {f"_label_{key.lower()}": part for key, part in parts.items()}
+            if at >= 0 and label.setdefault("_label_index", at) != at:
+                raise _fault(f"c._multi[{at}]", "has a label, though another action was chosen")
+    if "_label_index" in label:
+        label["_labelIndex"] = label["_label_index"]
+    return label
+
+
 def _single(event: dict[str, Any], actions: int) -> _Choice:
     cost = _cost(event, "_label_cost")
     chosen = event.get("_labelIndex")
@@ -98,7 +123,7 @@ def _single(event: dict[str, Any], actions: int) -> _Choice:
     return _Choice(chosen, set(ranking), probability, cost)
 
 
-def _slots(event: dict[str, Any], actions: list[Any]) -> list[_Choice]:
+def _slots(event: dict[str, Any], shared: dict[str, Any], actions: list[Any]) -> list[_Choice]:
     """In a slate, each slot has its own actions and all share one cost. Otherwise it is the reverse."""
     outcomes = event["_outcomes"]
     if not isinstance(outcomes, list) or not 1 <= len(outcomes) <= limits.COUNT:
@@ -116,8 +141,16 @@ def _slots(event: dict[str, Any], actions: list[Any]) -> list[_Choice]:
             raise _fault(f"{field}._a", f"must count from 0 into the slot's {len(own)} actions")
         if len(chances) != len(ranking):
             raise _fault(f"{field}._p", "must hold a probability for each entry of _a")
+        described = _as_list(shared.get("_slots"))[slot : slot + 1]
+        included = next(
+            (each["_inc"] for each in (outcome, *described) if isinstance(each, dict) and each.get("_inc")),
+            None,
+        )
+        if included is not None and not _are_among(included := _as_list(included), range(len(own))):
+            raise _fault(f"c._slots[{slot}]._inc", f"must count from 0 into the {len(own)} actions")
         # Some programs list the chosen action alone.
-        listed = own if len(ranking) == 1 and chances[0] != 1 else [own[at] for at in ranking]
+        is_alone = len(ranking) == 1 and chances[0] != 1
+        listed = [own[at] for at in (*ranking, *((included or range(len(own))) if is_alone else ()))]
         # An offer is whole: it includes what the slots before it took.
         offered = {*listed, *(earlier.chosen for earlier in choices)}
         cost = _cost(event, "_label_cost") if is_slate else _cost(outcome, f"{field}._label_cost")

@@ -37,26 +37,34 @@ def format_of(path: Path) -> ImportFormat | None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    with (
-        nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else path.open("rb") as raw,
-        unzipped(io.BufferedReader(cast(io.RawIOBase, raw))) as stream,
-    ):
-        yield stream
+def opened(source: Path | IO[bytes], limit: tuple[int, int] = limits.UNPACKING) -> Iterator[IO[bytes]]:
+    source = sys.stdin.buffer if source == STANDARD_STREAM else source
+    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as raw:
+        buffered: io.BufferedReader = io.BufferedReader(cast(Any, raw))
+        try:
+            with unzipped(buffered, limit) as stream:
+                yield stream
+        finally:
+            # Or it would close the caller's stream.
+            buffered.detach()
 
 
 @contextmanager
-def unzipped(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
+def unzipped(stream: io.BufferedReader, limit: tuple[int, int] = limits.UNPACKING) -> Iterator[IO[bytes]]:
     """The stream itself or, if it is gzip, its content."""
     try:
-        yield io.BufferedReader(_Unzipped(stream), 2**16) if stream.peek().startswith(b"\x1f") else stream
+        yield (
+            io.BufferedReader(_Unzipped(stream, limit), 2**16)
+            if stream.peek().startswith(b"\x1f")
+            else stream
+        )
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InvalidInput(f"the gzip file is damaged: {error}") from None
 
 
 class _Unzipped(io.RawIOBase):
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+    def __init__(self, stream: IO[bytes], limit: tuple[int, int]) -> None:
+        self._stream, self._limit = stream, limit
         self._packed = self._unpacked = 0
         self._content = gzip.GzipFile(fileobj=cast(IO[bytes], SimpleNamespace(read=self._take)), mode="rb")
 
@@ -65,7 +73,7 @@ class _Unzipped(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         self._unpacked += (size := self._content.readinto(buffer))
-        limits.check_unpacking(self._packed, self._unpacked, limits.UNPACKING, "unpack it first")
+        limits.check_unpacking(self._packed, self._unpacked, self._limit, "unpack it first")
         return size
 
     def _take(self, size: int) -> bytes:

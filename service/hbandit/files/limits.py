@@ -18,6 +18,7 @@ PARQUET_MEMORY = 240 * 2**20
 
 # A file may unpack to so many times its size, or to so many bytes if that is more.
 UNPACKING = 400, 40 * 2**20
+SERIES_UNPACKING = 400, 4 * 2**20
 WORKBOOK_UNPACKING = 100, 4 * 2**20
 
 TOO_LONG = f"is over {ROW_BYTES // 2**20} MiB long"

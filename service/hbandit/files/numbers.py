@@ -53,11 +53,6 @@ class Numbers(Generic[Column]):
         # The first doubtful cell of each column, by the decimal mark that it was read with.
         self._doubts: dict[tuple[Column, str], tuple[int, str]] = {}
 
-    def share_marks(self, columns: Collection[Column]) -> None:
-        """Let these columns show each other's decimal mark."""
-        shared: set[str] = set()
-        self._proven.update(dict.fromkeys(columns, shared))
-
     def read(self, row: int, column: Column, cell: Any) -> float:
         """The finite number in a cell that has no spaces around it. 1.5% is 0.015."""
         if not isinstance(cell, str):
@@ -92,9 +87,11 @@ class Numbers(Generic[Column]):
         # Through 15 digits, so that 0.07% is the same number as 0.0007.
         return float(f"{number / 100:.15g}") if cell[-1] == "%" else number
 
-    def settle(self, columns: Collection[Column]) -> None:
+    def settle(self, columns: Collection[Column] | None = None) -> None:
         """Refuse a guess that its column does not bear out. The other columns can only cast doubt."""
-        elsewhere = {self._usual}.union(*(self._proven[column] for column in columns))
+        columns = set(self._proven) if columns is None else columns
+        shown_marks = set().union(*(self._proven[column] for column in columns))
+        elsewhere = {self._usual} | shown_marks
         for (column, mark), (row, cell) in self._doubts.items():
             if column in columns and (self._proven[column] or elsewhere) != {mark}:
                 raise self._fault(

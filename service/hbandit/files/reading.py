@@ -1,8 +1,12 @@
 """Reads a file as rows of an import, under the names that its columns have."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
-from decimal import Decimal
+from contextlib import suppress
+from itertools import chain
+from math import inf
+from time import time as now
 from typing import IO, Any, cast
 
 from pydantic import ValidationError
@@ -20,28 +24,26 @@ from hbandit.contract.transfer import (
     ImportOptions,
     ImportWarning,
 )
-from hbandit.files.arm_names import Spellings, Totals
-from hbandit.files.cells import column_key, shown, text_of
+from hbandit.files import times
+from hbandit.files.cells import column_key, listed, shown, text_of
+from hbandit.files.features import Features
 from hbandit.files.limits import parsed_json
-from hbandit.files.numbers import truth_of
 from hbandit.files.offers import OfferReader
-from hbandit.files.records import SUMMARY, Wanted, open_records
-from hbandit.files.survey import Survey
-from hbandit.files.times import epoch_seconds
+from hbandit.files.records import Record, Records, Wanted
+from hbandit.files.repeats import agreeing, held_back
 
 _NEVER_LEARNED = ("pending", "expired", "inactive", "unattributed")
 _FAULT = re.compile(r"(\w+)([^:]*): (.*)", re.DOTALL)
-# Before a column's name, makes the key of a feature.
+# Before a feature's name, makes its key.
 _FEATURE = "context."
 _EXAMPLE_ROWS = 100
+_MOST_ARMS = 100_000
+_FUTURE_SECONDS = 366 * 86_400
 # Left out in silence, a unit could never be erased, and the control's rows would be learned.
 _IN_DOUBT: dict[str, Callable[[Any], bool]] = {
     "unit": lambda cell: True,
     "group": lambda cell: isinstance(cell, str) and cell.strip().lower() in ("control", "policy"),
 }
-
-# From a row's number, a key and a cell to the value as JSON would hold it.
-_Converter = Callable[[int, str, Any], Any]
 
 
 class Reader:
@@ -65,56 +67,51 @@ class Reader:
         self._validate = (ImportedPeriod if allocates else ImportedRow).__pydantic_validator__.validate_python
         self.skipped = 0
         self.warnings: list[ImportWarning] = []
-        self._arms = arms
+        self._options = options
         self._allocates = allocates
-        self._features = {_FEATURE + name: name for name in options.context_column}
-        types = _feature_types(options)
-        self._records = records = open_records(
+        self._required = ("allocation",) if allocates else ("arm", "payoff")
+        self._columns = [_FEATURE + name for name in options.context_column]
+        self._records = records = Records(
             stream,
             options.format or "csv",
-            _wanted(options, ("allocation",) if allocates else ("arm", "payoff")),
+            _wanted(options, self._required),
             options.decimal,
             options.sheet,
+            arms,
         )
-        self._survey = Survey(records, types, options.first_slot)
+        self._features = Features(records, _feature_types(options))
         self._offers = OfferReader()
+        self._spellings = _Spellings(arms)
         self._examples: dict[str, Any] = {}
-        # For each key: what its values are called, and how one is read.
-        self._readers: dict[str, tuple[str, _Converter]] = {
+        # What the rows so far have shown.
+        self._lowest_slot = inf if options.first_slot is None else 0
+        self._orders = {options.date_order} if options.date_order else set(times.ORDERS)
+        # For each key: what its values are called, and how one is read from its row, its key and its cell.
+        self._readers: dict[str, tuple[str, Callable[[int, str, Any], Any]]] = {
             **dict.fromkeys(("decision_id", "arm", "unit"), ("text", records.identifier)),
             **dict.fromkeys(("status", "group"), ("text", lambda row, key, cell: text_of(cell).lower())),
             **dict.fromkeys(("probability", "control_share"), ("number", records.fraction)),
             **dict.fromkeys(("context", "metrics", "allocation"), ("JSON", self._object)),
-            **dict.fromkeys(self._features, ("as in the file", self._feature)),
             "payoff": ("number", records.payoff),
             "weight": ("number", records.number),
-            "slot": ("number", lambda *cell: self._whole(*cell) - self._survey.first_slot),
+            "slot": ("number", self._slot),
             "observation_number": ("number", self._whole),
             "decided_at": ("time", self._time),
         }
 
     def __iter__(self) -> Iterator[tuple[int, ImportedRow]]:
-        totals, spellings = Totals(self._arms), Spellings(self._arms)
-        for count, (number, values) in enumerate(self._survey):
-            label = values and values.pop(SUMMARY, None)
-            if label and values is not None and "arm" not in values:
-                raise InvalidInput(f"row {number}: this looks like a row of totals; remove it")
-            if values is None or (row := self._row(number, values, count < _EXAMPLE_ROWS)) is None:
-                self.skipped += 1
-                continue
-            totals.see(number, row, label or None)
-            spellings.see(number, row.arm)
-            yield number, row
+        yield from agreeing(self._rows(), self._options.duplicates)
         self._records.settle()
-        first_column = next(iter(self._records.header), "")
-        self.warnings = [*totals.settle(first_column), *spellings.warnings(), *self._survey.warnings()]
+        if (unseen := self._features.unseen()) and self._examples:
+            raise _wrong_type(unseen[0].removeprefix(_FEATURE))
+        self.warnings += self._warnings()
 
     def located(self, number: int, message: str) -> InvalidInput:
         """The fault of a row, from a message that starts with the field it is about."""
         if parts := _FAULT.fullmatch(message):
             field, within, cause = parts.groups()
             field = "offered" if field == "arms" else field
-            if field + within in self._features:
+            if field + within in self._columns:
                 return self._records.fault(number, field + within, cause)
             if field in FIELDS or field in LATER_FIELDS:
                 return self._records.fault(number, field, f"{field}{within}: {cause}" if within else cause)
@@ -123,11 +120,12 @@ class Reader:
     def columns(self) -> list[ColumnReading]:
         """How each of the file's columns was read."""
         found = self._records.found
+        types = {key: self._features.type_of(key) or "as in the file" for key in self._columns}
         read = [
             ColumnReading(
                 name=name,
                 read_as=key,
-                type=self._survey.types.get(key) or self._readers.get(key, ("JSON",))[0],
+                type=types.get(key) or self._readers.get(key, ("JSON",))[0],
                 example=self._examples.get(key),
             )
             for key, name in found.items()
@@ -135,23 +133,83 @@ class Reader:
         unread = [name for name in self._records.header if name and name not in found.values()]
         return read + [ColumnReading(name=name, read_as=None, type=None, example=None) for name in unread]
 
-    def _row(self, number: int, values: dict[str, Any], is_example: bool) -> ImportedRow | None:
+    def _rows(self) -> Iterator[tuple[int, ImportedRow]]:
+        for count, record in enumerate(self._settled()):
+            if (row := self._row(record, count < _EXAMPLE_ROWS)) is None:
+                self.skipped += 1
+            else:
+                self._spellings.see(record.number, row.arm)
+                yield record.number, row
+
+    def _settled(self) -> Iterator[Record]:
+        """From the first record whose reading a later one could change, all wait for the end of the file."""
+        surveyed = ((record, self._survey(record)) for record in self._records)
+        for record, is_in_doubt in surveyed:
+            if is_in_doubt:
+                rest = (later for later, _ in surveyed)
+                yield from held_back(chain([record], rest))
+            else:
+                yield record
+        self.warnings += self._features.settle()
+
+    def _survey(self, record: Record) -> bool:
+        """Note what a record shows of its columns, and say whether it leaves its own reading in doubt."""
+        number, values, is_exact = record
+        if values is None:
+            return False
+        if (
+            "status" not in values
+            and not is_exact
+            and (lacks := [key for key in self._required if key not in values])
+        ):
+            raise self._records.fault(number, lacks[0], "is required")
+        # A file that has its payoffs in quotes has all of its numbers so.
+        quotes_all = self._records.typed and type(values.get("payoff")) is str
+        cells = [(key, values[key], self._records.typed) for key in self._columns if key in values]
+        if "context" in values:
+            context = values["context"] = self._object(number, "context", values["context"])
+            if isinstance(context, dict) and (not is_exact or self._options.context_type):
+                cells += [(_FEATURE + name, cell, True) for name, cell in context.items()]
+        doubts = [
+            self._features.see(number, key, cell, typed and not quotes_all) for key, cell, typed in cells
+        ]
+        if "decided_at" in values:
+            found = values["decided_at"] = values["decided_at"], times.readings(values["decided_at"])
+            # An order that fits no row at all is left for `_time` to refuse.
+            self._orders = self._orders.intersection(found[1]) or self._orders
+            doubts.append(len({time for order, time in found[1].items() if order in self._orders}) > 1)
+        if self._lowest_slot:
+            # An export may be a part of the log that has later slots only.
+            with suppress(InvalidInput):
+                slot = 0 if "observation_number" in values or is_exact else values.get("slot", 0)
+                self._lowest_slot = max(0, min(self._lowest_slot, self._records.number(number, "slot", slot)))
+        return any(doubts) or self._lowest_slot > 0
+
+    def _row(self, record: Record, is_example: bool) -> ImportedRow | None:
+        number, values, is_exact = record
+        if values is None:
+            return None
         offered = None
         if "offered" in values or "offered_id" in values:
             # Also of a row that is skipped, since later ones may refer to it.
             offered = self._offers.note(values.pop("offered", None), values.pop("offered_id", None))
+        columns = {
+            key: self._features.read(number, key, values.pop(key)) for key in self._columns if key in values
+        }
         for key, cell in values.items():
             values[key] = self._readers[key][1](number, key, cell)
         status = values.get("status")
         if status == "void" or ("payoff" not in values and status in _NEVER_LEARNED):
             return None
-        if is_example:
-            self._examples = {key: _example(key, value) for key, value in values.items()} | self._examples
-        if self._features:
-            features = {name: values.pop(key) for key, name in self._features.items() if key in values}
-            # A context that is no object is left for validation to refuse.
-            if features and isinstance(context := values.get("context") or {}, dict):
-                values["context"] = context | features
+        shown_values = values | columns if is_example else {}
+        # A context that is no object is left for validation to refuse.
+        if isinstance(context := values.get("context", {}), dict) and (context or columns):
+            if not is_exact or self._options.context_type:
+                context = {
+                    name: self._features.read(number, _FEATURE + name, cell) for name, cell in context.items()
+                }
+            context |= {key.removeprefix(_FEATURE): value for key, value in columns.items()}
+            values["context"] = {name: value for name, value in context.items() if value is not None}
         try:
             if "allocation" in values and not self._allocates:
                 raise InvalidInput(
@@ -166,17 +224,38 @@ class Reader:
             raise self.located(number, invalid(of_first_field).detail) from None
         except InvalidInput as error:
             raise self.located(number, str(error)) from None
+        for key, value in shown_values.items():
+            if key not in self._examples and value is not None:
+                self._examples[key] = (moment(value).isoformat() if key == "decided_at" else text_of(value))[
+                    :40
+                ]
         return row
 
     def _whole(self, row: int, key: str, cell: Any) -> float:
         number = self._records.number(row, key, cell)
         return int(number) if number.is_integer() else number
 
-    def _time(self, row: int, key: str, cell: Any) -> float:
-        try:
-            return epoch_seconds(cell)
-        except InvalidInput as error:
-            raise self.located(row, str(error)) from None
+    def _slot(self, row: int, key: str, cell: Any) -> float:
+        return self._whole(row, key, cell) - (self._options.first_slot or self._lowest_slot == 1)
+
+    def _time(self, row: int, key: str, surveyed: Any) -> float:
+        cell, readings = surveyed
+        found = {time for order, time in readings.items() if order in self._orders}
+        remedy = (
+            "write it as 2026-01-31T18:00:00Z or in seconds since 1970, or leave it out with `decided_at=`"
+        )
+        if len(found) > 1:
+            cause, remedy = (
+                "is not clear",
+                "say which part is the day with `date_order=dmy` or `date_order=mdy`",
+            )
+        elif not found:
+            cause = "is in another order than the other dates" if readings else "is not a time"
+        elif 0 <= (seconds := float((time := found.pop()).timestamp())) < now() + _FUTURE_SECONDS:
+            return seconds
+        else:
+            cause = f"would be in the year {time.year}"
+        raise self._records.fault(row, key, f"{shown(text_of(cell))} {cause}; {remedy}")
 
     def _object(self, row: int, key: str, cell: Any) -> Any:
         if isinstance(cell, dict):
@@ -187,17 +266,52 @@ class Reader:
         except ValueError as error:
             raise self._records.fault(row, key, f'must be JSON such as {{"name": 1}}: {error}') from None
 
-    def _feature(self, row: int, key: str, cell: Any) -> Any:
-        kind = self._survey.types.get(key)
-        if kind == "number":
-            return self._records.number(row, key, cell)
-        if kind == "boolean":
-            if (truth := truth_of(cell)) is None and text_of(cell) not in ("0", "1"):
-                raise self._records.fault(row, key, f"{shown(text_of(cell))} is neither true nor false")
-            return bool(truth) or text_of(cell) == "1"
-        if kind is None and isinstance(cell, Decimal):
-            return float(cell)
-        return cell if kind is None and isinstance(cell, int | float | list | dict) else text_of(cell)
+    def _warnings(self) -> Iterator[ImportWarning]:
+        if notes := [f"row {number} ({shown(label)})" for number, label in self._records.asides.notes]:
+            yield ImportWarning(code="notes_left_out", message=f"Left out, as notes: {listed(notes, 5)}.")
+        if self._spellings.pairs:
+            yield ImportWarning(
+                code="similar_arms",
+                message=f"These are kept as separate arms, though they are spelled alike: "
+                f"{listed(self._spellings.pairs, 5)}. If they are one arm, spell it one way.",
+            )
+        if self._lowest_slot == 1:
+            yield ImportWarning(
+                code="slots_from_one",
+                message="No row has the slot 0, so the slots are taken to count from 1, and are stored one "
+                "lower. To say which is right, set the `first_slot` option to 1 or 0.",
+            )
+        elif 1 < self._lowest_slot < inf:
+            yield ImportWarning(
+                code="no_first_slot",
+                message=f"The lowest slot is {self._lowest_slot:g}. Slots count from 0, and /evaluate uses "
+                "only the first of each decision.",
+            )
+
+
+class _Spellings:
+    """Watches for arms whose names differ only in case, in how a letter is composed, or as 7 and 7.0 do."""
+
+    def __init__(self, arms: Collection[str]) -> None:
+        self.pairs: list[str] = []
+        self._seen = set(arms)
+        self._first = {_folded(arm): (arm, "the experiment") for arm in arms}
+
+    def see(self, number: int, arm: str) -> None:
+        if arm in self._seen or len(self._seen) >= _MOST_ARMS:
+            return
+        self._seen.add(arm)
+        other, place = self._first.setdefault(_folded(arm), (arm, f"row {number}"))
+        if other != arm:
+            # Two ways to compose an accent look the same on a screen.
+            spelled = (
+                ascii if unicodedata.normalize("NFC", arm) == unicodedata.normalize("NFC", other) else shown
+            )
+            self.pairs.append(f"{spelled(other)} ({place}) and {spelled(arm)} (row {number})")
+
+
+def _folded(arm: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", arm).casefold().split()).removesuffix(".0")
 
 
 def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:
@@ -220,18 +334,18 @@ def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:
     )
 
 
-def _feature_types(options: ImportOptions) -> dict[str, FeatureType | None]:
-    types: dict[str, FeatureType | None] = {_FEATURE + name: None for name in options.context_column}
-    keys = {column_key(name): _FEATURE + name for name in options.context_column}
+def _feature_types(options: ImportOptions) -> dict[str, FeatureType]:
+    types = {}
+    spelled = {column_key(name): name for name in options.context_column}
     for name, _, kind in (each.rpartition(":") for each in options.context_type):
-        if column_key(name) not in keys or kind not in ("text", "number", "boolean"):
-            raise InvalidInput(
-                f"context_type: must be NAME:text, NAME:number or NAME:boolean, where NAME is a "
-                f"`context_column`; {shown(f'{name}:{kind}')} is not"
-            )
-        types[keys[column_key(name)]] = cast(FeatureType, kind)
+        if kind not in ("text", "number", "boolean"):
+            raise _wrong_type(f"{name}:{kind}")
+        types[_FEATURE + spelled.get(column_key(name), name)] = cast(FeatureType, kind)
     return types
 
 
-def _example(key: str, value: Any) -> str:
-    return (moment(value).isoformat() if key == "decided_at" else text_of(value))[:40]
+def _wrong_type(text: str) -> InvalidInput:
+    return InvalidInput(
+        "context_type: must be NAME:text, NAME:number or NAME:boolean, where NAME is a `context_column` or a "
+        f"feature in `context`; {shown(text)} is not"
+    )

@@ -1,25 +1,36 @@
 """A file of any format as records: for each row, the values of the columns that a caller wants."""
 
-from abc import ABC, abstractmethod
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from hbalgo import InvalidInput
-from hbandit.contract.transfer import EXPORT_SIGNATURE, ImportFormat
+from hbandit.contract.transfer import EXPORT_SIGNATURE, FIELDS, ImportFormat
 from hbandit.files import dsjson
-from hbandit.files.cells import Unreadable, column_key, is_summary, shown, text_of
+from hbandit.files.asides import Asides
+from hbandit.files.cells import ERROR, Unreadable, column_key, listed, shown, text_of
 from hbandit.files.json_lines import json_objects
 from hbandit.files.numbers import DecimalMark, Numbers, truth_of
-from hbandit.files.tabular import Table
-
-# A row's number, and its values by key, without the blank ones. None for a row that holds nothing to learn.
-Record = tuple[int, dict[str, Any] | None]
-# Among a record's values, the first cell of a table's row, if that is a word such as Total.
-SUMMARY = "(summary)"
+from hbandit.files.tabular import Table, find_column
 
 _MOST_NAMES = 1000
+_IDS = ("decision_id", "arm", "unit")
+# What programs write for no id. NA, None and null are left to be names.
+_NO_ID = re.compile(rf"{ERROR.pattern}|N/A|n/a|NaN|nan|NULL|\\N|<NA>")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+
+
+class Record(NamedTuple):
+    """Attributes:
+    values: by key, without the blank ones. None for a row that holds nothing to learn.
+    is_exact: it is an export's row or a DSJSON event, in which every value is what it seems.
+    """
+
+    number: int
+    values: dict[str, Any] | None
+    is_exact: bool = True
 
 
 @dataclass(frozen=True)
@@ -37,35 +48,60 @@ class Wanted:
     in_exports: Mapping[str, str] = field(default_factory=dict)
     in_doubt: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
 
-    def among(self, header: Collection[str]) -> Mapping[str, str]:
-        is_export = set(map(column_key, header)).issuperset(map(column_key, EXPORT_SIGNATURE))
-        return self.every() if is_export else self.names
 
-    def every(self) -> Mapping[str, str]:
-        return {**self.names, **self.in_exports}
+class _Layout(NamedTuple):
+    """The place of each key that is read, and of each that is in doubt, among a row's names."""
+
+    read: list[tuple[str, int]]
+    doubts: list[tuple[str, int]]
+    names: Sequence[str]
+    is_exact: bool
 
 
-class Records(ABC):
+class Records:
     """Iterate once, then `settle`. Any fault is an `InvalidInput` that says where it is.
 
     Attributes:
         header: the names that the file has shown so far.
         found: the file's own spelling of each key's name, for those that it has shown.
-        typed: as for a `Table`.
+        typed: the file states each value's type.
     """
 
-    header: Collection[str]
-    typed: bool
-    _noun: str
-
-    def __init__(self, wanted: Wanted, decimal: DecimalMark | None, usual_mark: DecimalMark) -> None:
+    def __init__(
+        self,
+        stream: IO[bytes],
+        format: ImportFormat,
+        wanted: Wanted,
+        decimal: DecimalMark | None = None,
+        sheet: str | None = None,
+        arms: Collection[str] = (),
+    ) -> None:
+        """`arms` are names that are never taken for anything else."""
+        self.header: dict[str, None] = {}
         self.found: dict[str, str] = {}
-        self._wanted = wanted
-        self._numbers = Numbers(self.fault, decimal, usual_mark)
+        self._wanted, self._arms = wanted, arms
+        self._every = {**wanted.names, **wanted.in_exports}
+        self._is_json = format in ("jsonl", "dsjson")
+        self.typed = self._is_json or format == "parquet"
+        if self._is_json:
+            self._records = self._of_json(stream, lambda each: format == "dsjson" or dsjson.is_event(each))
+            self.asides, self._numbers = Asides((), arms), Numbers(self.fault, decimal)
+        else:
+            table = Table(stream, format, expected=self._every.values(), sheet=sheet)
+            try:
+                layout = self._layout(table.names)
+                self._check_required("the header has no column")
+            except InvalidInput as error:
+                raise table.header_fault(str(error)) from None
+            self._records = self._of_table(table, layout)
+            self.asides, self._numbers = (
+                Asides(table.names, arms),
+                Numbers(self.fault, decimal, table.usual_mark),
+            )
         self.number = self._numbers.read
 
-    @abstractmethod
-    def __iter__(self) -> Iterator[Record]: ...
+    def __iter__(self) -> Iterator[Record]:
+        return self._records
 
     def payoff(self, row: int, key: str, value: Any) -> float:
         """A number, or a boolean as 1 or 0."""
@@ -86,116 +122,93 @@ class Records(ABC):
 
     def settle(self) -> None:
         """Raise the faults that only show at the end of the file."""
-        self._numbers.settle(self.found)
-
-    def _check_doubt(self, row: int, key: str, name: str, cell: Any) -> None:
-        if self._wanted.in_doubt[key](cell):
+        if totals := self.asides.totals:
+            number, label = totals[0]
             raise InvalidInput(
-                f"row {row}, {self._noun} {shown(name)}: this may be the {key} of each decision; read it "
-                f"with `{key}={name}`, or leave it out with `{key}=` (in a command, `--column {key}=`)"
+                f"row {number}: this looks like a row of totals; remove it or, if {shown(label)} is an arm, "
+                "add it to the experiment's arms"
             )
+        self._numbers.settle()
+        if self.header:
+            self._check_required("no row has the field")
 
     def fault(self, row: int, key: str, cause: str) -> InvalidInput:
-        name = self._wanted.every().get(key, key)
-        return InvalidInput(f"row {row}, {self._noun} {shown(self.found.get(key, name))}: {cause}")
+        name = self.found.get(key) or self._every.get(key, key)
+        return InvalidInput(f"row {row}, {'field' if self._is_json else 'column'} {shown(name)}: {cause}")
 
+    def _of_table(self, table: Table, layout: _Layout) -> Iterator[Record]:
+        payoff = dict(layout.read).get("payoff")
+        for row in table:
+            values = {key: cell for key, at in layout.read if (cell := table.value(row, at)) != ""}
+            if layout.is_exact or self._is_data(row.number, row.cells, values):
+                table.check_width(row)
+                if payoff in row.merged:
+                    raise self.fault(
+                        row.number, "payoff", "is merged with another cell; give each row its own"
+                    )
+                yield self._checked(row.number, values, row.cells, layout)
 
-class _TableRecords(Records):
-    _noun = "column"
-
-    def __init__(self, table: Table, wanted: Wanted, decimal: DecimalMark | None) -> None:
-        super().__init__(wanted, decimal, table.usual_mark)
-        self.header, self.typed = table.names, table.typed
-        self._table = table
-        self._columns = {}
-        for key, name in wanted.among(table.names).items():
-            at = table.require(name, wanted.required[key]) if key in wanted.required else table.find(name)
-            if at is not None:
-                self._columns[key], self.found[key] = at, table.names[at]
-        self._doubts = [
-            (key, name, at)
-            for at, name in enumerate(table.names)
-            if (key := column_key(name)) in wanted.in_doubt and key not in self._columns
-        ]
-
-    def __iter__(self) -> Iterator[Record]:
-        value, columns = self._table.value, self._columns.items()
-        for row in self._table:
-            for key, name, at in self._doubts:
-                self._check_doubt(row.number, key, name, row.cells[at])
-            values = {key: cell for key, at in columns if (cell := value(row, at)) != ""}
-            for key, cell in values.items():
-                if type(cell) is Unreadable:
-                    raise self.fault(row.number, key, cell.cause)
-            if not self.typed and is_summary(row.cells[0]):
-                values[SUMMARY] = value(row, 0)
-            yield row.number, values
-
-
-class _JsonRecords(Records):
-    """JSON objects, of which any may be a DSJSON event."""
-
-    _noun = "field"
-    typed = True
-
-    def __init__(
-        self, stream: IO[bytes], all_events: bool, wanted: Wanted, decimal: DecimalMark | None
-    ) -> None:
-        super().__init__(wanted, decimal, ".")
-        self.header: dict[str, None] = {}
-        self._stream = stream
-        self._all_events = all_events
-
-    def __iter__(self) -> Iterator[Record]:
-        spellings = lru_cache(maxsize=16)(self._spellings)
-        for number, record in json_objects(self._stream, self._is_event):
-            is_event = record is not None and self._is_event(record)
+    def _of_json(self, stream: IO[bytes], is_event: Callable[[dict[str, Any]], bool]) -> Iterator[Record]:
+        layout_of = lru_cache(maxsize=16)(self._layout)
+        for number, record in json_objects(stream, is_event):
+            event = record is not None and is_event(record)
             try:
-                rows = dsjson.to_rows(record) if record is not None and is_event else [record]
+                rows = [] if record is None else dsjson.to_rows(record) if event else [record]
+                layouts = [layout_of(tuple(row), event) for row in rows]
             except InvalidInput as error:
                 raise InvalidInput(f"row {number}, {error}") from None
-            for row in rows or [None]:
-                if row is None:
-                    yield number, None
-                else:
-                    names, doubts = spellings(tuple(row), is_event)
-                    for key, name in doubts:
-                        self._check_doubt(number, key, name, row[name])
-                    yield number, {key: row[name] for key, name in names if row[name] is not None}
+            for row, layout in zip(rows, layouts, strict=True):
+                cells = list(row.values())
+                values = {key: cells[at] for key, at in layout.read if cells[at] not in (None, "")}
+                if layout.is_exact or self._is_data(number, cells, values):
+                    yield self._checked(number, values, cells, layout)
+            if not rows:
+                yield Record(number, None)
 
-    def settle(self) -> None:
-        super().settle()
-        if self.header and (unseen := self._wanted.required.keys() - self.found):
-            name = self._wanted.names[min(unseen)]
-            raise InvalidInput(f"no row has the field {shown(name)}; check its spelling")
+    def _is_data(self, number: int, cells: Sequence[Any], values: dict[str, Any]) -> bool:
+        return self.asides.is_data(number, cells, values.get("arm", ""), values.get("decision_id"))
 
-    def _is_event(self, record: dict[str, Any]) -> bool:
-        return self._all_events or dsjson.is_event(record)
+    def _checked(self, number: int, values: dict[str, Any], cells: Sequence[Any], layout: _Layout) -> Record:
+        for key, at in layout.doubts:
+            if self._wanted.in_doubt[key](cells[at] if at < len(cells) else ""):
+                self.found[key] = name = layout.names[at]
+                remedy = f"`{key}={name}`, or leave it out with `{key}=` (in a command, `--column {key}=`)"
+                raise self.fault(
+                    number, key, f"this may be the {key} of each decision; read it with {remedy}"
+                )
+        for key, cell in values.items():
+            if type(cell) is Unreadable:
+                raise self.fault(number, key, cell.cause)
+            if key not in _IDS or layout.is_exact:
+                continue
+            if type(cell) is str and _NO_ID.fullmatch(cell) and cell not in self._arms:
+                raise self.fault(
+                    number, key, f"{shown(cell)} stands for no value; mend it, or blank the cell"
+                )
+            if (type(cell) is float and not abs(cell) < 2**53) or (
+                type(cell) is str and _ROUNDED.fullmatch(cell)
+            ):
+                raise self.fault(number, key, f"{cell} has lost its last digits; save such ids as text")
+        return Record(number, values, layout.is_exact)
 
-    def _spellings(self, names: Sequence[str], is_event: bool) -> tuple[list[tuple[str, str]], ...]:
-        """Each key that a row with these names has, and how it spells it. Then those that are in doubt."""
-        spelled = {column_key(name): name for name in names}
-        found = {
-            key: name if name in names else spelled[column_key(name)]
-            for key, name in (self._wanted.every() if is_event else self._wanted.among(names)).items()
-            if column_key(name) in spelled
-        }
+    def _layout(self, names: Sequence[str], is_event: bool = False) -> _Layout:
+        keys = set(map(column_key, names))
+        is_export = keys.issuperset(map(column_key, EXPORT_SIGNATURE))
+        wanted = self._every if is_event or is_export else self._wanted.names
+        read = {key: at for key, name in wanted.items() if (at := find_column(names, name)) is not None}
+        doubted = self._wanted.in_doubt.keys() - read.keys()
+        doubts = [(key, at) for at, name in enumerate(names) if (key := column_key(name)) in doubted]
         sources = dsjson.SOURCES if is_event else {}
-        self.found |= {key: sources.get(name, name) for key, name in found.items()}
+        self.found |= {key: sources.get(names[at], names[at]) for key, at in read.items()}
         if len(self.header) < _MOST_NAMES:
             self.header |= dict.fromkeys(sources.get(name, name) for name in names[:_MOST_NAMES])
-        doubts = (key for key in self._wanted.in_doubt if key in spelled and key not in found)
-        return list(found.items()), [(key, spelled[key]) for key in doubts]
+        # The first release's exports have these columns alone.
+        return _Layout(
+            list(read.items()), doubts, names, is_event or keys.issuperset(map(column_key, FIELDS))
+        )
 
-
-def open_records(
-    stream: IO[bytes],
-    format: ImportFormat,
-    wanted: Wanted,
-    decimal: DecimalMark | None = None,
-    sheet: str | None = None,
-) -> Records:
-    if format in ("jsonl", "dsjson"):
-        return _JsonRecords(stream, format == "dsjson", wanted, decimal)
-    expected = wanted.every().values()
-    return _TableRecords(Table(stream, format, expected=expected, sheet=sheet), wanted, decimal)
+    def _check_required(self, lack: str) -> None:
+        for key, remedy in self._wanted.required.items():
+            if key not in self.found:
+                names = listed(list(map(shown, self.header)))
+                raise InvalidInput(f"{lack} {shown(self._wanted.names[key])}, only {names}; {remedy}")

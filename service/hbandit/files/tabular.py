@@ -1,12 +1,12 @@
 """The one reader of users' tables: CSV as spreadsheets and people save it, Excel and Parquet. It streams."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO, Any
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportFormat
 from hbandit.files import limits
-from hbandit.files.cells import Row, column_key, listed, shown, unguarded
+from hbandit.files.cells import Row, column_key, shown, unguarded
 from hbandit.files.delimited import Delimited
 from hbandit.files.header import trimmed
 from hbandit.files.numbers import DecimalMark
@@ -14,11 +14,10 @@ from hbandit.files.parquet import parquet_rows
 
 
 class Table:
-    """A file's header and, once, its rows. Any fault is an `InvalidInput` that says where it is.
+    """A file's header and, once, the rows below it that are not blank.
 
     Attributes:
         names: the header's cells, trimmed; empty for a column that has no name.
-        typed: the file states each column's type, so its text is never a number in disguise.
         usual_mark: the decimal mark that goes with the file's separator.
     """
 
@@ -45,53 +44,41 @@ class Table:
             self._rows, self._separator = iter(delimited), delimited.separator
         self._header = next(self._rows)
         if len(self._header.cells) > limits.COLUMNS:
-            raise self._header_fault(f"the header has over {limits.COLUMNS:,} columns")
+            raise self.header_fault(f"the header has over {limits.COLUMNS:,} columns")
         self.names = tuple(map(unguarded, trimmed(self._header.cells)))
-        self.typed = format == "parquet"
+        self._is_guarded = format != "parquet"
         self.usual_mark: DecimalMark = "," if self._separator == ";" else "."
 
     def __iter__(self) -> Iterator[Row]:
-        """The rows below the header that are not blank. Each has a cell for every name."""
-        width, full_width = len(self.names), len(self._header.cells)
-        for row in self._rows:
-            if len(row.cells) != width:
-                if self._separator is None:
-                    row.cells.extend([""] * (width - len(row.cells)))
-                elif len(row.cells) < width or any(map(str.strip, row.cells[full_width:])):
-                    remedy = "fill in the row" if len(row.cells) < width else "quote any cell that holds one"
-                    raise InvalidInput(
-                        f"row {row.number}: has {len(row.cells)} cells separated by {self._separator!r}, but "
-                        f"the header in row {self._header.number} has {width}; {remedy}"
-                    )
-            yield row
+        return self._rows
 
-    def find(self, name: str) -> int | None:
-        """The column with this name, whatever its case and spacing."""
-        found = [at for at, each in enumerate(self.names) if each == name] or [
-            at for at, each in enumerate(self.names) if column_key(each) == column_key(name)
-        ]
-        if len(found) > 1:
-            raise self._header_fault(
-                f"columns {found[0] + 1} and {found[1] + 1} are both named {shown(name)}; rename one"
+    def check_width(self, row: Row) -> None:
+        """A row of CSV that has more or fewer cells than the header may have them under the wrong names."""
+        width, count = len(self.names), len(row.cells)
+        if self._separator and (count < width or "".join(row.cells[len(self._header.cells) :]).strip()):
+            remedy = "add its missing cells" if count < width else "quote any cell that holds one"
+            raise InvalidInput(
+                f"row {row.number}: has {count} cells separated by {self._separator!r}, but the header has "
+                f"{width}; remove it if it is no part of the table, or else {remedy}"
             )
-        return found[0] if found else None
-
-    def require(self, name: str, remedy: str = "check its spelling") -> int:
-        if (column := self.find(name)) is None:
-            names = listed(list(map(shown, self.names)))
-            raise self._header_fault(f"the header has no column {shown(name)}, only {names}; {remedy}")
-        return column
 
     def value(self, row: Row, column: int) -> Any:
         """A cell as its writer meant it; "" if it is blank."""
-        cell = row.cells[column]
-        return unguarded(cell) if type(cell) is str and not self.typed else cell
+        cell = row.cells[column] if column < len(row.cells) else ""
+        return unguarded(cell) if type(cell) is str and self._is_guarded else cell
 
-    def label(self, column: int) -> str:
-        return shown(self.names[column]) if self.names[column] else str(column + 1)
-
-    def fault(self, row: int, column: int, cause: str) -> InvalidInput:
-        return InvalidInput(f"row {row}, column {self.label(column)}: {cause}")
-
-    def _header_fault(self, cause: str) -> InvalidInput:
+    def header_fault(self, cause: str) -> InvalidInput:
         return InvalidInput(f"row {self._header.number}: {cause}" if self._header.number else cause)
+
+
+def find_column(names: Sequence[str], name: str) -> int | None:
+    """The place of the column with this name, whatever its case and spacing."""
+    key = column_key(name)
+    found = [at for at, each in enumerate(names) if each == name] or [
+        at for at, each in enumerate(names) if column_key(each) == key
+    ]
+    if len(found) > 1:
+        raise InvalidInput(
+            f"columns {found[0] + 1} and {found[1] + 1} are both named {shown(name)}; rename one"
+        )
+    return found[0] if found else None

@@ -112,11 +112,12 @@ class _Book:
                     across = range(left, min(right + 1, width) if len(cells) > 1 else left + 1)
                     covered |= dict.fromkeys(across, (bottom, cells[left]))
             covered = {at: each for at, each in covered.items() if each[0] >= number}
-            cells = {at: value for at, (_, value) in covered.items()} | cells
+            merged = covered.keys() - cells.keys()
+            cells |= {at: covered[at][1] for at in merged}
             row = [""] * (max(cells) + 1)
             for at, value in cells.items():
                 row[at] = value
-            yield Row(number, row)
+            yield Row(number, row, merged)
 
     def _filled(self, part: str) -> Iterator[tuple[int, dict[int, Any]]]:
         """Each row that is not blank, with those of its cells that are not, by column."""

@@ -1,3 +1,4 @@
+import io
 import json
 from datetime import date, timedelta
 
@@ -6,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hbandit.cli import main
-from hbandit.files.frequency import periods_per_year
+from hbandit.files import series
 
 RETURNS = np.array([-0.004, 0, 0.006]) + 0.005 * np.random.default_rng(0).standard_t(3, (60, 3))
 
@@ -79,10 +80,11 @@ def test_percentages_and_prices_give_the_same_as_returns(outcome):
         (np.clip(100 * RETURNS, -1, 5), "returns_look_like_percentages", "--percent"),
     ],
 )
-def test_the_services_results_warn_of_what_is_no_return(backtest, sqlite_server, values, code, option):
-    done = backtest(table(values), "--json", "--url", sqlite_server.url)
+def test_what_is_no_return_is_refused_or_else_warned_of(backtest, sqlite_server, values, code, option):
+    done = backtest(table(values))
+    assert (done.exit_code, done.stdout) == (1, "") and f"add {option}" in done.stderr
+    done = backtest(table(values), "--as-is", "--json", "--url", sqlite_server.url)
     assert list(json.loads(done.stdout)["warnings"]) == [code]
-    assert f"add {option}" in done.stderr
 
 
 def test_the_table_and_the_figure_show_all_three_books(backtest, tmp_path):
@@ -113,6 +115,11 @@ def test_what_cannot_be_played_is_refused_with_the_cause(backtest, text, options
     assert cause in done.stderr
 
 
+def periods_per_year(dates):
+    file = io.BytesIO(("Date;X\n" + "".join(f"{date};0.01\n" for date in dates)).encode())
+    return series.periods_per_year(series.read_returns(file, date_column="Date"))
+
+
 DAYS = [date(2024, 1, 1) + timedelta(days) for days in range(1100)]
 SERIES = {
     365: DAYS,
@@ -135,8 +142,9 @@ def test_the_dates_show_the_periods_in_a_year(style):
         (["46052", "46080", "46112"], 12),
         (["2020", "2021", "2022"], 1),
         (["Jan 2020", "Feb 2020", "Mar 2020"], 12),
-        (["2026-01-05T10:00Z", "2026-01-05T11:00Z"], 8770),
-        (["01/02/2024", "01/03/2024", "01/04/2024"], None),
+        (["Jan-20", "Feb-20", "Mar-20"], 12),
+        (["2020Q1", "2020Q2", "2020Q3"], 4),
+        (["2026-01-03T23:00Z", "2026-01-04T00:00Z"], 8770),
         (["2026-01-05"], None),
         (["spring", "summer"], None),
     ],

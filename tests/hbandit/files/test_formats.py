@@ -10,7 +10,7 @@ import pytest
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportOptions
-from hbandit.files.payoffs import read_payoffs
+from hbandit.files.corrections import read_payoffs
 from hbandit.files.reading import Reader
 
 NOON = datetime(2026, 1, 2, 12, 0, 0, 250_000)
@@ -125,3 +125,38 @@ def test_a_file_of_corrections(tmp_path, name, content):
     ]
     with pytest.raises(InvalidInput, match="'refund'"):
         list(read_payoffs(path, names={"decision_id": "order", "payoff": "refund"}))
+
+
+def test_long_decimal_ids_stay_apart():
+    ids = [Decimal("12345678901234567890.00"), Decimal("12345678901234567891.00")]
+    rows = read(
+        parquet(decision_id=ids, arm=["a"] * 2, payoff=[1, 2], x=ids), "parquet", context_column=["x"]
+    )
+    assert [(row["decision_id"], row["context"]["x"]) for row in rows] == [
+        (str(int(each)),) * 2 for each in ids
+    ]
+
+
+def merged(*ranges):
+    book = openpyxl.Workbook()
+    for row in (["Orders"], ["arm", "payoff", "land", "n"], ["a", 1, "DE", 1], [None, 2, None, 2], ["b", 3]):
+        book.active.append(row)
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_a_merged_cell_stands_for_all_that_it_covers():
+    rows = read(merged("A1:D1", "A3:A4", "C3:C5"), "xlsx", context_column=["land"])
+    assert [(row["arm"], row["context"]["land"]) for row in rows] == [("a", "DE"), ("a", "DE"), ("b", "DE")]
+    with pytest.raises(InvalidInput, match="row 4, column 'payoff': is merged"):
+        read(merged("A3:A4", "B3:B4"), "xlsx")
+
+
+def test_a_formula_that_was_never_calculated_is_a_fault_where_it_is_read():
+    assert read(workbook(log=[["arm", "payoff", "x"], ["a", 1, "=1+1"]]), "xlsx") == [
+        {"arm": "a", "payoff": 1}
+    ]
+    with pytest.raises(InvalidInput, match="row 3, column 'arm': its formula was never calculated"):
+        read(workbook(log=[["arm", "payoff"], ["a", 1], ["=A2", "=B2"]]), "xlsx")

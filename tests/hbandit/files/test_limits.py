@@ -59,7 +59,7 @@ def test_large_files_that_users_bring_are_within_the_limits(sqlite_server):
     [
         ("simulate", "numbers in a used column"),
         ("backtest", "empty cells, padded"),
-        ("backtest", "cells in a line"),
+        ("backtest", "lines of spaces"),
     ],
 )
 def test_the_commands_have_the_same_limits(tmp_path, command, name):

@@ -1,6 +1,8 @@
+import csv
 import io
 import json
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -52,7 +54,12 @@ def test_columns_can_be_named_left_out_or_read_as_context():
 
 @pytest.mark.parametrize(
     "time",
-    ["2024-01-01T00:00:00Z", "2024-01-01 01:00+01:00", "2024/01/01", "1704067200", "1704067200000"],
+    [
+        *("2024-01-01T00:00:00Z", "2024-01-01 01:00+01:00", "2024/01/01", "2024-01-01 00:00:00.000000 UTC"),
+        *("1704067200", "1704067200000", "1704067200000000", "1704067200000000000", "1.7040672000E9"),
+        *("01.01.2024 00:00", "12/31/2023 7:00 PM -0500", "1 Jan 2024", '"Mon, 01 Jan 2024 00:00:00 GMT"'),
+        "Mon Jan 01 2024 01:00:00 GMT+0100 (Central European Standard Time)",
+    ],
 )
 def test_times(time):
     assert read(f"arm,payoff,decided_at\na,1,{time}\n")[0]["decided_at"] == 1704067200
@@ -63,7 +70,7 @@ def test_compact_times(time):
     assert read(f"arm,payoff,decided_at\na,1,{time}\n")[0]["decided_at"] == 1767364200
 
 
-@pytest.mark.parametrize("rows", ["sum,1\nmax,2\nsum,3", "min,1\nmedian,2\nTotal,3", "a,1\nsum,1\nb,2"])
+@pytest.mark.parametrize("rows", ["sum,1\nmax,2\nsum,3", "min,1\nmedian,2\nmax,3", "a,1\nsum,1\nb,2"])
 def test_an_arm_may_be_called_sum(rows):
     assert len(read(f"arm,payoff\n{rows}\n")) == 3
 
@@ -94,7 +101,9 @@ def test_a_json_array(indent):
     [
         (["1234", "04321"], [], ["1234", "04321"]),
         (["1234", "12E3"], [], ["1234", "12E3"]),
-        (["1.50", "true"], [], ["1.50", "true"]),
+        (["S", "42"], [], ["S", "42"]),
+        (["NA", "DE"], [], ["NA", "DE"]),
+        (["1.50", "true"], ["x:text"], ["1.50", "true"]),
         (["1", "12345678901234567"], [], ["1", "12345678901234567"]),
         (["0,5", "1.234"], [], [0.5, 1234]),
         (["1.2E+04", "0"], [], [12000, 0]),
@@ -151,8 +160,7 @@ def test_a_unit_or_a_control_group_is_never_left_out_in_silence(format, field, n
     [
         ("arm,payoff,x\nCup,1,\ncup,2,\n", "similar_arms", "'Cup' (row 2) and 'cup' (row 3)"),
         ("arm,payoff,x\nth\xe9,1,\nthe\u0301,2,\n", "similar_arms", r"'th\xe9' (row 2) and 'the\u0301'"),
-        ("arm,payoff,x\na,1,n/a\na,2,31\n", "mixed_column", "row 2 has 'n/a'"),
-        ("arm,payoff,x\na,1,\nb,2,\nTotal,9,\n", "summary_row", "Row 4 starts with 'Total'"),
+        ("arm,payoff,x\na,1,XL\na,2,31\n", "mixed_column", "'x' is mostly words"),
         ("arm,payoff,x,slot\na,1,,1\n", "slots_from_one", "count from 1"),
         ("arm,payoff,x,slot\na,1,,3\n", "no_first_slot", "lowest slot is 3"),
     ],
@@ -257,7 +265,7 @@ def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
         (
             'arm,payoff,context\na,1,"{""x"":NaN}"\n',
             {},
-            "row 2, column 'context': context.x: must be a finite",
+            "row 2, column 'context.x': must be a finite",
         ),
         ("arm,payoff,decided_at\na,1,01/02/2024\n", {}, "row 2, column 'decided_at': '01/02/2024' is not"),
         ("arm,payoff,decided_at\na,1,45000.5\n", {}, "row 2, column 'decided_at'"),
@@ -273,8 +281,8 @@ def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
         ("arm,payoff\na,1\n", {"context_type": ["x:text"]}, "context_type: must be"),
         ("arm,payoff,set\na,1,s1\n", {"offered_id": "set"}, "row 2, column 'set': no earlier row"),
         ("id,arm,payoff\n1,a,1\nSum,,1\n", {}, "row 3: this looks like a row of totals"),
-        ("arm,payoff\na,1\nb,2\nAverage,1.5\nMax,2\n", {}, "row 4, column 'arm': this looks like a row of"),
-        ("arm,payoff\na,1\nb,2\nTotal,3\n", {}, "row 4, column 'arm': this looks like a row of totals"),
+        ("arm,payoff\na,1\nb,2\nAverage,1.5\nMax,2\n", {}, "row 4: this looks like a row of"),
+        ("arm,payoff\na,1\nb,2\nTotal,3\n", {}, "row 4: this looks like a row of totals"),
         ('\n{"arm": "a", "payoff": NaN}', {"format": "jsonl"}, "row 2, field 'payoff': must be a finite"),
         ('{"arm": "a", "payoff": "one"}', {"format": "jsonl"}, "row 1, field 'payoff'"),
         ('{"arm": "a", "payoff": 1', {"format": "jsonl"}, "row 1: is not valid JSON"),
@@ -286,3 +294,153 @@ def test_a_fault_in_dsjson_is_named_in_its_own_terms(change, field):
 def test_a_fault_is_named_with_its_place(text, options, message):
     with pytest.raises(InvalidInput, match=re.escape(message)):
         read(text, **options)
+
+
+def days(*cells, **options):
+    rows = read("arm,payoff,decided_at\n" + "".join(f"a,1,{cell}\n" for cell in cells), **options)
+    return [f"{datetime.fromtimestamp(row['decided_at'], UTC):%b %d}" for row in rows]
+
+
+def test_the_order_of_day_and_month_is_shown_by_the_column_or_named():
+    assert days("01/02/2024", "13/02/2024") == ["Feb 01", "Feb 13"]
+    assert days("01/02/2024", "01/13/2024") == ["Jan 02", "Jan 13"]
+    assert days("01/02/2024", date_order="mdy") == ["Jan 02"]
+    for cells in (
+        ["01/02/2024"],
+        ["13/01/2024", "01/13/2024"],
+        ["Jan 2024"],
+        ["9:30"],
+        ["1 Jan 2024 9:00 CST"],
+    ):
+        with pytest.raises(InvalidInput, match="column 'decided_at'"):
+            days(*cells)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,a,1\n2,b,2\n,Total,99",
+        ",Grand Total,3\n1,a,1\n2,b,2",
+        "1,a,1\n,a Total,1\n2,b,2",
+        "1,a,1\nSubtotal,a,1\n2,b,2",
+        "1,a,1\n2,b,2\n3,Gesamt,3",
+        "1,a,1\n2,b,2\n3,Average,7",
+        "1,a,1\n2,b,2\n3,TOTAL (2 orders),3",
+    ],
+)
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_a_row_of_totals_is_never_learned(rows, format):
+    file = "decision_id,arm,payoff\n" + rows
+    if format == "jsonl":
+        file = "\n".join(map(json.dumps, csv.DictReader(io.StringIO(file))))
+    with pytest.raises(InvalidInput, match="looks like a row of totals"):
+        read(file, format)
+
+
+def test_a_word_such_as_total_may_be_data():
+    assert len(read("scope,arm,payoff\ntotal,a,1\npart,Total Recall,2\ntotal,b,1\n")) == 3
+    assert len(read("arm,payoff,decided_at\na,1,2024-01-01\nTotal,2,2024-01-01\n")) == 2
+
+
+@pytest.mark.parametrize(
+    "note", ["(2 rows)", "Source: the shop", "Made on 3 May,,", "# end", "By us, in May"]
+)
+def test_what_is_no_part_of_the_table_is_left_out(note):
+    file = f"arm,payoff,x\n---,---,---\na,1,\narm,payoff,x\nb,2,\n\n{note}\n"
+    reader = Reader(io.BytesIO(file.encode()), ImportOptions())
+    assert [row.arm for _, row in reader] == ["a", "b"]
+    assert [warning["code"] for warning in reader.warnings] == ["notes_left_out"]
+    with pytest.raises(InvalidInput, match=r"row 7: .* is no row of the table"):
+        read(file + "c,3,\n")
+
+
+@pytest.mark.parametrize("marker", ["N/A", "NA", "#N/A", "null", "NaN", "-", "\\N"])
+def test_a_marker_among_numbers_is_a_blank(marker):
+    rows = read(f"arm,payoff,x,y\na,1,{marker},true\na,1,31,{marker}\n", context_column=["x", "y"])
+    assert [row["context"] for row in rows] == [{"y": True}, {"x": 31}]
+
+
+@pytest.mark.parametrize(
+    ("payoff", "cells", "values"),
+    [
+        ("1", ["12", "7"], [12, 7]),
+        ("1", ["01234", "12345"], ["01234", "12345"]),
+        ("1", ["true", "false"], [True, False]),
+        (1, ["12", "12.5"], [12, 12.5]),
+        (1, ["12", 7], [12, 7]),
+        (1, ["12", "7"], ["12", "7"]),
+        (1, ["1.2", "1.2.1"], ["1.2", "1.2.1"]),
+        (1, [7, "high"], [7, "high"]),
+    ],
+)
+def test_numbers_in_quotes_are_numbers(payoff, cells, values):
+    file = "\n".join(json.dumps({"arm": "a", "payoff": payoff, "context": {"x": x}, "y": x}) for x in cells)
+    found = [row["context"] for row in read(file, "jsonl", context_column=["y"])]
+    assert found == [{"x": value, "y": value} for value in values]
+    assert read(file, "jsonl", context_type=["x:text"])[0]["context"] == {"x": str(cells[0])}
+
+
+def test_an_exports_rows_are_taken_as_they_are():
+    row = {"arm": "Total", "payoff": 1, "unit": "#N/A", "context": {"version": "1.10", "x": "#N/A"}}
+    assert read(json.dumps(dict.fromkeys(EXPORT_SIGNATURE) | row), "jsonl") == [row]
+
+
+def test_rows_that_share_an_id_agree_or_are_settled():
+    file = "decision_id,arm,payoff\nx,a,1\ny,a,5\nx,a,2\n"
+    with pytest.raises(InvalidInput, match="rows 2 and 4 give the decision 'x' different payoffs"):
+        read(file)
+    assert [row["payoff"] for row in read(file, duplicates="sum")] == [3, 5, 3]
+    assert [row["payoff"] for row in read(file, duplicates="first")] == [1, 5, 2]
+    with pytest.raises(InvalidInput, match="different arms"):
+        read(file + "y,b,5\n", duplicates="sum")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arm,payoff,x\n#N/A,1,\n", "row 2, column 'arm': '#N/A' stands for no value"),
+        ("arm,payoff,x,decision_id\na,1,,1.23457E+18\n", "has lost its last digits"),
+        ("arm,payoff,x\na,1,#REF!\n", "row 2, column 'x': #REF! is a formula's error"),
+        ("arm,payoff,x\na,1,1\na,1,old\na,1,2\n", "row 3, column 'x': 'old' is a word among numbers"),
+    ],
+)
+def test_a_cell_that_stands_for_no_value_is_no_name(text, message):
+    with pytest.raises(InvalidInput, match=re.escape(message)):
+        read(text, context_column=["x"])
+
+
+@pytest.mark.parametrize("text", ["", "\n \n", "[]"])
+def test_an_empty_file_of_json_is_refused(text):
+    with pytest.raises(InvalidInput, match="is empty"):
+        read(text, "jsonl")
+
+
+LABEL = {"Action": 2, "Cost": -3, "Probability": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("in_event", "in_shared", "in_action"),
+    [
+        ({}, {}, {"_label": LABEL}),
+        ({}, {}, {"_label": "0:-3:0.8"}),
+        ({}, {"_label_Cost": -3, "_label_Probability": 0.8, "_labelIndex": 1}, {}),
+        ({"_label": LABEL, "_labelIndex": 1}, {}, {}),
+    ],
+)
+def test_a_dsjson_label_is_found_wherever_it_stands(in_event, in_shared, in_action):
+    event = {"a": [2, 1], "p": [0.8, 0.2], "c": {"_multi": [{}, in_action]} | in_shared} | in_event
+    assert choices(event) == [("2", 0.8, 3, ["1", "2"])]
+
+
+def test_a_dsjson_slot_is_offered_only_what_it_includes():
+    outcomes = [{"_a": 1, "_p": 0.5, "_label_cost": -1}]
+    event = {"c": {"_multi": [{}, {}, {}], "_slots": [{"_inc": [1, 2]}]}, "_outcomes": outcomes}
+    assert choices(event) == [("2", 0.5, 1, ["2", "3"])]
+
+
+def test_dsjson_has_words_and_long_vectors_as_features():
+    def context(**features):
+        return read(json.dumps(EVENT | {"c": {"_multi": [{}] * 3, **features}}), "jsonl")[0]["context"]
+
+    assert context(query={"_text": "red  shoes"}) == {"query._text=red": True, "query._text=shoes": True}
+    assert context(e=[0.5] * 1536) == {"e": [0.5] * 1024, "e#2": [0.5] * 512}

@@ -69,6 +69,10 @@ def test_payoffs_stay_whatever_their_name(read, name, cells):
     assert read(beside(name, cells)).names == [name, "a", "b"]
 
 
+def test_a_column_of_totals_is_no_arm(read):
+    assert read("a,b,Total,MAX\n1,2,3,9\n7,1,8,2\n").names == ["a", "b", "MAX"]
+
+
 def test_columns_can_be_named(read):
     series = read(beside("n", [1, 2, 3, 4]), columns=["B", "n"])
     assert (series.names, series.values[2].tolist(), series.dates) == (["b", "n"], [7, 3], None)
@@ -148,7 +152,7 @@ def test_each_format_reads_the_same(tmp_path):
         ("a,b\n1,2\n", {"columns": ["c"]}, "no column 'c', only 'a', 'b'"),
         ("a,b\n1,x\n", {"columns": ["b"]}, "row 2, column 'b': 'x' is not a number"),
         ("a,a\n1,2\n", {}, "columns 1 and 2 are both named 'a'"),
-        ("a,b\n1,2\n1,-2\n", {"prices": True}, "row 3, column 'b': a price must be above 0"),
+        ("a,b\n31,95\n29,-999\n2900,97\n", {}, "row 3, column 'b': -999 is unlike the other numbers"),
         ("0.5,1.5\n1,2\n", {}, "not with a header"),
         ("2026-01-05,1,2\n2026-01-06,4,3\n", {}, "not with a header"),
         ("date,note\n2026-01-05,x\n2026-01-06,y\n", {}, "no column of numbers, only 'note'"),

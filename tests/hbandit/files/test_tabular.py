@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hbalgo import InvalidInput
 from hbandit.files.cells import guarded
-from hbandit.files.tabular import Table
+from hbandit.files.tabular import Table, find_column
 from hbandit.tabular import read_numbers
 
 
@@ -47,6 +47,11 @@ def test_compact_dates_are_left_out_and_a_ticker_is_not():
     assert read("On,a,DAY\n20260105,1,0.01\n20260106,2,-0.02\n") == (["a", "DAY"], [[1, 0.01], [2, -0.02]])
 
 
+def test_it_reads_as_the_commands_do():
+    file = "date,symbol,return\n2026-01-06,X,7\n2026-01-05,X,2\n2026-01-05,Y,3\nTotal,,6\n"
+    assert repr(read(file, by_date=True)) == "(['X', 'Y'], [[2.0, 3.0], [7.0, nan]])"
+
+
 def test_names_may_be_numbers():
     assert read("Sales\n20725,20727\n0,1.5\n") == (["20725", "20727"], [[0, 1.5]])
 
@@ -57,7 +62,6 @@ def test_names_may_be_numbers():
         ("a,b\n1.234,1\n", None, 1.234),
         ("a;b\n1,234;1\n", None, 1.234),
         ("a;b\n1.234;1\n0.5;1\n", None, 1.234),
-        ("b;a\n0,5;1.234\n", None, 1234),
         ("a;b\n1.234;1\n", ",", 1234),
         ("a;b\n1.234;1\n", ".", 1.234),
     ],
@@ -74,16 +78,13 @@ def test_three_digits_after_a_mark_are_read_as_the_rest_of_the_file_shows(text, 
         ('a,b\n1,"1,234"\n', "row 2, column 'b': '1,234' is ambiguous"),
         ("a\tb\n1,234\t1\n2.5\t1\n", "row 2, column 'a': '1,234' is ambiguous"),
         ("Title\n\na,b\n1,2\n\n3,n/a\n", "row 6, column 'b': 'n/a' is not a number"),
-        ("a,b\n1,nan\n", "'nan' is not a number"),
-        ("a,b\n1,1_0\n", "'1_0' is not a number"),
-        ("a,b\n1,1e999\n", "too large"),
-        ("a,b\n1,2\n,2\n", "row 3, column 'a': is empty"),
+        ("a,b\n1,2\n7,1_0\n", "'1_0' is not a number"),
+        ("a,b\n1,2\n7,1e999\n", "'1e999' is not a number"),
         ("a,b\n1,5,2,5\n", "row 2: has 4 cells"),
         ("a,b\n1,2\n1,2\n1,2\n3\n", "row 5: has 1 cells"),
         ('a,b\n1,2\n3,"4\n5,6\n', "row 3: a quote"),
         ("a,a\n1,2\n", "columns 1 and 2 are both named 'a'"),
         ("0.5,1.5\n1,2\n", "not with a header"),
-        (",a\n1,2\nTotal,2\n", "row 3, column 1: this looks like a row of totals"),
         ("a,b\n", "no rows"),
         ("date\n2024-01-31\n", "only dates"),
         ("2024-01-30,0.5,1\n2024-01-31,1,2\n", "not with a header"),
@@ -100,7 +101,7 @@ def test_a_fault_is_named_with_its_place(text, message):
 def test_expected_names_find_the_header_and_the_separator():
     text = 'Arm\nExported,today,by,me\nNote, ARM ,Decision ID\n"a;b;c;d",x,1\n"e;f;g;h",y,2\n'
     table = Table(io.BytesIO(text.encode()), expected=["arm", "decision_id"])
-    assert (table.find("arm"), table.find("decision_id"), table.find("payoff")) == (1, 2, None)
+    assert [find_column(table.names, name) for name in ("arm", "decision_id", "payoff")] == [1, 2, None]
     assert [(row.number, table.value(row, 1)) for row in table] == [(4, "x"), (5, "y")]
 
 

@@ -250,7 +250,8 @@ def test_duplicates_that_disagree_are_named(sqlite_server):
     name = sqlite_server.create(policy=UNIFORM)
     filler = "".join(f"n{at},a,0\n" for at in range(1100))
     file = f"decision_id,arm,payoff\nx,a,1\nx,a,1\nx,b,1\ny,a,1\n{filler}y,a,2\n"
-    (warning,) = send(sqlite_server, name, file).json()["warnings"]
+    assert "rows 2 and 4 give the decision 'x'" in send(sqlite_server, name, file).json()["detail"]
+    (warning,) = send(sqlite_server, name, file, duplicates="first").json()["warnings"]
     assert "slot: row 2 and row 4 share 'x'; row 5 and row 1106 share 'y'. " in warning["message"]
     (warning,) = send(sqlite_server, name, "decision_id,arm,payoff\ny,a,3\n").json()["warnings"]
     assert "observation 2 and row 2 share 'y'" in warning["message"]
@@ -289,7 +290,7 @@ def test_a_repeated_choice_counts_once(server):
     filler = "".join(f"n{at},0,a,0\n" for at in range(600))
     file = "decision_id,slot,arm,payoff\nx,0,a,1\nx,1,b,2\nx,0,a,3\nwaiting,0,a,4\n"
     file += f"{filler}x,1,b,5\n,,a,6\n,,a,6\n"
-    report = send(server, name, file).json()
+    report = send(server, name, file, duplicates="first").json()
     assert (report["imported"], report["duplicates"]) == (604, 3)
     assert [row["payoff"] for row in rows_of(server, name) if row["payoff"]] == [1, 2, 6, 6]
     assert server.post("/feedback", experiment=name, decision_id="waiting", payoff=1)["status"] == "recorded"

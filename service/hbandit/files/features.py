@@ -1,0 +1,107 @@
+"""The type of each feature of a log's contexts, which only its whole column shows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from hbandit.contract.transfer import FeatureType, ImportWarning
+from hbandit.files.cells import ERROR, MISSING, shown, text_of
+from hbandit.files.numbers import is_number, truth_of
+from hbandit.files.records import Records
+
+# No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
+_CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")
+_QUOTED = re.compile(r"-?\d+(\.\d+)?")
+_MOST_FEATURES = 10_000
+# Kinds of cell. Where a file has types, a value is `typed`, or a string that may be `digits` or a `fraction`.
+_NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean")
+
+
+class Features:
+    """Each is known by its key, such as `context.age`. `given` types are the caller's."""
+
+    def __init__(self, records: Records, given: Mapping[str, FeatureType]) -> None:
+        self._records = records
+        self._given = given
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._first_words: dict[str, tuple[int, str]] = {}
+        self._types: dict[str, FeatureType | None] = dict(given)
+
+    def see(self, row: int, key: str, cell: Any, typed: bool) -> bool:
+        """Whether a later row could change how this cell is read."""
+        if key not in self._counts and len(self._counts) == _MOST_FEATURES:
+            return False
+        counts, kind = self._counts[key], _kind(cell, typed)
+        counts[kind] += 1
+        if key in self._given:
+            return False
+        if counts[kind] == 1:
+            self._types[key] = _type_of(counts)
+            if kind in _WORDS:
+                self._first_words.setdefault(key, (row, text_of(cell)))
+        return kind not in ("typed", "other") and not (counts["text"] or counts["code"])
+
+    def type_of(self, key: str) -> FeatureType | None:
+        """None where each value keeps the type that it has in the file."""
+        return self._types.get(key)
+
+    def unseen(self) -> list[str]:
+        return [key for key in self._given if key not in self._counts and key not in self._records.found]
+
+    def settle(self) -> list[ImportWarning]:
+        """Refuse a few words among numbers, which would make categories of them all."""
+        warnings = []
+        for key, (row, word) in self._first_words.items():
+            if (counts := self._counts[key])["number"] and not counts["code"]:
+                name = key.partition(".")[2]
+                if sum(map(counts.__getitem__, _NUMBERS)) > sum(map(counts.__getitem__, _WORDS)):
+                    remedy = f"blank such cells, or read it all as text with `context_type={name}:text`"
+                    raise self._records.fault(row, key, f"{shown(word)} is a word among numbers; {remedy}")
+                message = f"Column {shown(name)} is mostly words, so its numbers are read as text too."
+                warnings.append(ImportWarning(code="mixed_column", message=message))
+        return warnings
+
+    def read(self, row: int, key: str, cell: Any) -> Any:
+        """None for a cell that stands for no value."""
+        kind = self._types.get(key)
+        if type(cell) is str and (
+            cell == "#N/A" or (kind in ("number", "boolean") and MISSING.fullmatch(cell))
+        ):
+            return None
+        if kind == "number" and not (isinstance(cell, bool | list) and key not in self._given):
+            return self._records.number(row, key, cell.strip() if type(cell) is str else cell)
+        if kind == "boolean":
+            if (truth := truth_of(cell)) is None and text_of(cell) not in ("0", "1"):
+                raise self._records.fault(row, key, f"{shown(text_of(cell))} is neither true nor false")
+            return bool(truth) or text_of(cell) == "1"
+        if type(cell) is str and ERROR.fullmatch(cell):
+            raise self._records.fault(row, key, f"{cell} is a formula's error; mend it, or blank the cell")
+        return cell if kind != "text" and isinstance(cell, int | float | list | dict) else text_of(cell)
+
+
+def _kind(cell: Any, typed: bool) -> str:
+    if type(cell) in (int, float):
+        return "typed" if typed else "number"
+    if isinstance(cell, list | dict) or (typed and type(cell) is bool):
+        return "other"
+    if MISSING.fullmatch(text := text_of(cell)):
+        return "missing"
+    if _CODE.fullmatch(text):
+        return "code"
+    if typed and not isinstance(cell, Decimal):
+        return "text" if not (quoted := _QUOTED.fullmatch(text)) else "fraction" if quoted[1] else "digits"
+    if text.lower() in ("true", "false"):
+        return "boolean"
+    return "number" if is_number(text.removesuffix("%")) else "text"
+
+
+def _type_of(counts: Counter[str]) -> FeatureType | None:
+    kinds = set(+counts) - {"missing"}
+    if kinds == {"boolean"}:
+        return "boolean"
+    # Whole numbers in quotes, beside others that have none, were meant as text.
+    if kinds <= {*_NUMBERS, "other"} and kinds - {"digits", "other"}:
+        return "number"
+    return "text" if kinds & {"number", "boolean"} or not kinds & {"typed", "other"} else None

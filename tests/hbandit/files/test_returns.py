@@ -1,0 +1,134 @@
+import io
+import re
+from math import nan
+
+import numpy as np
+import pytest
+
+from hbalgo import InvalidInput
+from hbandit.files.series import periods_per_year, read_returns
+
+DAYS = [f"2026-01-{day:02}" for day in (5, 6, 7, 8, 9, 12)]
+
+
+def read(text, **options):
+    return read_returns(io.BytesIO(text.encode()), **options)
+
+
+def dated(header, *rows):
+    return f"Date,{header}\n" + "".join(f"{day},{row}\n" for day, row in zip(DAYS, rows, strict=False))
+
+
+def assert_reads(series, names, values):
+    assert series.names == names
+    np.testing.assert_allclose(series.values, values)
+
+
+@pytest.mark.parametrize("marker", ["-99.99", "-999", "-99", "99.99", "9999", "#N/A"])
+def test_a_marker_is_refused_by_its_value_until_it_is_named(marker):
+    file = dated("X,Y", f"2,{marker}", f"-4,{marker}", "1,3")
+    with pytest.raises(InvalidInput, match=f"row 2, column 'Y': .*{marker}.*--missing"):
+        read(file, percent=True)
+    assert_reads(
+        read(file, percent=True, missing=[marker]), ["X", "Y"], [[0.02, nan], [-0.04, nan], [0.01, 0.03]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("cells", "prices"),
+    [
+        ([0.1, -0.9999, 0.1], False),
+        ([0.1, -1, 0.1], False),
+        ([-0.1, 25, 0.1], False),
+        ([50, 5010, 5020], True),
+        ([50, 0.51, 0.52], True),
+        ([50, 5.1, 52], True),
+    ],
+)
+def test_what_can_hardly_be_real_is_refused_by_row_and_column(cells, prices):
+    with pytest.raises(InvalidInput, match=r"row 3, column 'X': .* can hardly be real"):
+        read(dated("X", *cells), prices=prices)
+    assert len(read(dated("X", *cells), prices=prices, as_is=True).values) == 3 - prices
+
+
+def test_a_crash_a_boom_and_a_last_price_of_0_are_real():
+    assert_reads(read(dated("X", 10, 40, 38, 3.8), prices=True), ["X"], [[3], [-0.05], [-0.9]])
+    ruined = read(dated("X,Y", "10,8", "10,4", "10,0", "10,0"), prices=True)
+    assert_reads(ruined, ["X", "Y"], [[0, -0.5], [0, -1], [0, nan]])
+    assert_reads(read(dated("X", 0.1, -1)), ["X"], [[0.1], [-1]])
+    with pytest.raises(InvalidInput, match="row 3, column 'X': a price must be above 0"):
+        read(dated("X", 10, 0, 10), prices=True)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "options"),
+    [
+        ("date,symbol,return", "{day},{arm},{value}", {}),
+        ("fund,on,gain", "{arm},{day},{value}", {}),
+        ("date,ticker,volume,ret", "{day},{arm},900,{value}", {}),
+        ("date,ticker,beta,gain", "{day},{arm},1.5,{value}", {"columns": ["gain"]}),
+        ("date,PERMNO,RET", "{day},{arm},{value}", {}),
+        ("date,n,gain", "{day},{arm},{value}", {"arm_column": "n"}),
+    ],
+)
+def test_a_row_for_each_date_and_arm(header, row, options):
+    arms = ["10001", "10002"] if re.search("PERMNO|,n,", header) else ["X", "Y"]
+    cells = [(1, 0, 0.02), (0, 0, 0.01), (0, 1, 0.03), (2, 1, 0.04)]
+    rows = [row.format(day=DAYS[day], arm=arms[arm], value=value) for day, arm, value in cells]
+    series = read("\n".join([header, *rows]), **options)
+    assert_reads(series, arms, [[0.01, 0.03], [0.02, nan], [nan, 0.04]])
+    assert periods_per_year(series) == 252
+    with pytest.raises(InvalidInput, match="rows 2 and 6 both give"):
+        read("\n".join([header, *rows, rows[0]]), **options)
+
+
+def test_markets_that_close_at_different_hours_share_a_day():
+    rows = "".join(f"{day} 00:00,{10 + at},\n{day} 05:00,,{20 - at}\n" for at, day in enumerate(DAYS[:3]))
+    series = read("Date,X,Y\n" + rows, prices=True)
+    assert_reads(series, ["X", "Y"], [[1 / 10, -1 / 20], [1 / 11, -1 / 19]])
+    assert periods_per_year(series) == 252
+
+
+def test_hours_of_trading_count_as_parts_of_a_trading_day():
+    rows = "".join(f"{day},{hour}:00,0.01\n" for day in DAYS for hour in (9, 12, 15))
+    assert periods_per_year(read("Date,Time,X\n" + rows)) == 3 * 252
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("Price,Open,High,Low,Vol.", "Price"),
+        ("Close/Last,Volume,Open,High,Low", "Close/Last"),
+        ("X.Adjusted,X.Close,X.Open,X.High,X.Volume", "X.Adjusted"),
+        ("Settle,Change,Open,High,Low", "Settle"),
+    ],
+)
+def test_of_one_assets_quotes_only_the_close_is_read(header, name):
+    assert_reads(read(dated(header, "10,9,11,8,900", "11,10,12,9,700"), prices=True), [name], [[0.1]])
+
+
+def test_tickers_may_be_called_as_quotes_are():
+    assert read(dated("LOW,OPEN,X", "10,9,11", "11,10,12"), prices=True).names == ["LOW", "OPEN", "X"]
+
+
+def test_quotes_under_other_names_are_asked_about():
+    file = dated("Erster,Hoch,Tief,Schluss", "10,12,9,11", "11,12,9,10", "10,13,10,12", "12,12,10,11")
+    with pytest.raises(InvalidInput, match="name those to read with --columns"):
+        read(file, prices=True)
+    assert read(file, prices=True, columns=["Schluss"]).names == ["Schluss"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Date,X\n2026-01-05,0.1\n2026-01-05,0.2\n", "--periods-per-year"),
+        ("Date,X\n2026-01-05T10:00,0.1\n2026-01-05T11:00,0.2\n", "--periods-per-year"),
+        ("Date,X\n01/02/2024,0.1\n01/03/2024,0.2\n01/04/2024,0\n", "--date-order"),
+        ("Date,X\n2026-01-05,0.1\n2026-13-06,0.2\n2026-01-07,0\n", "row 3: '2026-13-06' is no date"),
+        (",X\n202601,0.1\n202602,0.2\n\nAverage annual returns\n,X\n2026,0.3\n", "row 5: 'Average annual"),
+        (dated("X", 1.01, 1.02, 1.03), "add --prices"),
+    ],
+)
+def test_what_is_in_doubt_names_the_option_that_settles_it(text, message):
+    with pytest.raises(InvalidInput, match=message):
+        periods_per_year(read(text))
