@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from hbandit import HbanditError
+from hbandit.cli.columns import ArmColumn, AsIs, Missing
 from hbandit.cli.connection import Key, patient_client
 from hbandit.cli.failure import fail
 from hbandit.cli.options import Columns, DateColumn, Decimal, Published, Sheet, split_names
@@ -43,6 +44,9 @@ def simulate(
     ] = False,
     columns: Columns = None,
     date_column: DateColumn = None,
+    arm_column: ArmColumn = None,
+    missing: Missing = None,
+    as_is: AsIs = False,
     decimal: Decimal = None,
     sheet: Sheet = None,
     delay: Annotated[int, typer.Option(min=0, help="Report each payoff this many decisions late.")] = 0,
@@ -79,6 +83,9 @@ def simulate(
             tell=partial(typer.echo, err=True),
             columns=split_names(columns),
             date_column=date_column,
+            arm_column=arm_column,
+            missing=missing or (),
+            as_is=as_is,
             decimal=decimal,
             sheet=sheet,
         )

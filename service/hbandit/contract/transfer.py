@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
-from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, TextId
+from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, Scores, TextId
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
@@ -29,7 +29,7 @@ FIELDS = (
 )
 # Users' files have these names for other things, so an import reads them only if it is told to, or from a
 # file that has every column of the signature.
-LATER_FIELDS = ("unit", "group", "control_share", "metrics", "weight", "allocation", "offered_id")
+LATER_FIELDS = ("unit", "group", "control_share", "metrics", "weight", "allocation", "scores", "offered_id")
 EXPORT_SIGNATURE = (*FIELDS, "unit", "group", "control_share", "metrics", "feedback")
 
 
@@ -65,6 +65,7 @@ class ImportedRow(BaseModel):
     control_share: float | None = Field(None, ge=0, le=1)
     metrics: dict[TextId, Payoff] | None = Field(None, max_length=limits.METRICS_PER_CHOICE)
     weight: float | None = Field(None, gt=0, le=1e9)
+    scores: Scores | None = None
 
 
 class PastAllocation(Body):
@@ -83,6 +84,7 @@ class ImportedPeriod(ImportedRow):
     unit: None = None
     group: None = None
     metrics: None = None
+    scores: None = None
 
 
 _Column = Annotated[
@@ -130,6 +132,7 @@ class ImportOptions(BaseModel):
     metrics: _Column = None
     weight: _Column = None
     allocation: _Column = None
+    scores: _Column = None
     offered_id: _Column = None
 
 

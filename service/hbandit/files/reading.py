@@ -91,7 +91,7 @@ class Reader:
             **dict.fromkeys(("decision_id", "arm", "unit"), ("text", records.identifier)),
             **dict.fromkeys(("status", "group"), ("text", lambda row, key, cell: text_of(cell).lower())),
             **dict.fromkeys(("probability", "control_share"), ("number", records.fraction)),
-            **dict.fromkeys(("context", "metrics", "allocation"), ("JSON", self._object)),
+            **dict.fromkeys(("context", "metrics", "allocation", "scores"), ("JSON", self._object)),
             "payoff": ("number", records.payoff),
             "weight": ("number", records.number),
             "slot": ("number", self._slot),
@@ -189,6 +189,9 @@ class Reader:
         number, values, is_exact = record
         if values is None:
             return None
+        # Under this name, anything but an object is some other thing.
+        if "scores" in values and not self._options.scores and not text_of(values["scores"]).startswith("{"):
+            del values["scores"]
         offered = None
         if "offered" in values or "offered_id" in values:
             # Also of a row that is skipped, since later ones may refer to it.
@@ -327,7 +330,7 @@ def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:
     features = {_FEATURE + name: name for name in options.context_column}
     option_of = {field: field for field in (*required, *named)} | dict.fromkeys(features, "context_column")
     return Wanted(
-        names={field: field for field in own if field in (*FIELDS, *required)} | named | features,
+        names={field: field for field in own if field in (*FIELDS, "scores", *required)} | named | features,
         required={key: f"name the column to read, as in `{each}=NAME`" for key, each in option_of.items()},
         in_exports={field: field for field in own if field in LATER_FIELDS},
         in_doubt={field: refuses for field, refuses in _IN_DOUBT.items() if field in own},

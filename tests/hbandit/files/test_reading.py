@@ -444,3 +444,10 @@ def test_dsjson_has_words_and_long_vectors_as_features():
 
     assert context(query={"_text": "red  shoes"}) == {"query._text=red": True, "query._text=shoes": True}
     assert context(e=[0.5] * 1536) == {"e": [0.5] * 1024, "e#2": [0.5] * 512}
+
+
+def test_scores_are_read_unasked_only_if_they_are_an_object():
+    file = 'arm,payoff,scores\na,1,"{""a"": 0.5}"\nb,1,7\n'
+    assert [row.get("scores") for row in read(file)] == [{"a": 0.5}, None]
+    with pytest.raises(InvalidInput, match="row 3, column 'scores'"):
+        read(file, scores="scores")

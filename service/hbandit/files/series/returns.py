@@ -40,7 +40,7 @@ def read_returns(
         # Markets close at different hours. Unless some arm has two numbers in a day, the day is the period.
         with suppress(InvalidInput):
             series = series.gathered(days)
-            series.notes.append("The rows of each day are read as one period.")
+            series.notes.append("The rows of each day are read as one period, which fills blank cells.")
     return _of_prices(series, as_is) if prices else _of_returns(series, percent, as_is)
 
 
