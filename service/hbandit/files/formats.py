@@ -45,8 +45,9 @@ def opened(source: Path | IO[bytes], limit: tuple[int, int] = limits.UNPACKING) 
             with unzipped(buffered, limit) as stream:
                 yield stream
         finally:
-            # Or it would close the caller's stream.
-            buffered.detach()
+            # Or it would close the caller's stream, which may be closed already.
+            with suppress(ValueError):
+                buffered.detach()
 
 
 @contextmanager
