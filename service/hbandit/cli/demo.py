@@ -28,7 +28,7 @@ _SCENARIOS = {
 }
 _SHOP = "shop-checkout-offer"
 _VISITORS_PER_ROUND = 3
-_BATCH = 10
+_BATCH = 20
 
 
 def demo(
