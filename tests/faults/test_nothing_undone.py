@@ -15,6 +15,18 @@ SNAPSHOTS_OFTEN = """
 from hbandit.engine.learning import live
 live.LiveModel.snapshot_interval, live.LiveSummary.snapshot_interval = 20, 50
 """
+# Its upkeep does not tell it of a correction, and it stores a snapshot before it rebuilds.
+SLOW_TO_NOTICE = """
+import asyncio
+from hbandit.engine.learning.rebuilding import Rebuilding
+from hbandit.engine.upkeep import Upkeep
+replace = Rebuilding._replace_model
+async def later(self):
+    await asyncio.sleep(1)
+    await replace(self)
+async def idle(_): pass
+Rebuilding._replace_model, Upkeep.finish_rebuilds = later, idle
+"""
 # A void reads two rows at a time, and takes a while over them.
 SLOW_VOIDS = """
 import asyncio
@@ -41,11 +53,7 @@ def held(request, tmp_path_factory):
 
 def test_a_replica_that_missed_a_pruned_correction_does_not_undo_it(postgres):
     url, command = postgres.new_database(), serving_with(SNAPSHOTS_OFTEN)
-    # The second would otherwise be told of the correction by its own upkeep.
-    unaware = serving_with(
-        f"{SNAPSHOTS_OFTEN}\nfrom hbandit.engine.upkeep import Upkeep\n"
-        "async def idle(_): pass\nUpkeep.finish_rebuilds = idle"
-    )
+    unaware = serving_with(SNAPSHOTS_OFTEN + SLOW_TO_NOTICE)
     with Server(url, command=command, retention_days=0.0001) as first, Server(url, command=unaware) as second:
         name = first.create(arms=["a"], policy={"name": "uniform"})
         path = f"/experiments/{name}"
@@ -100,6 +108,20 @@ def test_a_new_policy_is_checked_against_an_import_that_is_entering_the_log(held
     assert probability or "cannot learn row 6 of an import" in changed.json()["detail"]
     rebuilt(held, shop.name)
     assert answer.result().json()["imported"] == shop.learned() == 6
+
+
+def test_a_void_row_that_is_revived_does_not_stop_a_policy_that_cannot_learn_it(held):
+    name = held.create(dimension=1)
+    path, featured = f"/experiments/{name}", {"offered": [{"id": "a", "features": [1]}]}
+    imported(held, name, [{"decision_id": "bare", "arm": "a", "payoff": 1, "offered": ["a"]}])
+    held.post(f"{path}/corrections", payoffs=[{"decision_id": "bare", "payoff": None}])
+    linear = {"name": "oful", "noise_scale": 1, "arm_bound": 1, "theta_bound": 1}
+    held.http.patch(path, json={"policy": linear}).raise_for_status()
+    held.post(f"{path}/corrections", payoffs=[{"decision_id": "bare", "payoff": 2}])
+    imported(held, name, [{"arm": "a", "payoff": 1, **featured}] * 3)
+    assert rebuilt(held, name)["counts"]["observations"] == 4
+    assert held.get(f"{path}/state")["observations"] == 3
+    assert 'hbandit_policy_faults_total{step="check"}' in held.http.get("/metrics").text
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def uploading(server, name, first, rest):
     """Sends the rows `first`, and `rest` after the block. Yields the future of the answer."""
     pieces = queue.Queue()
     # A reader may wait for a buffer's worth before it reads a row.
-    pieces.put(lines(first) + b"\n" * 2**21)
+    pieces.put(lines(first) + (b" " * 1023 + b"\n") * 2048)
     with ThreadPoolExecutor(1) as threads:
         path = import_path(name, first)
         answer = threads.submit(server.http.post, path, content=iter(pieces.get, None))

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from hbalgo import Description
+from hbalgo import Description, InvalidInput, Observation
 from hbalgo.allocation import AllocationSummary
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Summary
@@ -44,9 +44,20 @@ class LiveModel(Rebuilding[Any]):
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
         taught = period(row) if self.experiment.allocates else page.observation(row)
-        if taught is not None:
-            self.learner.update(taught)
-        return taught is not None
+        if taught is None or (isinstance(taught, Observation) and not self._can_learn(taught)):
+            return False
+        self.learner.update(taught)
+        return True
+
+    def _can_learn(self, observation: Observation) -> bool:
+        """A change of policy checks neither void rows nor the selects that race it. They must not stop it."""
+        try:
+            if self.model.name.policy:
+                self.learner.check_observation(observation)
+        except InvalidInput:
+            self.report_fault("check")
+            return False
+        return True
 
     def _target(self, head: Head) -> int:
         return head.learned_position
