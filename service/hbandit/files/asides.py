@@ -53,7 +53,7 @@ class Asides:
         self._cleared: set[str] = set()
         self._footnote: Aside | None = None
         self._previous: Sequence[Any] = ()
-        self._filled = 0
+        self._filled = self._last_number = 0
 
     @property
     def totals(self) -> list[Aside]:
@@ -65,7 +65,7 @@ class Asides:
         limits.check_blanks(number, self._filled)
         first = next((cell for cell in cells if cell != ""), "")
         if arm not in self._arms if type(arm) is str else True:
-            if type(first) is str and self._is_furniture(number, first, cells):
+            if type(first) is str and self._is_furniture(number, first, cells, arm is not None):
                 return False
             label = next(filter(is_summary, (arm, decision_id, first)), None)
             if label is not None and not any(map(_is_record, cells)):
@@ -78,12 +78,16 @@ class Asides:
         if self._suspects:
             self._cleared.update(self._suspects)
             self._suspects.clear()
-        self._previous, self._filled = cells, self._filled + 1
+        self._previous, self._filled, self._last_number = cells, self._filled + 1, number
         return True
 
-    def _is_furniture(self, number: int, first: str, cells: Sequence[Any]) -> bool:
+    def _is_furniture(self, number: int, first: str, cells: Sequence[Any], is_log: bool) -> bool:
         if self._header and first.strip("\ufeff ") in self._header[:2]:
-            return [text_of(cell).strip("\ufeff ") for cell in cells[: self._width]] == self._header
+            is_header = [text_of(cell).strip("\ufeff ") for cell in cells[: self._width]] == self._header
+            # After a gap it starts another table of numbers, such as yearly returns below monthly ones.
+            if is_header and self._filled and not is_log and number > self._last_number + 1:
+                self._footnote = self._footnote or Aside(number, ",".join(self._header))
+            return is_header
         is_short = len(cells) < self._width
         if not (_RULED.match(first) or _SENTENCE.match(first) or (is_short and _REMARK.match(first))):
             return False

@@ -1,6 +1,7 @@
 """A table's cells: their text, their names, and the guard that keeps text from running as a formula."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -65,6 +66,11 @@ def text_of(cell: object) -> str:
 def column_key(name: str) -> str:
     """What two spellings of a column's name share, such as `Decision ID` and `decision_id`."""
     return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def arm_key(name: str) -> str:
+    """What spellings share that differ in case, in how a letter is composed, or as 7 and 7.0 do."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".0").rstrip(".")
 
 
 def shown(text: str) -> str:

@@ -25,7 +25,7 @@ from hbandit.contract.transfer import (
     ImportWarning,
 )
 from hbandit.files import times
-from hbandit.files.cells import column_key, listed, shown, text_of
+from hbandit.files.cells import arm_key, column_key, listed, shown, text_of
 from hbandit.files.features import Features
 from hbandit.files.limits import parsed_json
 from hbandit.files.offers import OfferReader
@@ -293,28 +293,24 @@ class Reader:
 
 
 class _Spellings:
-    """Watches for arms whose names differ only in case, in how a letter is composed, or as 7 and 7.0 do."""
+    """Watches for arms that are spelled alike."""
 
     def __init__(self, arms: Collection[str]) -> None:
         self.pairs: list[str] = []
         self._seen = set(arms)
-        self._first = {_folded(arm): (arm, "the experiment") for arm in arms}
+        self._first = {arm_key(arm): (arm, "the experiment") for arm in arms}
 
     def see(self, number: int, arm: str) -> None:
         if arm in self._seen or len(self._seen) >= _MOST_ARMS:
             return
         self._seen.add(arm)
-        other, place = self._first.setdefault(_folded(arm), (arm, f"row {number}"))
+        other, place = self._first.setdefault(arm_key(arm), (arm, f"row {number}"))
         if other != arm:
             # Two ways to compose an accent look the same on a screen.
             spelled = (
                 ascii if unicodedata.normalize("NFC", arm) == unicodedata.normalize("NFC", other) else shown
             )
             self.pairs.append(f"{spelled(other)} ({place}) and {spelled(arm)} (row {number})")
-
-
-def _folded(arm: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", arm).casefold().split()).removesuffix(".0")
 
 
 def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:

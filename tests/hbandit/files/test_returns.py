@@ -107,6 +107,12 @@ def test_of_one_assets_quotes_only_the_close_is_read(header, name):
     assert_reads(read(dated(header, "10,9,11,8,900", "11,10,12,9,700"), prices=True), [name], [[0.1]])
 
 
+def test_quotes_are_found_wherever_the_dates_stand():
+    assert read("Close,Volume,On\n10,500,2026-01-05\n11,700,2026-01-06\n", prices=True).names == ["Close"]
+    rows = "X,20260105,1,10\nX,20260106,1,11\nY,20260105,2,20\nY,20260106,2,19\n"
+    assert_reads(read("symbol,date,open,close\n" + rows, prices=True), ["X", "Y"], [[0.1, -0.05]])
+
+
 def test_tickers_may_be_called_as_quotes_are():
     assert read(dated("LOW,OPEN,X", "10,9,11", "11,10,12"), prices=True).names == ["LOW", "OPEN", "X"]
 
@@ -126,6 +132,9 @@ def test_quotes_under_other_names_are_asked_about():
         ("Date,X\n01/02/2024,0.1\n01/03/2024,0.2\n01/04/2024,0\n", "--date-order"),
         ("Date,X\n2026-01-05,0.1\n2026-13-06,0.2\n2026-01-07,0\n", "row 3: '2026-13-06' is no date"),
         (",X\n202601,0.1\n202602,0.2\n\nAverage annual returns\n,X\n2026,0.3\n", "row 5: 'Average annual"),
+        (dated("symbol,return", "X,0.1", "x,0.3"), "'X' and 'x' look like one arm"),
+        (",X\n202601,0.1\n202602,0.2\n\n,X\n2026,0.3\n", "any other table below it"),
+        (dated("X,Y", "0.1,$4", "0.2,$5"), "row 2, column 'Y'"),
         (dated("X", 1.01, 1.02, 1.03), "add --prices"),
     ],
 )

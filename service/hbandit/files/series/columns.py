@@ -11,7 +11,7 @@ from hbalgo import InvalidInput
 from hbalgo.offer import Floats
 from hbandit.files import times
 from hbandit.files.asides import is_summary
-from hbandit.files.cells import column_key, listed, shown
+from hbandit.files.cells import MISSING, column_key, listed, shown
 from hbandit.files.series.grid import Column, Grid
 
 _TIME_NAMES = ("date", "time", "datetime", "timestamp", "day", "week", "month")
@@ -21,20 +21,21 @@ _SURELY_SORTED = 10
 # The better first.
 _CLOSING = ("adjclose", "adjustedclose", "adjusted", "close", "settle", "last", "price")
 _QUOTE = re.compile(
-    r"(?<![a-z])(adj(?:usted)?[\W_]*close|adjusted|close|settle|last|price|open|high|low|volume|vol(?=\.))(?![a-z])",
+    r"(?<![a-z])(adj(?:usted)?[\W_]*close|adjusted|close|settle|last|price|open|high|low|change|volume|vol(?=\.))(?![a-z])",
     re.IGNORECASE,
 )
 
 
-def named_columns(grid: Grid) -> list[Column]:
+def named_columns(grid: Grid, clocks: list[Column]) -> list[Column]:
     """The columns that may be arms, under their arms' names. Of an asset's quotes, that is its close."""
     columns = grid.columns
     quotes: dict[str, dict[str, Column]] = {}
-    for column in columns:
+    # The cell above the dates may say what the row of names holds, such as Price.
+    for column in (each for each in columns if not each.holds_dates and each not in clocks):
         # The ticker may be in the same name, as in AAPL.Close, or in the row above or below.
         for name, other in ((column.name, column.second_name), (column.second_name, column.name)):
-            if field := _QUOTE.search(name) if column.at else None:
-                ticker = other or _QUOTE.sub("", name).strip(" _.:/*-()")
+            if field := _QUOTE.search(name):
+                ticker = other or _QUOTE.sub("", name).strip(" _.:/*-()%")
                 quotes.setdefault(ticker, {})[re.sub(r"[\W_]", "", field[1].lower())] = column
                 break
     closes = {
@@ -43,11 +44,12 @@ def named_columns(grid: Grid) -> list[Column]:
         if (close := next((key for key in _CLOSING if key in fields), None))
     }
     if closes and (len(columns) == 1 + len(closes) or any(len(quotes[ticker]) > 1 for ticker in closes)):
-        if others := [each.label for each in columns if each not in closes.values() and not each.holds_text]:
+        kept = [each for each in columns if each in closes.values() or each in clocks]
+        if others := [each.label for each in columns if each not in kept and not each.holds_text]:
             grid.notes.append(f"Only closing prices are read, and not {listed(others)}.")
         for ticker, column in closes.items():
             column.name = ticker if len(closes) > 1 or column.second_name else column.name
-        return [each for each in columns if each in closes.values() or not each.at or each.holds_dates]
+        return kept
     # A second row holds units, unless the first is not enough.
     if len({each.name for each in columns[1:]} - {""}) < len(columns) - 1:
         counts = Counter(each.second_name for each in columns)
@@ -78,7 +80,7 @@ def arms_among(grid: Grid, columns: Sequence[Column], clocks: list[Column], kept
     for column in columns:
         if column.holds_text:
             others.append(f"{column.label} (text, such as {shown(next(iter(column.texts.values())))})")
-        elif np.isnan(column.values[kept]).all():
+        elif np.isnan(column.values[kept]).all() and all(map(MISSING.fullmatch, column.texts.values())):
             others += [f"{column.label} (empty)"] if column.name else []
         elif column in clocks:
             others.append(f"{column.label} (a time or an index)")

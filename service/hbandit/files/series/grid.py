@@ -1,5 +1,6 @@
 """All of a table's cells, by column."""
 
+import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,8 @@ from hbandit.files.times import is_date
 
 # What R, pandas and databases write for no value.
 _BLANKS = ("", "NA", "NaN", "nan", "null", "NULL")
+# These do not make a column one of text, which would be left out. They are refused.
+_MEANT_AS_NUMBER = re.compile(rf"{MISSING.pattern}|-?[$€£¥] ?-?[\d.,]+|-?[\d., ]+[$€£¥]", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -46,7 +49,7 @@ class Column:
 
     @cached_property
     def holds_text(self) -> bool:
-        return sum(not MISSING.fullmatch(text) for text in self.texts.values()) > int(
+        return sum(not _MEANT_AS_NUMBER.fullmatch(text) for text in self.texts.values()) > int(
             np.isfinite(self.values).sum()
         )
 

@@ -13,7 +13,7 @@ from hbalgo import InvalidInput
 from hbalgo.offer import Floats
 from hbandit.contract.transfer import DateOrder, ImportFormat
 from hbandit.files import limits, times
-from hbandit.files.cells import column_key, listed, shown
+from hbandit.files.cells import arm_key, column_key, listed, shown
 from hbandit.files.formats import format_of, opened
 from hbandit.files.numbers import PLAIN, DecimalMark
 from hbandit.files.series.columns import are_one_assets_quotes, arms_among, clocks_among, named_columns
@@ -59,10 +59,11 @@ def read_series(
     # Names that are not plainly the header's may be tickers, from another row of names or from `symbols`.
     header = Counter(column_key(each.name) for each in grid.columns)
     is_plain = bool(columns) and all(header[column_key(name)] == 1 for name in columns)
-    candidates = [
-        each for each in (grid.columns if is_plain else named_columns(grid)) if each not in (dated, symbols)
-    ]
-    clocks = clocks_among(candidates, kept, has_dates=bool(dated), prices=prices)
+    others = [each for each in grid.columns if each not in (dated, symbols)]
+    clocks = clocks_among(others, kept, has_dates=bool(dated), prices=prices)
+    candidates = (
+        others if is_plain else [each for each in named_columns(grid, clocks) if each not in (dated, symbols)]
+    )
     chosen = (
         [grid.named(name) for name in columns] if is_plain else arms_among(grid, candidates, clocks, kept)
     )
@@ -88,7 +89,7 @@ def read_series(
     grid.notes.insert(0, f"{used}; the dates are in {dated.label}." if dated else f"{used}.")
     series = _with_numbers(grid, series if dated else replace(series, dates=None))
     if not as_is:
-        _check_likely(series, prices=prices, is_named=bool(columns))
+        _check_likely(series, prices=prices, is_named=bool(columns), is_by_arm=bool(symbols))
     if blanks := int(np.isnan(series.values).sum()):
         grid.notes.append(
             f"Blank cells: {blanks:,}." + ("" if prices else " There, the arm is not on offer.")
@@ -208,12 +209,16 @@ def _check_names(grid: Grid, chosen: list[Column]) -> None:
         raise InvalidInput(f"--columns: names {shown(repeated[0])} twice")
 
 
-def _check_likely(series: Series, *, prices: bool, is_named: bool) -> None:
+def _check_likely(series: Series, *, prices: bool, is_named: bool, is_by_arm: bool) -> None:
     if prices and not is_named and are_one_assets_quotes(series.values):
         raise InvalidInput(
             f"the columns {listed(list(map(shown, series.names)))} look like one asset's open, high, low and "
             "close; name those to read with --columns"
         )
+    spellings: dict[str, str] = {}
+    for name in series.names if is_by_arm else ():
+        if (other := spellings.setdefault(arm_key(name), name)) != name:
+            raise InvalidInput(f"{other!a} and {name!a} look like one arm; spell it one way, or add --as-is")
     marked = np.isin(series.values, _MARKERS)
     others = np.nan_to_num(np.where(marked, 0, series.values))
     stands_out = (series.values < -2 * np.abs(others).max()) | ((series.values <= -999) & (others.min() >= 0))
