@@ -42,6 +42,9 @@ class Settings:
                 if value not in get_args(spec.type):
                     raise InvalidInput(f"{spec.name}: must be one of {', '.join(get_args(spec.type))}")
                 continue
+            # What is no number has no bounds, and is checked by its own class.
+            if not _BOUNDS.keys() & spec.metadata.keys():
+                continue
             whole = int in (spec.type, *get_args(spec.type))
             if not isinstance(value, Integral if whole else Real):
                 raise InvalidInput(f"{spec.name}: must be a {'whole ' if whole else ''}number, not {value!r}")

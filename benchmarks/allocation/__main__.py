@@ -1,6 +1,6 @@
 """Measures the `portfolio` policy and writes the tables of docs/allocation.md.
 
-python -m benchmarks.allocation [real] [gain] [misprint] [timing]
+python -m benchmarks.allocation [risk] [real] [gain] [misprint] [timing]
 """
 
 import argparse
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.allocation import generated, timing
 from benchmarks.pages import rewrite
 
-PARTS = ("real", "gain", "misprint", "timing")
+PARTS = ("risk", "real", "gain", "misprint", "timing")
 
 
 def publish(marker: str, text: str) -> None:
@@ -19,12 +19,15 @@ def publish(marker: str, text: str) -> None:
 
 
 def main(parts: list[str]) -> None:
+    # Only the first two parts need the peers.
+    if "risk" in parts:
+        from benchmarks.allocation import risk
+
+        publish("risk", risk.report())
     if "real" in parts:
-        # Only this part needs universal-portfolios.
         from benchmarks.allocation import real
 
         publish("held-out", real.report(real.HELD_OUT))
-        publish("tuned-on", real.report(real.TUNED_ON))
     if "gain" in parts:
         publish("gain", generated.gain_report(range(generated.FIRST_SEED, generated.FIRST_SEED + 10)))
     if "misprint" in parts:

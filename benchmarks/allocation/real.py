@@ -9,7 +9,8 @@ from benchmarks.allocation.runs import COST, arm_ids, backtest_policy
 from benchmarks.pages import table
 from hbalgo.allocation import Backtest, backtest
 
-TUNED_ON, HELD_OUT = ("msci", "nyse_o"), ("djia", "sp500", "tse")
+# The constants were chosen on the package's other two sets, msci and nyse_o.
+HELD_OUT = ("djia", "sp500", "tse")
 _PEERS = {"CRP": algos.CRP, "EG": algos.EG, "ONS": algos.ONS}
 
 
@@ -53,12 +54,9 @@ def _cells(growth: float, lead: float, volatility: float, turnover: float, drawd
 
 def report(names: tuple[str, ...]) -> str:
     results = {name: _backtests(name) for name in names}
-    rows = [
-        [f"`{name}`", rule, *_cells(*_figures(result)), result.versus_equal_weights.verdict.replace("_", " ")]
-        for name, rules in results.items()
-        for rule, result in rules.items()
-    ]
+    rows = []
     for rule in results[names[0]]:
         means = np.mean([_figures(rules[rule]) for rules in results.values()], axis=0)
-        rows.append(["**mean**", rule, *_cells(*means), ""])
-    return table(["Set", "Rule", "Growth", "Lead", "Volatility", "Turnover", "Drawdown", "The lead is"], rows)
+        verdicts = [rules[rule].versus_equal_weights.verdict for rules in results.values()]
+        rows.append([rule, *_cells(*means), f"{verdicts.count('better')}, {verdicts.count('worse')}"])
+    return table(["Rule", "Growth", "Lead", "Volatility", "Turnover", "Drawdown", "Sets won, lost"], rows)

@@ -1,5 +1,7 @@
 """Plays the policy through a table of returns."""
 
+from typing import Any
+
 import numpy as np
 
 from hbalgo import create_policy
@@ -19,10 +21,10 @@ def backtest_policy(
     totals: bool = False,
     seed: int = 0,
     log: list[Period] | None = None,
-    risk_aversion: float = 1,
+    **parameters: Any,
 ) -> Backtest:
     """With `totals` the policy is told only what its whole allocation made. `log` gains each period."""
-    policy = create_policy("portfolio", cost=COST, risk_aversion=risk_aversion)
+    policy = create_policy("portfolio", cost=COST, **parameters)
     rng = np.random.default_rng([seed, 1])
 
     def report(row: int, period: Period) -> None:

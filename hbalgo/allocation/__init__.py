@@ -1,7 +1,7 @@
-"""Weights over a capped simplex: the `portfolio` policy, its results and a backtest."""
+"""Weights within a mandate: the `portfolio` policy, its results and a backtest."""
 
 from hbalgo.allocation.backtest import Backtest, backtest
-from hbalgo.allocation.period import MAX_ARMS, Period
+from hbalgo.allocation.period import MAX_ARMS, Costs, Period
 from hbalgo.allocation.policy import Portfolio
 from hbalgo.allocation.summary import AllocationResults, AllocationSummary
 
@@ -10,6 +10,7 @@ __all__ = [
     "AllocationResults",
     "AllocationSummary",
     "Backtest",
+    "Costs",
     "Period",
     "Portfolio",
     "backtest",

@@ -1,7 +1,7 @@
 """Plays a table of returns in order, against equal weights and buy-and-hold."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hbalgo.allocation.period import Period, Weights, drifted, equal_weights
+from hbalgo.allocation.period import Costs, Period, Weights, drifted, equal_weights, traded
 from hbalgo.allocation.track import Interval, Mean, Track, growth_from, log_growth
 from hbalgo.errors import InvalidInput
 from hbalgo.offer import MAX_PAYOFF, ArmSet, Floats
@@ -27,6 +27,8 @@ class Performance:
     volatility: float | None
     turnover: float
     max_drawdown: float
+    # The mean return of the worst 5% of periods.
+    cvar: float | None
     # What 1 had grown to at the end of each period.
     wealth: list[float]
 
@@ -58,6 +60,7 @@ def backtest(
     report: Report,
     *,
     cost: float = 0.0,
+    costs: Mapping[str, float] | None = None,
     periods_per_year: float = 252,
     hold_through_gaps: bool = True,
 ) -> Backtest:
@@ -65,15 +68,17 @@ def backtest(
 
     An arm is offered from its first known return to its last, and earns 0 in a gap between them. Without
     `hold_through_gaps` it is not offered in a gap. A row with no known return is skipped. All three books
-    start in cash, and their holdings drift with the returns.
+    start in cash, and their holdings drift with the returns. An arm in `costs` pays that in place of `cost`.
     """
     ids = ArmSet(arms).ids
     table = _checked_table(ids, returns)
-    if not 0 <= cost <= 1:
-        raise InvalidInput(f"cost: must be 0 to 1, not {cost}")
+    for name, each in {"cost": cost, **{f"costs.{arm}": own for arm, own in (costs or {}).items()}}.items():
+        if not 0 <= each <= 1:
+            raise InvalidInput(f"{name}: must be 0 to 1, not {each}")
     if not 0 < periods_per_year < math.inf:
         raise InvalidInput(f"periods_per_year: must be above 0, not {periods_per_year}")
-    policy, equal, passive = (_Book(cost, periods_per_year) for _ in range(3))
+    policy, equal, passive = (_Book(Costs(cost, costs or {}), periods_per_year) for _ in range(3))
+    bought: list[str] = []
     for row, offered, payoffs in _rows(ids, table, hold_through_gaps):
         try:
             chosen = allocate(row, offered, dict(policy.holdings))
@@ -82,7 +87,8 @@ def backtest(
             raise InvalidInput(f"{error} (period {row + 1})") from error
         report(row, period)
         equal.hold(equal_weights(offered), payoffs)
-        passive.hold(_still_held(passive.holdings, offered), payoffs)
+        passive.hold(_still_held(passive.holdings, offered, bought), payoffs)
+        bought = offered
     return Backtest(
         periods=len(policy.logs),
         policy=policy.performance(),
@@ -124,25 +130,27 @@ def _rows(
         yield row, offered, {arm: payoff for arm, payoff in cells if not math.isnan(payoff)}
 
 
-def _still_held(holdings: Weights, offered: list[str]) -> Weights:
-    """Buy-and-hold buys no arm that comes later, and spreads one that leaves over the rest."""
-    kept = {arm: holdings.get(arm, 0.0) for arm in offered}
-    whole = math.fsum(kept.values())
-    return {arm: weight / whole for arm, weight in kept.items()} if whole else equal_weights(offered)
+def _still_held(holdings: Weights, offered: list[str], bought: Collection[str]) -> Weights:
+    """Buy-and-hold gives an arm an equal share when it comes, and spreads one that leaves."""
+    bought = set(bought)
+    weights = {arm: share for arm, share in equal_weights(offered).items() if arm not in bought}
+    kept = {arm: holdings.get(arm, 0.0) for arm in offered if arm in bought}
+    if not (whole := math.fsum(kept.values())):
+        return equal_weights(offered)
+    return weights | {arm: weight / whole * len(kept) / len(offered) for arm, weight in kept.items()}
 
 
 class _Book:
-    def __init__(self, cost: float, periods_per_year: float) -> None:
-        self.cost, self.year = cost, periods_per_year
+    def __init__(self, costs: Costs, periods_per_year: float) -> None:
+        self.costs, self.year = costs, periods_per_year
         self.holdings: dict[str, float] = {}
         self.track = Track()
         self.logs: list[float] = []
 
     def hold(self, weights: Weights, payoffs: dict[str, float]) -> Period:
         period = Period(weights, self.holdings, payoffs)
-        turnover = period.turnover
-        net = period.total - self.cost * turnover
-        self.track.add_period(net, turnover)
+        net = period.total - traded(period.holdings, period.weights, self.costs)
+        self.track.add_period(net, period.turnover)
         self.logs.append(log_growth(net))
         self.holdings = drifted(period.weights, payoffs)
         return period
@@ -154,6 +162,7 @@ class _Book:
             volatility=None if deviation is None else deviation * math.sqrt(self.year),
             turnover=self.track.traded / years,
             max_drawdown=self.track.max_drawdown(),
+            cvar=self.track.worst.mean(),
             wealth=[growth_from(log) for log in np.cumsum(self.logs).tolist()],
         )
 

@@ -1,143 +1,133 @@
-"""The best weights over a capped simplex, for a quadratic objective with a cost of trading.
+"""The best weights within a mandate's limits."""
 
-A proximal gradient step finds the arms that rest at 0, at the cap or at their holding. Newton steps then
-move the others, until one is not blocked by a resting place. No step loses value, and once the resting arms
-are the right ones a Newton step lands on the optimum.
-"""
-
+import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from hbalgo.allocation.mandate import Limits
+from hbalgo.allocation.programme import Infeasible, Programme, Variables
+from hbalgo.allocation.track import TAIL_SHARE
+from hbalgo.errors import InvalidInput
 from hbalgo.offer import Floats
 
-_MAX_ROUNDS = 500
-_TOLERANCE = 1e-10
-# Makes the optimum unique where the objective is flat: ties are split equally.
-_RIDGE = 1e-8
+# In the objective's own scale. A greater cost would stop no more trades, and would take the solver's digits.
+_GREATEST_COST = 100.0
+# The solver ends just inside the limits. A weight this near to a bound or to its holding is put there.
+_SNAP = 1e-7
+# By how much a limit may be passed after that, and before it.
+_SNAPPED_SLACK, _SLACK = 1e-8, 5e-7
+# The first try at CVaR takes this many times the periods of the tail.
+_FIRST_TAILS = 3
 
 
 class Objective(NamedTuple):
-    """⟨w, gains⟩ − ½ wᵀ curvature w, with a positive semidefinite curvature."""
+    """⟨w, gains⟩ − ½ wᵀ curvature w − ½ CVaR(losses · w)², where a CVaR below 0 counts as 0.
+
+    Attributes:
+        curvature: positive semidefinite.
+        losses: a row for each past period.
+    """
 
     gains: Floats
     curvature: Floats
+    losses: Floats | None = None
 
 
-def best_weights(objective: Objective, holdings: Floats, cost: float, cap: float) -> Floats:
-    """Maximise objective − cost · ‖w − holdings‖₁ over 0 ≤ w ≤ cap with Σw = 1."""
-    count = len(holdings)
-    if count * cap <= 1 or count == 1:
-        return np.full(count, min(1 / count, cap))
-    search = _Search(objective, np.minimum(holdings, cap), cost, cap)
-    weights = search.proximal_step(search.held, 1.0)
-    for _ in range(_MAX_ROUNDS):
-        improved, blocked = search.newton_step(weights)
-        weights = improved if blocked else search.gradient_step(improved)
-        if not blocked and search.diagonal @ (weights - improved) ** 2 <= _TOLERANCE**2:
-            break
-    return _summing_to_one(weights, search.held, cap)
+def best_weights(objective: Objective, costs: Floats, limits: Limits) -> Floats:
+    """Maximise the objective less each arm's cost times its trade. Raises `InvalidInput` as `attainable`."""
+    limits = attainable(limits)
+    for only in (limits.low, limits.high):
+        if abs(math.fsum(only) - 1) < 1e-12:
+            return only
+    gains, curvature, losses = objective
+    tail_scale = 0 if losses is None else np.mean(losses**2)
+    scale = max(np.ptp(gains), curvature.diagonal().max(), tail_scale) or 1.0
+
+    def programme() -> Programme:
+        scaled = np.minimum(costs, _GREATEST_COST * scale) / scale
+        made = _within(limits, (gains.max() - gains) / scale, scaled)
+        made.add_curvature(curvature / scale, made.weights)
+        return made
+
+    if losses is None:
+        return _tidied(programme().solve(), limits)
+    # Few periods can be among the worst, so solve for the likely ones, and again if others turn out to be.
+    losses, tail = losses / math.sqrt(scale), max(TAIL_SHARE * len(losses), 1)
+    weights = limits.held if limits.held.any() else np.ones(len(gains))
+    counted = np.zeros(len(losses), bool)
+    while True:
+        worst = np.argsort(-losses @ weights, kind="stable")
+        if counted[worst[: math.ceil(tail)]].all():
+            return _tidied(weights, limits)
+        counted[worst[: math.ceil(_FIRST_TAILS * tail)]] = True
+        weights = _with_cvar(programme(), losses[counted], tail).solve()
 
 
-class _Search:
-    def __init__(self, objective: Objective, held: Floats, cost: float, cap: float) -> None:
-        gains, curvature = objective
-        scale = max(np.ptp(gains), curvature.diagonal().max()) or 1.0
-        self.gains = (gains - gains.max()) / scale
-        self.curvature = curvature / scale + _RIDGE * np.eye(len(held))
-        self.diagonal = self.curvature.diagonal()
-        # Slopes now differ by at most 3, so a greater cost would change nothing but the rounding.
-        self.cost = min(cost, 2 * scale) / scale
-        self.held, self.cap = held, cap
-
-    def slopes(self, weights: Floats) -> Floats:
-        slopes: Floats = self.gains - self.curvature @ weights
-        return slopes
-
-    def proximal_step(self, weights: Floats, stiffness: float) -> Floats:
-        """The optimum if the curvature about `weights` were `stiffness` times its diagonal."""
-        count, steps = len(weights), 1 / (stiffness * self.diagonal)
-        wanted, fee = weights + steps * self.slopes(weights), steps * self.cost
-        # Each weight is a part that is kept, which saves the cost, and a part that is bought.
-        parts = _fill(
-            np.concatenate([wanted + fee, wanted - fee - self.held]),
-            np.concatenate([steps, steps]),
-            np.concatenate([self.held, self.cap - self.held]),
-            1.0,
-        )
-        kept, bought = parts[:count], parts[count:]
-        return np.where((bought > 0) & (bought == self.cap - self.held), self.cap, kept + bought)
-
-    def gradient_step(self, weights: Floats) -> Floats:
-        stiffness = 1.0
-        while True:
-            stepped = self.proximal_step(weights, stiffness)
-            move = stepped - weights
-            if move @ self.curvature @ move <= 1.5 * stiffness * (self.diagonal @ move**2):
-                return stepped
-            stiffness *= 4
-
-    def newton_step(self, weights: Floats) -> tuple[Floats, bool]:
-        """Better weights in which the resting arms stay, and whether more arms came to rest on the way."""
-        (free,) = np.nonzero((weights > 0) & (weights < self.cap) & (weights != self.held))
-        if len(free) < 2:
-            return weights, False
-        start, held, curvature = weights[free], self.held[free], self.curvature[np.ix_(free, free)]
-        buying = start > held
-        low, high = np.where(buying, held, 0), np.where(buying, self.cap, held)
-        slopes = self.slopes(weights)[free] - np.where(buying, self.cost, -self.cost)
-        slopes -= slopes.mean()
-        uphill, outward = np.linalg.solve(curvature, np.stack([slopes, np.ones(len(free))], axis=1)).T
-        direction = uphill - outward * (uphill.sum() / outward.sum())
-        ends = np.where(direction > 0, high, low)
-        with np.errstate(divide="ignore", over="ignore"):
-            lengths = np.abs((ends - start) / direction)
-        length, unblocked = 1.0, lengths.min()
-        # A long step, bent back within the bounds, brings many arms to rest at once.
-        while length > max(unblocked, _TOLERANCE):
-            parts = _fill(
-                start + length * direction - low, 1 / self.diagonal[free], high - low, (start - low).sum()
-            )
-            reached = np.where(parts == high - low, high, low + parts)
-            move = reached - start
-            if slopes @ move > move @ curvature @ move / 2:
-                break
-            length /= 4
-        else:
-            length = min(unblocked, 1)
-            reached = np.where(lengths <= length, ends, start + length * direction)
-        improved = weights.copy()
-        improved[free] = reached
-        return improved, bool(unblocked < 1)
+def attainable(limits: Limits) -> Limits:
+    """With a limit on turnover that the others allow. Raises `InvalidInput` if the groups conflict."""
+    if not len(limits.members) and limits.turnover == math.inf:
+        return limits
+    free, count = limits._replace(turnover=math.inf), len(limits.held)
+    with suppress(Infeasible):
+        nearest = _within(free, np.zeros(count), np.ones(count)).solve()
+        if _excess(nearest, free) <= _SNAPPED_SLACK:
+            least = float(np.abs(nearest - limits.held).sum())
+            return limits._replace(turnover=max(limits.turnover, least + _SNAPPED_SLACK / 10))
+    raise InvalidInput("groups: no weights over these arms meet all of the groups and bounds together")
 
 
-def _fill(wanted: Floats, steps: Floats, room: Floats, total: float) -> Floats:
-    """clip(wanted + level · steps, 0, room), at the level where the parts add up to `total`."""
-
-    def parts_at(level: float) -> Floats:
-        return np.minimum(np.maximum(wanted + level * steps, 0), room)
-
-    # The sum is linear between the levels at which a part begins to fill or is full.
-    levels = np.sort(np.concatenate([-wanted / steps, (room - wanted) / steps]))
-    low, high = 0, len(levels) - 1
-    below, above = np.zeros(len(room)), room
-    while high - low > 1:
-        middle = (low + high) // 2
-        parts = parts_at(levels[middle])
-        if parts.sum() < total:
-            low, below = middle, parts
-        else:
-            high, above = middle, parts
-    rise = above - below
-    share = min((total - below.sum()) / rise.sum(), 1) if rise.any() else 0
-    return np.minimum(below + share * rise, room)
+def _within(limits: Limits, prices: Floats, costs: Floats) -> Programme:
+    programme = Programme(prices)
+    weights = programme.weights
+    programme.at_most(limits.high, (1, weights))
+    programme.at_most(-limits.low, (-1, weights))
+    programme.at_most(limits.group_high, (limits.members, weights))
+    programme.at_most(-limits.group_low, (-limits.members, weights))
+    if costs.any() or limits.turnover < math.inf:
+        # A trade without a price or a limit could be of any size, which the solver dislikes.
+        traded: Variables = np.flatnonzero((costs > 0) | (limits.turnover < math.inf))
+        trades = programme.add_variables(costs[traded])
+        programme.at_most(limits.held[traded], (1, traded), (-1, trades))
+        programme.at_most(-limits.held[traded], (-1, traded), (-1, trades))
+        if limits.turnover < math.inf:
+            programme.at_most([limits.turnover], (np.ones((1, len(trades))), trades))
+    return programme
 
 
-def _summing_to_one(weights: Floats, held: Floats, cap: float) -> Floats:
-    """Without the trades and the remainder that come from rounding alone."""
-    weights = np.where(np.abs(weights - held) < 1e-14, held, np.clip(weights, 0, cap))
-    missing = 1 - weights.sum()
-    if abs(missing) > 1e-13:
-        room = cap - weights if missing > 0 else weights
-        weights[room.argmax()] += np.sign(missing) * min(abs(missing), room.max())
-    return weights
+def _with_cvar(programme: Programme, losses: Floats, tail: float) -> Programme:
+    """CVaR is the least of a threshold plus the tail's mean loss beyond it (Rockafellar and Uryasev)."""
+    cvar, threshold = programme.add_variables([0]), programme.add_variables([0])
+    zeros, ones = np.zeros(len(losses)), np.ones((len(losses), 1))
+    beyond = programme.add_variables(zeros)
+    programme.at_most(zeros, (losses, programme.weights), (-ones, threshold), (-1, beyond))
+    programme.at_most(zeros, (-1, beyond))
+    programme.at_most([0], (1, threshold), (ones.T / tail, beyond), (-1, cvar))
+    programme.add_curvature(np.ones((1, 1)), cvar)
+    return programme
+
+
+def _tidied(solved: Floats, limits: Limits) -> Floats:
+    """Without the trades and the remainder that come from the solver's tolerance alone."""
+    for snap, slack in ((_SNAP, _SNAPPED_SLACK), (0, _SLACK)):
+        weights = solved
+        for rest in (limits.low, limits.high, limits.held):
+            weights = np.where(np.abs(solved - rest) < snap, rest, weights)
+        weights = np.clip(weights, limits.low, limits.high)
+        if abs(missing := 1 - math.fsum(weights)) > 1e-13:
+            room = limits.high - weights if missing > 0 else weights - limits.low
+            # An arm that is traded anyway takes it, if one can.
+            place = ((room >= abs(missing)) * (1 + (weights == solved)) + room / 2).argmax()
+            weights[place] += math.copysign(min(abs(missing), room[place]), missing)
+        if _excess(weights, limits) <= slack:
+            return weights
+    raise ArithmeticError("the solver found no weights within the mandate")
+
+
+def _excess(weights: Floats, limits: Limits) -> float:
+    """The most by which a limit is passed."""
+    sums = limits.members @ weights
+    whole = [abs(weights.sum() - 1), np.abs(weights - limits.held).sum() - limits.turnover]
+    each = (limits.low - weights, weights - limits.high, limits.group_low - sums, sums - limits.group_high)
+    return float(np.concatenate([whole, *each]).max())

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hbalgo.allocation.arm_table import ArmTable, Arrays
-from hbalgo.allocation.optimiser import Objective
-from hbalgo.allocation.shrinkage import believed_gaps
+from hbalgo.allocation.recent import RecentReturns
 from hbalgo.offer import Floats
 
 MEAN_DECAY = 0.5 ** (1 / 1000)
@@ -26,21 +25,21 @@ _TIGHT_CLIP, _WIDE_CLIP, _CLIP_GROWTH = 2.0, 6.0, 0.28
 _CLIPPED_ERROR = 1.12
 # How many periods the typical arm's variance, a beta of 1 and uncorrelated residuals count for.
 _PRIOR_PERIODS, _BETA_PERIODS, _UNCORRELATED_PERIODS = 3, 15, 30
-# Until the returns say otherwise, equal weights are taken to be best for this risk aversion.
-_MARKET_RISK_AVERSION = 2.0
-# The pull towards equal weights, in standard errors of an arm's mean. It is greater for a new arm.
-_PULL, _EARLY_PERIODS = 1.5, 200
-# An arm's weight moves by about this much for each standard deviation that it gains on the others.
-_PACE = 0.012
 
 
 class Estimates(NamedTuple):
-    """For some arms: the periods seen, the measured gaps, their standard errors and the covariances."""
+    """For some arms: the periods seen, the measured gaps, their standard errors and the covariances.
+
+    Attributes:
+        guarded: the part of each arm's variance that is taken to be its own for want of evidence.
+    """
 
     periods: Floats
     gaps: Floats
     errors: Floats
     covariance: Floats
+    betas: Floats
+    guarded: Floats
 
 
 class ReturnsModel:
@@ -57,6 +56,7 @@ class ReturnsModel:
             move_products=1,
             residual_products=2,
         )
+        self.recent = RecentReturns()
         self.periods = self.baseline = self.move_variance = 0.0
         self.move_size = _FIRST_SIZE
 
@@ -65,6 +65,7 @@ class ReturnsModel:
         arms = sorted(payoffs)
         returns, table = np.array([payoffs[arm] for arm in arms]), self.table
         at = table.admit(arms)
+        self.recent.add(table.places, at, returns)
         for key in ("periods", "gap_squares"):
             table[key] *= MEAN_DECAY
         for key in ("risk_periods", "move_squares", "move_products", "residual_products"):
@@ -126,23 +127,11 @@ class ReturnsModel:
         # Scaling rows and columns alike keeps the matrix positive semidefinite, whatever is missing.
         scales = 1 / np.sqrt(seen + _UNCORRELATED_PERIODS)
         covariance = products * np.outer(scales, scales)
+        guarded = variances - covariance.diagonal()
         np.fill_diagonal(covariance, variances)
         betas = self._betas(known["move_products"], known["move_squares"])
         covariance += self.move_variance * np.outer(betas, betas)
-        return Estimates(periods, known["gap"], errors, covariance)
-
-    def objective(self, arms: Sequence[str], risk_aversion: float) -> Objective:
-        """Mean − γ/2 · variance, less a pull towards equal weights that fades as the means become known."""
-        periods, gaps, errors, covariance = self.estimates(arms)
-        implied = min(risk_aversion, _MARKET_RISK_AVERSION) * covariance.mean(axis=1)
-        implied -= implied.mean()
-        counts = periods + 1
-        pull = _PULL * errors * np.sqrt(1 + _EARLY_PERIODS / counts)
-        # One period moves a gap by its surprise over the count, and a weight by that over the stiffness.
-        stiffness = pull + risk_aversion * errors**2 * counts
-        trust = np.minimum(_PACE * stiffness * np.sqrt(counts) / errors, 1)
-        means = implied + trust * believed_gaps(gaps - implied, errors)
-        return Objective(means + pull / len(arms), risk_aversion * covariance + np.diag(pull))
+        return Estimates(periods, known["gap"], errors, covariance, betas, guarded)
 
     def horizon(self) -> float:
         """The periods over which a trade is expected to pay. What few periods taught does not last long."""
@@ -151,17 +140,18 @@ class ReturnsModel:
     def describe(self, sign: float) -> dict[str, dict[str, float]]:
         if not (arms := sorted(self.table.places)):
             return {}
-        periods, gaps, errors, covariance = self.estimates(arms)
+        periods, gaps, errors, covariance, *_ = self.estimates(arms)
         rows = np.column_stack([periods, sign * gaps, errors, np.sqrt(covariance.diagonal())]).tolist()
         keys = ("periods", "gap", "error", "volatility")
         return {arm: dict(zip(keys, row, strict=True)) for arm, row in zip(arms, rows, strict=True)}
 
     def arrays(self) -> Arrays:
         common = [self.periods, self.baseline, self.move_variance, self.move_size]
-        return {**self.table.arrays(), "returns_common": np.array(common)}
+        return {**self.table.arrays(), **self.recent.arrays(), "returns_common": np.array(common)}
 
     def restore(self, arrays: Arrays) -> None:
         self.table.restore(arrays)
+        self.recent.restore(self.table.places, arrays)
         self.periods, self.baseline, self.move_variance, self.move_size = arrays["returns_common"].tolist()
 
 

@@ -1,23 +1,26 @@
 """The results of an allocating experiment: a digest of its periods, of bounded size."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hbalgo.allocation.period import Period, Weights, drifted, equal_weights, total_return, traded
+from hbalgo.allocation.arm_table import Arrays
+from hbalgo.allocation.period import Costs, Period, Weights, drifted, exposed, total_return, traded
+from hbalgo.allocation.saturation import Saturation
 from hbalgo.allocation.track import Interval, Mean, Track, growth_from
 from hbalgo.facts import Goal
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
-from hbalgo.policy import Problem, Snapshot
+from hbalgo.policy import LearningWarning, Problem, Snapshot
+from hbalgo.statistics.intervals import sequence_errors
 
+# Snapshots of revision 1 lack equal weights' track, the worst periods, the times and saturation.
 _FORMAT = 1
 _MAX_POINTS = 500
 _RISK = 0.05
-# Makes the confidence sequence tightest near 500 periods.
-_RHO = 8.21 / 500
 # The order in which a snapshot holds them.
 _MEAN_FIELDS = ("count", "mean", "squares")
 _TRACK_FIELDS = (*_MEAN_FIELDS, "traded", "log", "peak", "deepest_fall")
@@ -32,15 +35,30 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class AllocationResults:
+class Figures:
     """Per period and net of cost. None stands for what the periods so far cannot tell."""
 
     periods: int
-    mean: float | None
-    volatility: float | None
-    turnover: float | None
-    max_drawdown: float | None
-    versus_equal_weights: Difference | None
+    mean: float | None = None
+    volatility: float | None = None
+    turnover: float | None = None
+    max_drawdown: float | None = None
+    cvar: float | None = None
+
+
+@dataclass(frozen=True)
+class AllocationResults(Figures):
+    equal_weights: Figures | None = None
+    versus_equal_weights: Difference | None = None
+
+
+class Point(NamedTuple):
+    """What 1 had grown to by the end of a period, also under equal weights, and when it was allocated."""
+
+    period: int
+    grown: float
+    equal_weights: float | None
+    at: float | None
 
 
 class AllocationSummary:
@@ -50,85 +68,153 @@ class AllocationSummary:
         latest_weights: the last period's, by arm id.
     """
 
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = 2
 
-    def __init__(self, cost: float, goal: Goal = "maximize") -> None:
-        self.cost, self._sign = cost, Problem(goal).sign
+    def __init__(
+        self, cost: float, goal: Goal = "maximize", costs: Mapping[str, float] | None = None
+    ) -> None:
+        """`cost` and `costs` are for the periods that do not have their own."""
+        self._costs, self._sign = Costs(cost, costs or {}), Problem(goal).sign
         self.latest_weights: dict[str, float] = {}
-        self._track, self._lead = Track(), Mean()
+        self._track, self._equal, self._lead, self._saturation = Track(), Track(), Mean(), Saturation()
         self._equal_holdings: dict[str, float] = {}
-        # The logarithm of growth after every `_stride` periods, from period 0.
-        self._logs, self._stride = [0.0], 1
+        # The two logarithms of growth and the time, from period 0: after every `_stride` periods, and now.
+        self._marks, self._stride, self._at = [(0.0, 0.0, math.nan)], 1, math.nan
 
-    def update(self, period: Period) -> None:
-        turnover = period.turnover
-        self._track.add_period(self._sign * period.total - self.cost * turnover, turnover)
+    def update(self, period: Period, at: float | None = None) -> None:
+        """`at` is when the period was allocated."""
+        if not period.weights:
+            return
+        costs = period.costs or self._costs
+        paid = traded(period.holdings, period.weights, costs)
+        net = self._sign * period.total - paid
+        self._track.add_period(net, period.turnover)
         self.latest_weights = dict(sorted(period.weights.items()))
-        if self._track.count % self._stride == 0:
-            self._logs.append(self._track.log)
-            if len(self._logs) >= _MAX_POINTS:
-                self._logs, self._stride = self._logs[::2], 2 * self._stride
-        equal = equal_weights(list(self.latest_weights))
+        self._saturation.update(period)
+
+        # Equal weights start from the same holdings, and from cash whenever the allocation does.
+        before = self._equal_holdings if self._equal_holdings and period.holdings else period.holdings
+        equal = _equal_weights(period, before)
         if period.payoffs:
-            # Equal weights start from the same holdings, and from cash whenever the allocation does.
-            before = self._equal_holdings if self._equal_holdings and period.holdings else period.holdings
-            extra_cost = self.cost * (turnover - traded(before, equal))
-            self._lead.add(self._sign * _lead_over(equal, period.weights, period.payoffs) - extra_cost)
+            books = exposed(period.holdings, period.weights), exposed(before, equal)
+            lead = self._sign * _lead(*books, period) - paid + traded(before, equal, costs)
+            self._lead.add(lead)
+            self._equal.add_period(net - lead, traded(before, equal))
         self._equal_holdings = drifted(equal, period.payoffs or {})
 
+        self._at = math.nan if at is None else at
+        if self._track.count == 1:
+            self._marks[0] = 0.0, 0.0, self._at
+        if self._track.count % self._stride == 0:
+            self._marks.append((self._track.log, self._equal.log, self._at))
+            if len(self._marks) >= _MAX_POINTS:
+                self._marks, self._stride = self._marks[::2], 2 * self._stride
+
     def results(self) -> AllocationResults:
-        track = self._track
+        own = asdict(self._figures(self._track))
+        if not self._lead.count or self._saturation.plainest_arm() is not None:
+            return AllocationResults(**own)
+        equal = self._figures(self._equal) if self._equal.count else None
+        return AllocationResults(**own, equal_weights=equal, versus_equal_weights=self._difference())
+
+    def warnings(self) -> list[LearningWarning]:
+        if (arm := self._saturation.plainest_arm()) is None:
+            return []
+        message = (
+            f"The return of {arm!r} falls as its weight rises. What equal weights would have made cannot be "
+            "known then, so the comparison is withheld. The policy assumes that weights do not move returns."
+        )
+        return [LearningWarning("returns_fall_with_weight", message)]
+
+    def _figures(self, track: Track) -> Figures:
         if not track.count:
-            return AllocationResults(0, None, None, None, None, None)
-        return AllocationResults(
+            return Figures(0)
+        worst = track.worst.mean()
+        return Figures(
             periods=int(track.count),
             mean=self._sign * track.mean,
             volatility=track.deviation(),
             turnover=track.traded / track.count,
             max_drawdown=track.max_drawdown(),
-            versus_equal_weights=self._versus_equal_weights(),
+            cvar=None if worst is None else self._sign * worst,
         )
 
-    def _versus_equal_weights(self) -> Difference | None:
+    def _difference(self) -> Difference:
         """The interval is a confidence sequence (Waudby-Smith et al.), so it may be watched."""
-        if not self._lead.count:
-            return None
         lead = Mean(self._lead.count, self._sign * self._lead.mean, self._lead.squares)
-        scaled = lead.count * _RHO
-        errors = math.sqrt(2 * (1 + 1 / scaled) * math.log(math.sqrt(scaled + 1) / _RISK))
-        return Difference(lead.mean, lead.interval(errors))
+        return Difference(lead.mean, lead.interval(sequence_errors(lead.count, _RISK, tightest_at=500)))
 
     def growth(self) -> list[tuple[int, float]]:
         """At most 500 pairs of a period and what 1 had grown to by its end, from period 0 to the latest."""
-        logs = {place * self._stride: log for place, log in enumerate(self._logs)}
-        logs[int(self._track.count)] = self._track.log
-        return [(period, growth_from(log)) for period, log in logs.items()]
+        return [(point.period, point.grown) for point in self.points()]
+
+    def points(self) -> list[Point]:
+        """As `growth`. Equal weights are there only if they could be followed through every period."""
+        marks = {place * self._stride: mark for place, mark in enumerate(self._marks)}
+        marks[int(self._track.count)] = self._track.log, self._equal.log, self._at
+        compares = self._equal.count == self._track.count and self._saturation.plainest_arm() is None
+        return [
+            Point(period, growth_from(own), growth_from(equal) if compares else None, _known(at))
+            for period, (own, equal, at) in marks.items()
+        ]
 
     def snapshot(self) -> Snapshot:
+        logs, equal_logs, times = zip(*self._marks, strict=True)
         arrays: dict[str, NDArray[Any]] = {
-            "track": np.array([getattr(self._track, key) for key in _TRACK_FIELDS], np.float64),
             "lead": np.array([getattr(self._lead, key) for key in _MEAN_FIELDS], np.float64),
-            "logs": np.array(self._logs),
+            "logs": np.array(logs),
+            "equal_logs": np.array(equal_logs),
+            "times": np.array([*times, self._at]),
             "stride": np.array(self._stride),
+            **self._saturation.arrays(),
         }
+        for name, track in (("track", self._track), ("equal_track", self._equal)):
+            arrays[name] = np.array([getattr(track, key) for key in _TRACK_FIELDS], np.float64)
+            arrays[f"{name}_worst"] = np.array(track.worst.bins, np.float64)
         for name, weights in (("latest", self.latest_weights), ("equal", self._equal_holdings)):
             arrays[f"{name}_arms"] = pack_ids(weights)
             arrays[f"{name}_weights"] = np.array(list(weights.values()))
         return Snapshot(_FORMAT, arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
-        arrays = snapshot.arrays_in_format(_FORMAT)
-        self._track = Track(**dict(zip(_TRACK_FIELDS, arrays["track"].tolist(), strict=True)))
+        stored = snapshot.arrays_in_format(_FORMAT)
+        count = len(stored["logs"])
+        unmarked = {"equal_logs": np.zeros(count), "times": np.full(count + 1, np.nan)}
+        arrays = {**AllocationSummary(0).snapshot().arrays, **unmarked, **stored}
+        self._track, self._equal = _track(arrays, "track"), _track(arrays, "equal_track")
         self._lead = Mean(**dict(zip(_MEAN_FIELDS, arrays["lead"].tolist(), strict=True)))
-        self._logs, self._stride = arrays["logs"].tolist(), int(arrays["stride"])
+        *times, self._at = arrays["times"].tolist()
+        self._marks = list(zip(arrays["logs"].tolist(), arrays["equal_logs"].tolist(), times, strict=True))
+        self._stride = int(arrays["stride"])
+        self._saturation.restore(arrays)
         self.latest_weights, self._equal_holdings = (
             dict(zip(unpack_ids(arrays[f"{name}_arms"]), arrays[f"{name}_weights"].tolist(), strict=True))
             for name in ("latest", "equal")
         )
 
 
-def _lead_over(other: Weights, weights: Weights, payoffs: Weights) -> float:
+def _track(arrays: Arrays, name: str) -> Track:
+    track = Track(**dict(zip(_TRACK_FIELDS, arrays[name].tolist(), strict=True)))
+    track.worst.bins = [(total, count) for total, count in arrays[f"{name}_worst"].tolist()]
+    return track
+
+
+def _known(at: float) -> float | None:
+    return None if math.isnan(at) else at
+
+
+def _equal_weights(period: Period, holdings: Weights) -> dict[str, float]:
+    """They cannot trade a frozen arm either."""
+    stuck = {arm: holdings.get(arm, 0.0) for arm in period.frozen}
+    free = period.weights.keys() - stuck.keys()
+    share = max(1 - math.fsum(stuck.values()), 0) / max(len(free), 1)
+    return {arm: stuck.get(arm, share) for arm in sorted(period.weights)}
+
+
+def _lead(own: Weights, other: Weights, period: Period) -> float:
     """An unknown return counts as the mean of the known ones, so that leaving arms out wins nothing."""
-    mean = math.fsum(payoffs.values()) / len(payoffs)
-    gaps = {arm: payoff - mean for arm, payoff in payoffs.items()}
-    return total_return(weights, gaps) - total_return(other, gaps)
+    payoffs = period.payoffs or {}
+    traded_arms = [payoffs[arm] for arm in payoffs if arm in period.weights and arm not in period.frozen]
+    mean = math.fsum(traded_arms) / max(len(traded_arms), 1)
+    filled = {**{arm: mean for arm in period.weights if arm not in period.frozen}, **payoffs}
+    return total_return(own, filled) - total_return(other, filled)

@@ -188,6 +188,7 @@ class StateView(TypedDict):
 class StoredAllocation(TypedDict):
     weights: dict[str, float]
     holdings: dict[str, float]
+    frozen: NotRequired[list[str]]
     payoffs: dict[str, float] | None
 
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, create_model, model_validator
 
 from hbalgo import POLICIES
+from hbalgo.allocation import Portfolio
 from hbalgo.policy import BasePolicy
 from hbalgo.registry import ALL_POLICIES, type_for
+from hbandit.contract.allocations import MANDATE_TYPES
 from hbandit.contract.fields import Body
 
 
@@ -33,7 +35,7 @@ def _model(policy: type[BasePolicy[Any]]) -> type[Body]:
     required = [spec.name for spec in specs if spec.default is MISSING]
     parameters: dict[str, Any] = {
         spec.name: (
-            spec.type,
+            MANDATE_TYPES.get(spec.name, spec.type) if policy is Portfolio else spec.type,
             Field(default_factory=lambda: None, **spec.metadata)
             if spec.name in required
             else Field(spec.default, **spec.metadata),

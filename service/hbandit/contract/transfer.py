@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
+from hbandit.contract.allocations import ArmIds, CostByArm, Fraction
 from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, Scores, TextId
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
@@ -69,9 +70,14 @@ class ImportedRow(BaseModel):
 
 
 class PastAllocation(Body):
-    weights: dict[TextId, float]
+    """With `payoffs` alone it is history, which teaches the policy and is no period of the results."""
+
+    weights: dict[TextId, float] = Field({})
     holdings: dict[TextId, float] = Field({})
     payoffs: dict[TextId, float] | None = None
+    frozen: ArmIds = Field([])
+    cost: Fraction | None = None
+    costs: CostByArm = Field({})
 
 
 class ImportedPeriod(ImportedRow):

@@ -105,7 +105,7 @@ def test_a_cap_that_is_just_met_gives_equal_weights(count):
         (names(5), {"x": -0.1}, "holdings: the weight of 'x' is negative"),
         (names(5), {"x": math.nan}, "holdings: the weight of 'x' must be a number"),
         (names(5), {"x": "1"}, "holdings: the weight of 'x' must be a number"),
-        (names(5), {"x": 0.6, "y": 0.400002}, "holdings: they add up to 1.000002"),
+        (names(5), {"x": 0.6, "y": 0.42}, "holdings: they add up to 1.02"),
         (names(MAX_ARMS + 1), {}, "arms: an allocation takes 1 to 1,000 arms"),
         ([], {}, "arms: the list is empty"),
         (["a"] * 5, {}, "arms: the id 'a' is repeated"),

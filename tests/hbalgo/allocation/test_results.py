@@ -4,8 +4,8 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from hbalgo import InvalidInput
-from hbalgo.allocation import AllocationSummary, Period, backtest
+from hbalgo import InvalidInput, Snapshot, create_policy
+from hbalgo.allocation import AllocationSummary, Costs, Period, backtest
 from hbalgo.allocation.period import equal_weights
 from tests.hbalgo.allocation.runs import market, names, odd_periods
 
@@ -41,6 +41,74 @@ def test_results_worked_by_hand():
     assert results.versus_equal_weights.interval is None
     assert dict(summary.growth()) == pytest.approx({0: 1, 1: 1.09, 2: 1.09 * 0.89})
     assert summary.latest_weights == HALVES
+
+
+@pytest.mark.parametrize(("periods", "within"), [(200, 1e-9), (9000, 0.002)])
+def test_equal_weights_and_the_worst_periods_have_their_figures(periods, within):
+    returns = market(np.zeros(2), periods)
+    results = summary_of(
+        Period({"a": 1, "b": 0}, {}, {"a": a, "b": b}) for a, b in returns.tolist()
+    ).results()
+    for figures, series in ((results, returns[:, 0]), (results.equal_weights, returns.mean(axis=1))):
+        assert figures.cvar == pytest.approx(np.sort(series)[: periods // 20].mean(), rel=within)
+        assert (figures.mean, figures.volatility) == pytest.approx((series.mean(), series.std(ddof=1)))
+
+
+def test_a_period_pays_its_own_costs_and_history_is_no_period():
+    periods = [
+        Period({}, payoffs={"a": -0.5}),
+        Period(HALVES, {}, {"a": 0}, costs=Costs(0.002, {"a": 0.004})),
+    ]
+    results = summary_of(periods, cost=0.5).results()
+    assert (results.periods, results.mean, results.max_drawdown) == pytest.approx((1, -0.003, 0.003))
+
+
+@pytest.mark.parametrize(
+    ("weights", "frozen"), [({"a": 0.8, "halted": 0.2}, ["halted"]), ({"a": 1}, [])], ids=["frozen", "gone"]
+)
+def test_a_holding_that_is_lost_counts_for_equal_weights_too(weights, frozen):
+    period = Period(weights, {"a": 0.8, "halted": 0.2}, {"a": 0, "halted": -1}, frozen=frozen)
+    results = summary_of([period]).results()
+    assert (results.max_drawdown, results.equal_weights.max_drawdown) == pytest.approx((0.2, 0.2))
+
+
+@pytest.mark.parametrize("saturates", [False, True])
+def test_the_comparison_is_withheld_where_returns_fall_with_weight(saturates):
+    policy, summary, rng = create_policy("portfolio"), AllocationSummary(0), np.random.default_rng(0)
+    arms, worth = names(4), np.array([0.02, 0.04, 0.08, 0.12])
+    for _ in range(200):
+        weights = policy.allocate(arms, {}, rng)
+        returns = worth / (1 + 4 * saturates * np.array(list(weights.values()))) + 0.01 * rng.normal(size=4)
+        period = Period(weights, {}, dict(zip(arms, returns, strict=True)))
+        policy.update(period)
+        summary.update(period)
+    results = summary.results()
+    assert [results.versus_equal_weights is None, results.equal_weights is None] == [saturates] * 2
+    assert [warning.code for warning in summary.warnings()] == ["returns_fall_with_weight"] * saturates
+
+
+@pytest.mark.parametrize(
+    ("make", "gained"),
+    [
+        (lambda: create_policy("portfolio", risk="cvar"), ("recent_",)),
+        (lambda: AllocationSummary(0), ("equal_logs", "equal_track", "times", "saturation", "track_worst")),
+    ],
+)
+def test_a_snapshot_of_the_first_revision_carries_on(make, gained):
+    before, after = make(), make()
+    for period in odd_periods(30, seed=0):
+        before.update(period)
+    arrays = before.snapshot().arrays
+    after.restore(Snapshot(1, {key: array for key, array in arrays.items() if not key.startswith(gained)}))
+    for period in odd_periods(60, seed=1):
+        before.update(period)
+        after.update(period)
+    if isinstance(after, AllocationSummary):
+        assert after.growth() == before.growth()
+        assert 0 < after.results().equal_weights.periods < before.results().equal_weights.periods
+    else:
+        assert after.describe() == before.describe()
+        assert sum(after.allocate(names(9), {}, np.random.default_rng(0)).values()) == pytest.approx(1)
 
 
 def test_what_cannot_be_known_is_none():
@@ -123,7 +191,12 @@ def test_arms_are_offered_from_their_first_return_to_their_last():
         4: [a, c],
     }
     assert periods[1].holdings == {a: 0.75, b: 0.25} and periods[1].payoffs == {b: 0.1, c: 0.1}
-    assert result.periods == 4 and result.buy_and_hold.wealth == pytest.approx([1, 1.025, 1.025, 1.025])
+    assert result.periods == 4 and result.buy_and_hold.wealth == pytest.approx([1, 1.05, 1.05, 1.05])
+
+
+def test_buy_and_hold_buys_an_arm_when_it_comes():
+    result, _ = played([[0, NAN], [0, 0.1], [0, 0.1]], costs={"arm-0001": 0.02})
+    assert result.buy_and_hold.wealth == pytest.approx([1, 1.04, 1.04 * (1 + 0.1 * 0.55 / 1.05)])
 
 
 def test_a_total_loss_is_reported_as_one():

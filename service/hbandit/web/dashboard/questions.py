@@ -145,6 +145,10 @@ def _leader(results: ResultsView) -> Answer:
 
 def _against_equal_weights(experiment: ExperimentView, results: ResultsView) -> Answer:
     versus = results.allocation and results.allocation.versus_equal_weights
+    if any(warning.code == "returns_fall_with_weight" for warning in results.warnings):
+        return Answer(
+            "Not known", "quiet", detail="Returns fall with weight, so there is no fair comparison."
+        )
     if not versus:
         return Answer("Not known", "quiet", detail="Report each arm’s return, to compare with equal weights.")
     size = change(versus.difference)

@@ -71,7 +71,7 @@ def test_what_cannot_be_done_is_refused_with_the_cause(server):
     assert server.http.post(f"{book.path}/evaluate", json={"arm": "A"}).status_code == 422
 
 
-def test_results_are_net_of_cost_and_follow_a_new_cost(server):
+def test_results_are_net_of_the_cost_that_each_period_had(server):
     book = Book(server, cost=0.001)
     weights = book.allocate("d")
     book.report("d", payoffs=RETURNS)
@@ -79,7 +79,26 @@ def test_results_are_net_of_cost_and_follow_a_new_cost(server):
     assert (book.results()["periods"], book.results()["turnover"]) == (1, pytest.approx(1))
     assert book.results()["mean"] == pytest.approx(gross - 0.001)
     book.patch(policy={"name": "portfolio", "cost": 0.002}).raise_for_status()
-    assert book.results()["mean"] == pytest.approx(gross - 0.002)
+    assert book.results()["mean"] == pytest.approx(gross - 0.001)
+    book.allocate("e")
+    book.report("e", payoff=gross)
+    assert book.results()["mean"] == pytest.approx(gross - 0.0015)
+
+
+def test_a_mandate_holds_from_the_next_allocation_on(server):
+    book = Book(server, bounds={"A": [0.5, 1]}, groups=[{"arms": ["B"], "max": 0.1}], risk="cvar")
+    weights = book.allocate("d")
+    assert (weights["A"], weights["B"]) == pytest.approx((0.5, 0.1))
+    book.patch(policy={"name": "portfolio", "max_turnover": 0.1, "costs": {"B": 0.0}}).raise_for_status()
+    assert book.allocate("e", holdings={"A": 1.005})["A"] == pytest.approx(0.95)
+    conflicting = [{"arms": [arm], "min": 0.6} for arm in "AB"]
+    for mandate, cause in [
+        ({"groups": conflicting}, "groups: no weights"),
+        ({"bounds": {"A": [0.3]}}, "bounds.A"),
+        ({"groups": [{"arms": ["A"], "most": 1}]}, "groups[0].most"),
+    ]:
+        refused = book.patch(policy={"name": "portfolio", **mandate})
+        assert refused.status_code == 422 and cause in refused.json()["detail"]
 
 
 def test_a_bad_print_is_corrected_by_arm_and_the_export_imports_alike(server):
