@@ -5,7 +5,7 @@ import secrets
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,11 +31,21 @@ def backtest(
     ],
     prices: Annotated[bool, typer.Option("--prices", help="The file holds prices, not returns.")] = False,
     percent: Annotated[bool, typer.Option("--percent", help="The file's returns write 1% as 1.")] = False,
+    mandate: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="The policy's parameters, in a JSON file.")
+    ] = None,
     cost: Annotated[
-        float, typer.Option(help="Paid on each unit of weight bought or sold; 0.001 is ten basis points.")
-    ] = 0.0,
-    max_weight: Annotated[float, typer.Option(help="The most weight that one arm may have.")] = 1.0,
-    risk_aversion: Annotated[float, typer.Option(help="γ in mean − γ/2 · variance.")] = 1.0,
+        float | None,
+        typer.Option(
+            help="Paid on each unit of weight bought or sold; 0.001 is ten basis points. Default: 0."
+        ),
+    ] = None,
+    max_weight: Annotated[
+        float | None, typer.Option(help="The most weight that one arm may have. Default: 1.")
+    ] = None,
+    risk_aversion: Annotated[
+        float | None, typer.Option(help="γ in mean − γ/2 · variance. Default: 1.")
+    ] = None,
     columns: Columns = None,
     date_column: DateColumn = None,
     arm_column: ArmColumn = None,
@@ -58,15 +68,19 @@ def backtest(
     from threadpoolctl import threadpool_limits
 
     from hbalgo import InvalidInput, Problem, create_policy
+    from hbalgo.allocation import Costs
     from hbalgo.offer import ArmSet
     from hbandit.files import series
     from hbandit.simulator import allocators, backtest_report
 
     if prices and percent:
         fail("--percent is for returns; leave it out with --prices")
-    parameters = {"max_weight": max_weight, "cost": cost, "risk_aversion": risk_aversion}
+    flags = {"max_weight": max_weight, "cost": cost, "risk_aversion": risk_aversion}
     experiment = None if url is None else f"backtest-{secrets.token_hex(3)}"
     try:
+        parameters = {"max_weight": 1.0, "cost": 0.0, "risk_aversion": 1.0}
+        parameters |= _read_mandate(mandate) if mandate else {}
+        parameters |= {name: value for name, value in flags.items() if value is not None}
         if plot:
             from hbandit.simulator.plot import check_target
 
@@ -89,6 +103,7 @@ def backtest(
             periods_per_year = _periods_per_year(table)
         # Refuses wrong settings before the service is given an experiment.
         policy = create_policy("portfolio", Problem(arms=ArmSet(table.names)), **parameters)
+        costs = Costs(policy.settings.cost, policy.settings.costs or {})
         # As in the service: one thread gives the same sums every time.
         with threadpool_limits(1), nullcontext() if url is None else patient_client(url, key) as client:
             allocator: allocators.Allocator
@@ -97,7 +112,7 @@ def backtest(
                 _tell(f"The experiment {experiment} stays on the service.")
             else:
                 allocator = allocators.InProcess(policy)
-            result = allocators.play(allocator, table, cost, periods_per_year)
+            result = allocators.play(allocator, table, costs, periods_per_year)
             warnings = allocator.warnings()
         for code, message in warnings.items():
             if code in _REMEDIES and not (prices or percent or as_is):
@@ -108,11 +123,30 @@ def backtest(
             extras = {"experiment": experiment, "warnings": warnings}
             typer.echo(json.dumps(setup | backtest_report.as_json(result) | extras, indent=2))
         else:
-            backtest_report.print_table(result, periods_per_year, cost)
+            backtest_report.print_table(result, periods_per_year, costs)
         if plot:
             backtest_report.draw(result, file.name).savefig(plot, dpi=110)
     except (InvalidInput, HbanditError, OSError) as error:
         fail(str(error))
+
+
+def _read_mandate(file: Path) -> dict[str, Any]:
+    """It is checked as the service would check it, so that both ways of playing take the same files."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from hbandit.contract.faults import invalid
+    from hbandit.contract.policies import AnyPolicyBody
+
+    try:
+        given = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        fail(f"{file} is not JSON: {error}")
+    if not isinstance(given, dict) or given.setdefault("name", "portfolio") != "portfolio":
+        fail(f'{file} must hold the parameters of `portfolio`, as in {{"max_weight": 0.1}}')
+    try:
+        return TypeAdapter(AnyPolicyBody).validate_python(given).model_dump(include=given.keys() - {"name"})
+    except ValidationError as error:
+        fail(f"{file}: {invalid(error.errors()).detail.removeprefix('portfolio.')}")
 
 
 def _periods_per_year(table: "Series") -> float:

@@ -16,10 +16,11 @@ from rich.table import Table
 from rich.text import Text
 
 from hbandit import Client, HbanditError
-from hbandit.cli.columns import Column, DateOrder, column_names
+from hbandit.cli.columns import ArmColumn, AsIs, Column, DateOrder, Missing, column_names
 from hbandit.cli.connection import DEFAULT_URL, Experiment, Key, Url, connected
 from hbandit.cli.failure import fail
-from hbandit.cli.options import Decimal, Sheet
+from hbandit.cli.history import history_lines
+from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
 
 _STANDARD_STREAM = Path("-")
 _TRANSFER_SECONDS = 7 * 86_400
@@ -60,6 +61,16 @@ def import_log(
         bool,
         typer.Option("--dry-run", help="Check the file and show how each column is read; import nothing."),
     ] = False,
+    history: Annotated[
+        bool, typer.Option("--history", help="Teach a portfolio past returns, in a column for each arm.")
+    ] = False,
+    prices: Annotated[bool, typer.Option("--prices", help="The history holds prices, not returns.")] = False,
+    percent: Annotated[bool, typer.Option("--percent", help="The history's returns write 1% as 1.")] = False,
+    columns: Columns = None,
+    date_column: DateColumn = None,
+    arm_column: ArmColumn = None,
+    missing: Missing = None,
+    as_is: AsIs = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
@@ -67,32 +78,73 @@ def import_log(
     from hbandit.contract.transfer import FIELDS, LATER_FIELDS
     from hbandit.files.formats import format_of
 
-    if (format := format or format_of(file)) is None:
-        fail(f"the name {file} does not show its format; add --format csv, jsonl, dsjson, parquet or xlsx")
-    options = _given(
+    of_log = _given(
         **column_names(column, (*FIELDS, *LATER_FIELDS)),
         format=format,
         context_column=context_column,
         context_type=context_type,
         first_slot=first_slot,
         duplicates=duplicates,
-        date_order=date_order,
-        decimal=decimal,
-        sheet=sheet,
-        dry_run="true" if dry_run else None,
     )
+    of_history = _given(
+        prices=prices or None,
+        percent=percent or None,
+        columns=split_names(columns),
+        date_column=date_column,
+        arm_column=arm_column,
+        missing=missing,
+        as_is=as_is or None,
+    )
+    for name in of_log if history else of_history:
+        flag = "column" if name in (*FIELDS, *LATER_FIELDS) else name.replace("_", "-")
+        fail(f"--{flag} {'is for a log; leave it out with' if history else 'needs'} --history")
+    of_cells = _given(date_order=date_order, decimal=decimal, sheet=sheet)
+    options = _given(dry_run="true" if dry_run else None)
+    if not history and (format := format or format_of(file)) is None:
+        fail(f"the name {file} does not show its format; add --format csv, jsonl, dsjson, parquet or xlsx")
     with connected(url, key) as client:
-        report = _send(client, experiment, file, options)
+        if history:
+            report = _send_history(client, experiment, file, of_history | of_cells, options)
+        else:
+            report = _send(client, experiment, file, of_log | of_cells | options | {"format": format})
     for warning in report.get("warnings", ()):
         typer.echo(f"Warning: {warning['message']}", err=True)
     counts = f"duplicates {report['duplicates']:,}"
     if "skipped" in report:
         counts += f", skipped {report['skipped']:,} with no payoff"
     if dry_run:
-        _print_columns(report["columns"])
+        if not history:
+            _print_columns(report["columns"])
         typer.echo(f"{experiment}: checked {report['checked']:,}, {counts}; nothing was imported")
     else:
         typer.echo(f"{experiment}: imported {report['imported']:,}, {counts}")
+
+
+def _send_history(
+    client: Client, experiment: str, file: Path, reading: dict[str, Any], options: dict[str, Any]
+) -> Mapping[str, Any]:
+    from hbalgo import InvalidInput
+    from hbandit.files.series import read_returns
+
+    if reading.keys() >= {"prices", "percent"}:
+        fail("--percent is for returns; leave it out with --prices")
+    view = client.get_experiment(experiment)
+    if view["policy"]["name"] != "portfolio":
+        fail(f"--history is for a portfolio, and {experiment} chooses arms")
+    try:
+        returns = read_returns(file, **reading)
+    except InvalidInput as error:
+        fail(str(error))
+    typer.echo("\n".join(returns.notes), err=True)
+    arms = [str(arm["id"] if isinstance(arm, dict) else arm) for arm in view["arms"] or ()]
+    if untaught := [arm for arm in arms if arm not in returns.names]:
+        if len(untaught) == len(arms):
+            fail(f"no column of {file} is named after an arm of {experiment}, such as {arms[0]!r}")
+        typer.echo(f"Warning: the file has no column for {', '.join(map(repr, untaught[:10]))}.", err=True)
+    options = options | {"format": "jsonl"}
+    return client.import_decisions(
+        experiment, history_lines(returns), options=options, timeout=_TRANSFER_SECONDS
+    )
 
 
 def _send(client: Client, experiment: str, file: Path, options: dict[str, Any]) -> Mapping[str, Any]:

@@ -4,10 +4,10 @@ Both choose the same weights.
 """
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from hbalgo import InvalidInput, decision_rng
-from hbalgo.allocation import Backtest, Period, Portfolio, backtest
+from hbalgo.allocation import Backtest, Costs, Period, Portfolio, backtest
 from hbandit import Client, InvalidRequest
 from hbandit.files.series import Series
 from hbandit.simulator.report import progress
@@ -41,7 +41,7 @@ class InProcess:
 class OverHttp:
     """Creates the experiment `name`, and leaves it on the service to be looked at."""
 
-    def __init__(self, client: Client, name: str, parameters: Mapping[str, float]) -> None:
+    def __init__(self, client: Client, name: str, parameters: Mapping[str, Any]) -> None:
         self._client = client
         self._name = name
         client.create_experiment(name, policy={"name": "portfolio", **parameters}, seed=_SEED)
@@ -56,7 +56,7 @@ class OverHttp:
         return {each["code"]: each["message"] for each in self._client.results(self._name)["warnings"]}
 
 
-def play(allocator: Allocator, returns: Series, cost: float, periods_per_year: float) -> Backtest:
+def play(allocator: Allocator, returns: Series, costs: Costs, periods_per_year: float) -> Backtest:
     """An arm is on offer where its return is known. A refusal names the file's row."""
 
     def allocate(row: int, arms: list[str], holdings: dict[str, float]) -> dict[str, float]:
@@ -72,7 +72,8 @@ def play(allocator: Allocator, returns: Series, cost: float, periods_per_year: f
             returns.values,
             allocate,
             allocator.report,
-            cost=cost,
+            cost=costs.usual,
+            costs=costs.by_arm,
             periods_per_year=periods_per_year,
             hold_through_gaps=False,
         )

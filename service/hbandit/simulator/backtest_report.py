@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from hbalgo.allocation import Costs
 from hbalgo.allocation.backtest import Backtest, Comparison, Performance
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def as_json(result: Backtest) -> dict[str, Any]:
     return fields
 
 
-def print_table(result: Backtest, periods_per_year: float, cost: float) -> None:
+def print_table(result: Backtest, periods_per_year: float, costs: Costs) -> None:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for heading in ("1 grew to", "Growth", "Volatility", "Turnover", "Drawdown"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -55,9 +56,10 @@ def print_table(result: Backtest, periods_per_year: float, cost: float) -> None:
     weights = [f"{arm} {weight:.1%}" for arm, weight in largest[:_WEIGHTS_SHOWN]]
     if len(largest) > _WEIGHTS_SHOWN:
         weights.append(f"and {len(largest) - _WEIGHTS_SHOWN:,} more")
+    own = " or the arm's own" if costs.by_arm else ""
     Console(highlight=False).print(table)
     Console(highlight=False, markup=False, emoji=False, soft_wrap=True).print(
-        f"\nPeriods: {result.periods:,}, at {periods_per_year:,g} a year and a cost of {cost:g}. "
+        f"\nPeriods: {result.periods:,}, at {periods_per_year:,g} a year and a cost of {costs.usual:g}{own}. "
         "Growth, volatility and turnover are per year.",
         f"Against equal weights: {_lead(result.versus_equal_weights)}.",
         f"Against buy-and-hold: {_lead(result.versus_buy_and_hold)}.",

@@ -151,3 +151,16 @@ def test_the_dates_show_the_periods_in_a_year(style):
 )
 def test_other_dates_show_it_or_are_not_guessed_at(dates, expected):
     assert periods_per_year(dates) == expected
+
+
+def test_a_mandate_is_read_from_a_file_and_flags_count_over_it(outcome, backtest, tmp_path, sqlite_server):
+    mandate = {"name": "portfolio", "max_weight": 0.9, "bounds": {"X": [0.4, 1]}, "costs": {"X": 0.3}}
+    (file := tmp_path / "mandate.json").write_text(json.dumps(mandate), encoding="utf-8-sig")
+    options = "--mandate", file, "--max-weight", 0.35
+    found = outcome(table(RETURNS), *options)
+    assert (found["latest_weights"]["X"], found["parameters"]["max_weight"]) == (0.4, 0.35)
+    assert outcome(table(RETURNS), *options, "--url", sqlite_server.url)["policy"] == found["policy"]
+    assert outcome("X,Y\n0,0\n", "--mandate", file)["equal_weights"]["wealth"] == pytest.approx(0.85)
+    for text, cause in [("{", "not JSON"), ("[]", "must hold"), ('{"bound": {}}', "json: bound")]:
+        file.write_text(text)
+        assert cause in backtest(table(RETURNS), "--mandate", file).stderr
