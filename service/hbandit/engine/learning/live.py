@@ -8,6 +8,7 @@ import orjson
 
 from hbalgo import Description, InvalidInput, Observation
 from hbalgo.allocation import AllocationSummary
+from hbalgo.exploring import exploring_warnings
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Summary
 from hbandit.engine.experiments.experiment import Experiment, policy_of
@@ -108,6 +109,7 @@ class LiveModel(Rebuilding[Any]):
             faults.append("The policy failed on some offers lately, and treated all their arms alike.")
         try:
             described = self.learner.describe()
+            described.warnings.extend(exploring_warnings(self.learner, self.model.learned))
         except Exception:
             self.report_fault("describe")
             described = Description({})
@@ -130,8 +132,9 @@ class LiveSummary(Rebuilding[Any]):
     @classmethod
     def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
         if experiment.allocates:
-            # Its results are net of the policy's `cost`.
-            return ModelName(experiment.policy_key, AllocationSummary.revision, head.corrected)
+            # Periods that were stored without their costs pay those of this policy, whatever replaces it.
+            first = experiment.changed.get("summary_policy", experiment.policy_key)
+            return ModelName(first, AllocationSummary.revision, head.corrected)
         return ModelName("", Summary.revision, head.corrected)
 
     def _new_learner(self, name: ModelName) -> Any:
@@ -145,7 +148,7 @@ class LiveSummary(Rebuilding[Any]):
         if (payoff := row.standing_payoff) is None:
             return False
         if self.experiment.allocates:
-            self.learner.update(period(row))
+            self.learner.update(period(row), row.decided_at)
             return True
         facts: dict[str, Any] = {
             "unit": row.unit,
