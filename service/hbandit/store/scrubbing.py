@@ -6,9 +6,9 @@ from typing import Any
 from hbandit.store import snapshots
 from hbandit.store.database import Database
 
-# Writes wait while the file is rewritten, which for this much takes about a second.
-_REWRITTEN_BYTES = 128 * 2**20
-# After a scrub, the next waits this many times as long as that one took.
+# Writes wait while the file is rewritten, which for this much takes about half a second.
+_REWRITTEN_BYTES = 64 * 2**20
+# After a rewrite, the next waits this many times as long as that one took.
 _REST = 10
 _BYTES_IN_USE = (
     "SELECT (page_count - freelist_count) * page_size "
@@ -31,24 +31,31 @@ class Scrubber:
 
     async def run(self) -> None:
         """Scrubs if anything has been erased since the last time, or before this process started."""
-        if self._database.path is None or monotonic() < self._rested_at:
+        if self._database.path is None:
             return
         async with self._database.read() as transaction:
             found = await snapshots.erasures(transaction)
         erasures = {each[:2] for each in found}
-        self.is_wal_due |= found != self._seen or not erasures <= self._rewritten
+        rewrites = not erasures <= self._rewritten and monotonic() >= self._rested_at
+        self.is_wal_due |= rewrites or found != self._seen
         self._seen = found
         if not self.is_wal_due:
             return
         async with self._database.sqlite_writer() as driver:
-            started = monotonic()
             try:
-                if not erasures <= self._rewritten and await _ask(driver, _BYTES_IN_USE) <= _REWRITTEN_BYTES:
-                    await driver.execute("VACUUM")
-                self._rewritten = erasures
+                if rewrites:
+                    await self._rewrite(driver)
+                    self._rewritten = erasures
             finally:
                 self.is_wal_due = not await _empty_wal(driver)
-                self._rested_at = monotonic() + _REST * (monotonic() - started)
+
+    async def _rewrite(self, driver: Any) -> None:
+        started = monotonic()
+        try:
+            if await _ask(driver, _BYTES_IN_USE) <= _REWRITTEN_BYTES:
+                await driver.execute("VACUUM")
+        finally:
+            self._rested_at = monotonic() + _REST * (monotonic() - started)
 
 
 async def _empty_wal(driver: Any) -> bool:
