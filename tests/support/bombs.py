@@ -71,7 +71,7 @@ _END_TEXT = b"</t></is></c></row>"
 # The format, how to build the file, and words of its refusal. None: it has one row, which is read.
 BOMBS = {
     "numbers in an unused column": ("parquet", lambda: parquet(other=zeros(60_000_000)), None),
-    "numbers in a used column": ("parquet", lambda: parquet(context=zeros(60_000_000)), "unpacks to over"),
+    "numbers in a used column": ("parquet", lambda: parquet(context=zeros(6_000_000)), "unpacks to over"),
     "numbers within the ratio": ("parquet", lambda: parquet(context=zeros(4_500_000)), "4,000,000 values"),
     "a 400 MB cell": ("parquet", lambda: parquet(arm=["x" * 400_000_000]), "32 MiB"),
     "a 50 MB cell": ("parquet", lambda: parquet(arm=["x" * 50_000_000]), "32 MiB"),

@@ -100,7 +100,14 @@ class Reader:
         }
 
     def __iter__(self) -> Iterator[tuple[int, ImportedRow]]:
-        yield from agreeing(self._rows(), self._options.duplicates)
+        try:
+            yield from agreeing(self._rows(), self._options.duplicates)
+        except InvalidInput as error:
+            # Or a large row would stay in memory for as long as the error does.
+            error.__context__ = None
+            raise error.with_traceback(None) from None
+        finally:
+            self._records.close()
         self._records.settle()
         if (unseen := self._features.unseen()) and self._examples:
             raise _wrong_type(unseen[0].removeprefix(_FEATURE))

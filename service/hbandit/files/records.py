@@ -1,7 +1,7 @@
 """A file of any format as records: for each row, the values of the columns that a caller wants."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any, NamedTuple
@@ -92,6 +92,7 @@ class Records:
                 layout = self._layout(table.names)
                 self._check_required("the header has no column")
             except InvalidInput as error:
+                table.close()
                 raise table.header_fault(str(error)) from None
             self._records = self._of_table(table, layout)
             self.asides, self._numbers = (
@@ -102,6 +103,10 @@ class Records:
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
+
+    def close(self) -> None:
+        """Let go at once of the row in hand, of the file's copy and of any process that reads it."""
+        self._records.close()
 
     def payoff(self, row: int, key: str, value: Any) -> float:
         """A number, or a boolean as 1 or 0."""
@@ -136,7 +141,7 @@ class Records:
         name = self.found.get(key) or self._every.get(key, key)
         return InvalidInput(f"row {row}, {'field' if self._is_json else 'column'} {shown(name)}: {cause}")
 
-    def _of_table(self, table: Table, layout: _Layout) -> Iterator[Record]:
+    def _of_table(self, table: Table, layout: _Layout) -> Generator[Record]:
         payoff = dict(layout.read).get("payoff")
         for row in table:
             values = {key: cell for key, at in layout.read if (cell := table.value(row, at)) != ""}
@@ -148,7 +153,7 @@ class Records:
                     )
                 yield self._checked(row.number, values, row.cells, layout)
 
-    def _of_json(self, stream: IO[bytes], is_event: Callable[[dict[str, Any]], bool]) -> Iterator[Record]:
+    def _of_json(self, stream: IO[bytes], is_event: Callable[[dict[str, Any]], bool]) -> Generator[Record]:
         layout_of = lru_cache(maxsize=16)(self._layout)
         for number, record in json_objects(stream, is_event):
             event = record is not None and is_event(record)

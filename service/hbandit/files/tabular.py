@@ -52,6 +52,9 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         return self._rows
 
+    def close(self) -> None:
+        self._rows = iter(())
+
     def check_width(self, row: Row) -> None:
         """A row of CSV that has more or fewer cells than the header may have them under the wrong names."""
         width, count = len(self.names), len(row.cells)

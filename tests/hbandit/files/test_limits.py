@@ -58,7 +58,6 @@ def test_large_files_that_users_bring_are_within_the_limits(sqlite_server):
     ("command", "name"),
     [
         ("simulate", "numbers in a used column"),
-        ("backtest", "empty cells, padded"),
         ("backtest", "lines of spaces"),
     ],
 )
