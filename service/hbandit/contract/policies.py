@@ -6,7 +6,7 @@ from inspect import getdoc
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from hbalgo import POLICIES
 from hbalgo.allocation import Portfolio
@@ -18,6 +18,12 @@ from hbandit.contract.fields import Body
 
 class _Policy(Body):
     name: str
+
+    @field_validator("horizon", mode="before", check_fields=False)
+    @classmethod
+    def _whole(cls, value: Any) -> Any:
+        """A count of observations is often written as 1e6."""
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
     @model_validator(mode="after")
     def _fill(self) -> Self:

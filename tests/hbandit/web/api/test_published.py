@@ -40,3 +40,12 @@ def test_with_its_bounds_a_policy_has_the_published_defaults(sqlite_server):
             "/experiments", json={"name": name, "policy": shown, "arms": ["a", "b"]}
         )
         assert again.status_code == 200
+
+
+@pytest.mark.parametrize(("bounds", "exploring"), [(BOUNDS, True), ({}, False)])
+def test_results_say_when_a_policy_is_mostly_exploring(sqlite_server, bounds, exploring):
+    name = sqlite_server.create(policy={"name": "tofu", **bounds}, arms=["a", "b"])
+    rng = np.random.default_rng(0)
+    play(sqlite_server, name, lambda arm: rng.normal(0.5 * (arm == "b"), 0.1))
+    warnings = sqlite_server.get(f"/experiments/{name}/results")["warnings"]
+    assert ("mostly_exploring" in [each["code"] for each in warnings]) == exploring
