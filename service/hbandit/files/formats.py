@@ -94,11 +94,14 @@ def on_disk(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 def lines_of(stream: IO[bytes], newline: str = "") -> Iterator[str]:
     """A UTF-8 file's lines. Raises `InvalidInput` at one that is too long or is not UTF-8."""
     text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline)
+    # One wide character makes a string take up to four times the room, so only ASCII may have a second half.
+    read = partial(text.readline, half := limits.ROW_BYTES // 2)
     try:
-        for number, line in enumerate(iter(partial(text.readline, limits.ROW_BYTES), ""), 1):
-            # One wide character makes a whole string take up to four times the room.
-            if len(line) * (1 if line.isascii() else 2) >= limits.ROW_BYTES:
-                raise InvalidInput(f"line {number}: {limits.TOO_LONG}")
+        for number, line in enumerate(iter(read, ""), 1):
+            if len(line) == half and not line.endswith(("\n", "\r")):
+                if not (line.isascii() and len(rest := read()) < half and rest.isascii()):
+                    raise InvalidInput(f"line {number}: {limits.TOO_LONG}")
+                line += rest
             if not line.isascii() and re.search("[\udc80-\udcff]", line):
                 raise InvalidInput(
                     f"line {number}: is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"

@@ -37,14 +37,16 @@ def check_blanks(row: int, filled: int) -> None:
         raise InvalidInput(f"row {row}: over {SHEET_ROWS:,} rows so far hold nothing; remove them")
 
 
-def parsed_json(text: str) -> Any:
-    """Raises `InvalidInput` if it holds too much, and `ValueError` if it is no JSON.
-
-    Two characters can take a hundred bytes once they are parsed, so the marks are counted first.
-    """
-    if len(text) > ROW_CONTAINERS and (
+def is_too_full(text: str) -> bool:
+    """Two characters of JSON can take a hundred bytes once parsed, so its marks are counted first."""
+    return len(text) > ROW_CONTAINERS and (
         text.count("[") + text.count("{") > ROW_CONTAINERS or text.count(",") + text.count(":") > ROW_VALUES
-    ):
+    )
+
+
+def parsed_json(text: str) -> Any:
+    """Raises `InvalidInput` if it holds too much, and `ValueError` if it is no JSON."""
+    if is_too_full(text):
         raise InvalidInput(TOO_FULL)
     # NaN passes here, so that validation can name its field.
     return from_json(text, allow_inf_nan=True)

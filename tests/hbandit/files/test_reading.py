@@ -451,3 +451,9 @@ def test_scores_are_read_unasked_only_if_they_are_an_object():
     assert [row.get("scores") for row in read(file)] == [{"a": 0.5}, None]
     with pytest.raises(InvalidInput, match="row 3, column 'scores'"):
         read(file, scores="scores")
+
+
+def test_a_line_may_be_32_mib_long():
+    assert read(f"arm,payoff,x\na,1,{'x' * 20 * 2**20}\nb,2,\n") == read("arm,payoff\na,1\nb,2\n")
+    with pytest.raises(InvalidInput, match="line 2: is over 32 MiB"):
+        read(f"arm,payoff,x\na,1,{'x' * 32 * 2**20}\n")
