@@ -20,7 +20,7 @@ def history_lines(returns: "Series") -> Iterator[bytes]:
         cells = zip(returns.names, values, strict=True)
         if not (payoffs := {arm: value for arm, value in cells if not math.isnan(value)}):
             continue
-        row: dict[str, Any] = {"allocation": {"payoffs": payoffs}, "offered": list(payoffs)}
+        row: dict[str, Any] = {"allocation": {"payoffs": payoffs}}
         if times:
             name = row["decided_at"] = times[place].isoformat()
         elif returns.dates:

@@ -17,17 +17,15 @@ NO_ARM = ""
 def pack_allocation(
     weights: Mapping[str, float],
     holdings: Mapping[str, float],
-    frozen: Collection[str] = (),
-    costs: Costs | None = None,
+    frozen: Collection[str],
+    costs: Costs,
 ) -> str:
     """It has the costs of its day, so that later ones do not rewrite it. The first releases stored none."""
-    stored: dict[str, Any] = {"weights": weights, "holdings": holdings}
+    stored: dict[str, Any] = {"weights": weights, "holdings": holdings, "cost": costs.usual}
     if frozen:
         stored["frozen"] = sorted(set(frozen))
-    if costs is not None:
-        stored["cost"] = costs.usual
-        if own := {arm: costs.by_arm[arm] for arm in {*weights, *holdings} if arm in costs.by_arm}:
-            stored["costs"] = own
+    if own := {arm: costs.by_arm[arm] for arm in {*weights, *holdings} if arm in costs.by_arm}:
+        stored["costs"] = own
     return canonical(stored).decode()
 
 

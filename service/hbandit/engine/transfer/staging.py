@@ -8,12 +8,13 @@ from typing import IO
 from cachetools import LRUCache
 
 from hbalgo import InvalidInput, Observation, Offer
+from hbalgo.allocation import Costs
 from hbandit.contract import limits
 from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportedPeriod, ImportedRow, ImportOptions
 from hbandit.engine.experiments.arms import PreparedArms, canonical
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.experiments.periods import pack_allocation, period_of
+from hbandit.engine.experiments.periods import check_returns, costs_of, pack_allocation, period_of
 from hbandit.files.cells import shown
 from hbandit.files.reading import Reader
 from hbandit.store.imports import UNNUMBERED, StagedRow
@@ -49,6 +50,7 @@ class Stager:
         self._with_features = with_features
         # Never updated: the checks ignore what a policy has learned.
         self._policy = experiment.new_policy()
+        self._experiment = experiment
         self._prepared: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
         self._own_arms = self._prepare(None) if experiment.arms else None
         self._last_offered: tuple[object, PreparedArms] | None = None
@@ -92,7 +94,7 @@ class Stager:
     def _add(self, chunk: Chunk, number: int, row: ImportedRow) -> None:
         allocation, metrics = None, canonical(row.metrics).decode() if row.metrics else None
         if isinstance(row, ImportedPeriod):
-            allocation, metrics = _settled(row)
+            allocation, metrics = _settled(row, self._experiment)
         elif row.group == "control" and self._own_arms is None:
             # Or its arm would join the offer of the other rows.
             row.offered = row.offered or [row.arm]
@@ -162,13 +164,20 @@ class Stager:
         return PreparedArms.of(arms, canonical(arms))
 
 
-def _settled(row: ImportedPeriod) -> tuple[str, str | None]:
+def _settled(row: ImportedPeriod, experiment: Experiment) -> tuple[str, str | None]:
     """Fills in the row's payoff and offer, and returns its allocation and its arms' returns as stored."""
     given = row.allocation
-    allocation = pack_allocation(given.weights, given.holdings)
+    usual = costs_of(experiment.policy)
+    costs = (
+        Costs(usual.usual, {**usual.by_arm, **given.costs})
+        if given.cost is None
+        else Costs(given.cost, given.costs)
+    )
+    allocation = pack_allocation(given.weights, given.holdings, given.frozen, costs)
     returns = canonical(given.payoffs).decode() if given.payoffs else None
     total = period_of(allocation, None if math.isnan(row.payoff) else row.payoff, returns).total
+    check_returns(total, returns, experiment.problem.goal)
     # A total that was added up from parts may differ in its last digit.
     row.payoff = row.payoff if math.isclose(row.payoff, total) else total
-    row.offered = row.offered or list(given.weights)
+    row.offered = row.offered or list(given.weights or given.payoffs or ())
     return allocation, returns

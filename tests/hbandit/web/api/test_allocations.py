@@ -127,3 +127,16 @@ def test_returns_may_come_in_parts_and_late(server):
     book.close("d")
     assert book.report("d", payoffs={"B": 0.02}, feedback_id="america") == "revised"
     assert book.decision("d")["allocation"]["payoffs"] == {"A": 0.01, "B": 0.02}
+
+
+def test_an_import_keeps_each_periods_costs_and_refuses_what_is_no_return(server):
+    book, copy = Book(server, cost=0.003, costs={"A": 0.006}), Book(server, cost=0.5)
+    book.allocate("d", holdings={"C": 0.5}, frozen=["C"])
+    book.report("d", payoffs=RETURNS)
+
+    def send(rows):
+        return server.http.post(f"{copy.path}/import?format=jsonl", content=rows)
+
+    send(server.http.get(f"{book.path}/decisions").content).raise_for_status()
+    assert copy.results() == book.results()
+    assert "more than everything" in send('{"allocation": {"payoffs": {"A": -3}}}').json()["detail"]
