@@ -230,7 +230,11 @@ def evaluation(seeds, folder):
 def timing():
     rng, offer = np.random.default_rng(0), Offer([f"arm-{index}" for index in range(20)])
     summary, seen, first = Summary(Problem()), 0, None
-    read = partial(Findings, summary, uses_context=True, uses_features=True)
+
+    def read():
+        findings = Findings(summary, uses_context=True, uses_features=True)
+        return findings.arms, findings.winner, findings.lift, findings.warnings()
+
     lines = [
         "| Observations | Update | Reading | Reading, against the first row | Snapshot |",
         "|--:" * 5 + "|",

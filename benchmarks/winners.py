@@ -264,8 +264,8 @@ def naming_rows(seeds, wanted):
     cases = {f"{name} {aim}": (name, aim) for name in WITH_A_WINNER for aim in ("prove", "earn")}
     for _, (name, aim) in wanted(cases):
         world = WITH_A_WINNER[name]
-        # Runs that name no winner are long.
-        played = seeds if aim == "prove" else seeds[: max(len(seeds) // 10, 1)]
+        # Only proving in the first world is quick.
+        played = seeds if aim == "prove" and world.decisions <= 20_000 else seeds[: max(len(seeds) // 16, 1)]
         ends, right = np.array([first_winner(world, seed, partial(auto, aim=aim)) for seed in played]).T
         wrong = np.isfinite(ends).mean() - right.mean()
         shares = f"{right.mean():.1%}", f"{wrong:.1%}"
@@ -287,10 +287,12 @@ def guardrail_rows(seeds, wanted):
 
 
 def long_rows(seeds, wanted):
-    yield ["Noise", "Stopped within 1,000,000 decisions"]
-    for name, noise in wanted({name: NOISES[name] for name in ("Gaussian", "Log-normal, σ = 1")}):
-        stops = [first_stop(noise, seed, np.zeros(1_000_000), look_every=500) for seed in seeds]
-        yield [name, f"{np.isfinite(stops).mean():.1%}"]
+    yield ["Decisions", "A look after every", "Stopped", "Runs"]
+    cases = {"20,000": (20_000, 250, seeds), "1,000,000": (10**6, 1000, seeds[: max(len(seeds) // 5, 1)])}
+    for name, (decisions, look_every, played) in wanted(cases):
+        noise = NOISES["Log-normal, σ = 1"]
+        stops = [first_stop(noise, seed, np.zeros(decisions), look_every) for seed in played]
+        yield [name, f"{look_every:,}", f"{np.isfinite(stops).mean():.1%}", str(len(played))]
 
 
 def misleading_rows(seeds, wanted):
@@ -326,7 +328,9 @@ def main():
         rows.append(row)
     if not (options.only or options.auto):
         runs = f"Over {len(seeds)} runs from seed {seeds[0]}:"
-        if options.section == "naming":
+        if options.section == "long":
+            runs = f"From seed {seeds[0]}:"
+        elif options.section == "naming":
             runs = f"From seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
         pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
 

@@ -34,7 +34,8 @@ class Differences:
         influence: (windows, buckets): what each bucket adds to the error.
     """
 
-    def __init__(self, values: Floats, units: Floats, seen: Floats) -> None:
+    def __init__(self, values: Floats, units: Floats, seen: Floats, tested: float | None = None) -> None:
+        """Where units are only sampled, a test of the difference `tested` need not know their number."""
         counts, centring = units[:, 0].sum(axis=2), seen.sum(axis=2)
         count = counts.sum(axis=1)
         # Each is (windows, plain or times the factor, bucket). Units that the census missed are not centred.
@@ -46,8 +47,10 @@ class Differences:
 
         # A ramp counts a unit more than once, so few units are better told by their buckets.
         occupied = np.count_nonzero(seen[:, 0], axis=2)
-        self._sizes = np.where(occupied < BUCKETS / 4, occupied, seen[:, 0].sum(axis=2))
-        residuals = centred - self.values[:, None, None] * exposed
+        self._sizes = counts * np.where(occupied < BUCKETS / 4, ratio(occupied, seen[:, 0].sum(axis=2)), 1)
+        sampled = count > seen[:, 0].sum(axis=(1, 2))
+        about = self.values if tested is None else np.where(sampled, tested, self.values)
+        residuals = centred - about[:, None, None] * exposed
         residuals -= residuals.mean(axis=2, keepdims=True)
         self.influence = ratio(residuals[:, 1], weight[:, None])
         # A group that has not yet shown its large values looks steady, so the noise of both is a floor.

@@ -43,8 +43,10 @@ def breached(summary: Summary, guardrails: Sequence[Guardrail], armed_at: float 
 
 
 def breach(groups: GroupTotals, column: int, guardrail: Guardrail, risk: float = 1 - LEVEL) -> Breach | None:
-    found = Differences(*map(groups.since_each_start, (column, UNITS, SEEN)))
-    harms = found.values * (-1 if guardrail.goal == "maximize" else 1)
+    values, units, seen = map(groups.since_each_start, (column, UNITS, SEEN))
+    worse = -1 if guardrail.goal == "maximize" else 1
+    found = Differences(values, units, seen, worse * guardrail.tolerance)
+    harms = worse * found.values
     for window in np.flatnonzero(found.known & (harms - guardrail.tolerance > 2 * found.errors)).tolist():
         # Only one side of the interval can stop the policy, so it may have twice the risk.
         share = 2 * _share_of_risk(groups.starts[window + 1] - groups.starts[1])

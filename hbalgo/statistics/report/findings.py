@@ -21,7 +21,7 @@ from hbalgo.statistics.infer.values import Value, Values, within
 from hbalgo.statistics.intervals import Interval, Withheld
 from hbalgo.statistics.report import warnings
 from hbalgo.statistics.report.trends import SegmentLeader, Trend, segment_leaders, trend
-from hbalgo.statistics.suggestions import suggest_parameters
+from hbalgo.statistics.suggestions import suggest_bounds
 from hbalgo.statistics.tails import Tail
 
 
@@ -183,8 +183,7 @@ class Findings:
         return Lift(sign * (earned - uniform.mean), (ends[0], ends[1]) if ends else None, uniform.mean)
 
     def suggested_parameters(self) -> dict[str, dict[str, float]]:
-        samples = list(self._values.samples.values())
-        return suggest_parameters(samples, self._values.pool.payoffs, self.tail, self.problem.goal)
+        return suggest_bounds(self._values.samples, self.tail, self.problem)
 
     def warnings(self) -> list[LearningWarning]:
         found = {

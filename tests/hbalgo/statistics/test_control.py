@@ -233,3 +233,12 @@ def test_harm_to_returning_units_is_found_after_a_good_run(rng, summary):
     assert read(summary).versus_control.verdict == "better"
     units = summary.groups.since_each_start(UNITS)[:, 0].sum(axis=(1, 2))
     assert units[0] == 500 and (np.diff(units) <= 0).all() and 0 < units[-1] < 100
+
+
+def test_harm_is_found_soon_where_units_are_too_many_to_count(rng, summary, monkeypatch):
+    monkeypatch.setattr("hbalgo.statistics.accumulate.units._REMEMBERED", 256)
+    for unit, control in enumerate((rng.random(7000) < 0.2).tolist()):
+        payoff = rng.normal(0 if control else 0.5 if unit < 6000 else -0.8)
+        add(summary, control, payoff, control_share=0.2, unit=str(unit))
+        assert unit != 6000 or breached(summary, PAYOFF) is None
+    assert breached(summary, PAYOFF) is not None

@@ -128,8 +128,7 @@ def test_suggested_parameters_suit_the_payoffs_and_the_policies(rng):
     central = (np.abs(payoffs - payoffs.mean()) ** order).mean()
     assert suggested["menu"]["moment_bound"] == pytest.approx(1.5 * central, rel=0.02)
     for name, parameters in suggested.items():
-        more = {} if name == "htinf" else {"horizon": 10_000, "theta_bound": 5}
-        assert create_policy(name, Problem(arms=["a", "b"]), **parameters, **more).name == name
+        assert create_policy(name, Problem(arms=["a", "b"]), **parameters).name == name
 
 
 def simpsons_paradox(rng, *, probabilities=True, in_features=False, favour=0.85):
