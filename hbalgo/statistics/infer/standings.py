@@ -13,8 +13,10 @@ from hbalgo.statistics.infer.race import Race, may_lead, race
 from hbalgo.statistics.infer.values import Values
 from hbalgo.statistics.intervals import LEVEL, Interval, Unproven, difference_errors
 
-# So many payoffs miss a jackpot that comes once in 50 with a chance of 3%.
-FEWEST_FOR_A_WINNER = 170
+# So many payoffs miss a jackpot that comes once in 50 with a chance of 2%.
+FEWEST_FOR_A_WINNER = 200
+# A payoff that came once may have been due so many times more.
+_MORE_JACKPOTS = 5
 # An arm with its part of 1% of the traffic has about four payoffs in so many decisions for each arm.
 _NEWEST_FOR_AN_ARM, _FEWEST_NEWEST = 400, 1000
 # In standard errors: the leader's least lead in the newest quarter, and a fall that the newest make clear.
@@ -115,16 +117,21 @@ class Standings:
 
     @cached_property
     def early(self) -> bool:
-        """Once all rivals are beaten: whether a jackpot that has not come yet may be all that they lack.
+        """Once all rivals are beaten: whether a few jackpots may be all that one of them lacks.
 
-        A gap well above the noise would take a larger jackpot, and needs fewer payoffs in proportion.
+        A gap above the noise would take a larger jackpot, and needs fewer payoffs in proportion.
         """
         if self.unbeaten or not self.rivals or self.race is None:
             return False
         gaps, groups = self.race.gaps, [self._arms.index(arm) + 1 for arm in self.rivals]
         noise = ratio(gaps.noise[groups], np.abs(gaps.values[groups])).max()
-        payoffs = min(gaps.counts[0, groups].max(), gaps.counts[1, groups].sum())
-        return bool(payoffs < FEWEST_FOR_A_WINNER * min(1.25 * noise, 1))
+        payoffs = gaps.counts[1, groups].sum()
+        samples = [self._values.samples[arm] for arm in self.rivals]
+        best = [(self._sign * (sample.values - sample.median())).max() for sample in samples]
+        # What lies further out than the pair's noise allows is the baseline's doing.
+        best = np.minimum(best, (gaps.noise * np.sqrt(gaps.counts.sum(axis=0)))[groups])
+        repeats = _MORE_JACKPOTS * best > np.abs(gaps.values[groups]) * gaps.counts[1, groups]
+        return bool(payoffs < FEWEST_FOR_A_WINNER * min(noise, 1) or repeats.any())
 
     @property
     def winner(self) -> str | None:

@@ -82,8 +82,8 @@ def gaps_reversed(standings: Standings) -> str | None:
 def unconfirmed(standings: Standings) -> str | None:
     if standings.early:
         reason = (
-            "it is too early to call it the winner: a rare large payoff may not have shown yet. That takes "
-            f"up to {FEWEST_FOR_A_WINNER} payoffs of the leader, and as many of the other arms together"
+            "it is too early to call it the winner: a few rare large payoffs could close a gap. It takes "
+            f"about {FEWEST_FOR_A_WINNER} payoffs of the other arms together, or more after a jackpot"
         )
     elif standings.stale:
         reason = (
