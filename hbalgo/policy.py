@@ -6,7 +6,7 @@ observations, applied one at a time.
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
@@ -172,6 +172,19 @@ class Policy(BasePolicy[S]):
     def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
         """(K,) probabilities in the offer's order. Changes nothing."""
 
+    def slots(self, offer: Offer, rng: np.random.Generator) -> Generator[Floats, int, None]:
+        """(K,) probabilities for each slot in turn. Send it the place of the arm that the last slot took.
+
+        By default each further slot asks `probabilities` about the arms that remain.
+        """
+        count, taken = len(offer.arms), (yield self.probabilities(offer, rng))
+        places = np.arange(count)
+        while True:
+            offer, places = offer.without(int(places.searchsorted(taken))), places[places != taken]
+            probabilities = np.zeros(count)
+            probabilities[places] = self.probabilities(offer, rng)
+            taken = yield probabilities
+
     def explain(self, offer: Offer, arm: str) -> Explanation | None:
         """The estimates, and the reasons for `arm`'s; None if the policy has none. Changes nothing."""
         return None
@@ -201,18 +214,17 @@ def choose_and_explain(
         raise InvalidInput(f"count: must be at least 1, not {count}")
     count = min(count, len(offer.arms))
     policy.check_offer(offer)
-    first = probabilities = policy.probabilities(offer, rng)
+    slots, order = policy.slots(offer, rng), offer.arms.by_id
+    first = probabilities = next(slots)
     choices: list[Choice] = []
     while True:
-        order = offer.arms.by_id
         cumulative = probabilities[order].cumsum()
         # Searching from the right never lands on an arm of probability 0.
         index = int(order[cumulative.searchsorted(rng.random() * cumulative[-1], side="right")])
         choices.append(Choice(offer.arms.ids[index], min(float(probabilities[index]), 1.0)))
         if len(choices) == count:
             return choices, first
-        offer = offer.without(index)
-        probabilities = policy.probabilities(offer, rng)
+        probabilities = slots.send(index)
 
 
 def decision_rng(seed: int, decision_id: str) -> np.random.Generator:

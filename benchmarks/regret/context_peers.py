@@ -98,4 +98,4 @@ class LinUCBByArm:
 
 
 VW = CrossedVowpalWabbit()
-TABLE_PEERS = {"VW": VW, "LinUCB": LinUCBByArm(0.5), "Kernel UCB": LinUCBByArm(0.3, kernel=True)}
+LINUCB, KERNEL_UCB = LinUCBByArm(0.5), LinUCBByArm(0.3, kernel=True)

@@ -1,10 +1,14 @@
 """Single runs, each kept in a file so that an interrupted benchmark carries on where it stopped."""
 
 import hashlib
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 import hbalgo.auto
 from benchmarks.regret import worlds
@@ -51,15 +55,20 @@ class Results:
     cache: Path
     data: Path | None
 
-    def _path(self, run: Run) -> Path:
-        return self.cache / str(run.player) / f"{run.scenario}-{run.seed}"
-
     def regret(self, run: Run) -> float:
-        path = self._path(run)
+        def measure() -> float:
+            return run.player.play(
+                worlds.create(run.scenario, run.seed, self.data), run.seed
+            ).percent_of_random()
+
+        return float(self.kept(f"{run.player}/{run.scenario}-{run.seed}", measure))
+
+    def kept(self, name: str, measure: Callable[[], Any]) -> Any:
+        """A number or an array, measured only if it is not yet in the cache."""
+        path = self.cache / name
         if not path.exists():
-            score = run.player.play(worlds.create(run.scenario, run.seed, self.data), run.seed)
             path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished = path.with_suffix(".part")
-            unfinished.write_text(repr(score.percent_of_random()))
+            unfinished = path.with_name(f"{path.name}.part")
+            unfinished.write_text(json.dumps(np.asarray(measure()).tolist()))
             unfinished.replace(path)
-        return float(path.read_text())
+        return json.loads(path.read_text())

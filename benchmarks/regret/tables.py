@@ -28,11 +28,14 @@ class TableScenario(Scenario):
     design: Floats
 
 
-def create(path: Path, seed: int, *, sparse: bool) -> TableScenario:
-    """As sparse revenue, the right arm sells one time in five, and a sale is log-normal with mean 1."""
+def create(path: Path, seed: int, *, sparse: bool, rounds: int = ROWS) -> TableScenario:
+    """As sparse revenue, the right arm sells one time in five, and a sale is log-normal with mean 1.
+
+    A run that is longer than the table goes round it again.
+    """
     contexts, design, labels = _read(path)
     rng = np.random.default_rng([seed, 0])
-    rows, classes = rng.permutation(len(labels))[:ROWS], rng.permutation(np.unique(labels))
+    rows, classes = np.resize(rng.permutation(len(labels)), rounds), rng.permutation(np.unique(labels))
     arms = Offer([f"arm-{index}" for index in range(len(classes))]).arms
 
     def draw(rng: np.random.Generator, rounds: Any) -> Block:

@@ -1,5 +1,6 @@
 """The scenarios of the benchmark: the library's own, and those made from recorded payoffs and real tables."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,15 +9,15 @@ import numpy as np
 from benchmarks.regret import tables
 from hbalgo.facts import Goal
 from hbalgo.offer import Floats
-from hbalgo.scenarios import Scenario, create_scenario, from_table, matching, moving
+from hbalgo.scenarios import Scenario, create_scenario, from_table, matching, moving, traps
 
 SIMULATED = ("S1", "S2", "S3", "S4", "gauss", "wild", "glitch", "revenue", "catalogue", "refund")
 RECORDED: dict[str, tuple[Goal, int]] = {"retail": ("maximize", 20_000), "latency": ("minimize", 10_000)}
-# Outside the geometric mean, and played by `auto` alone.
-FURTHER = ("segments", "drift", "lottery")
+TRAPS = (*traps.SCENARIOS, "lottery")
+LONG_TABLE = "letter-100k"
 MOVING = tuple(moving.SCENARIOS)
 MATCHING = tuple(matching.SCENARIOS)
-TABLES = ("mushroom", "shuttle", "satellite", "adult")
+TABLES = ("mushroom", "shuttle", "satellite", "adult", "letter")
 SPARSE = "-sparse"
 
 
@@ -26,6 +27,10 @@ def compared(data: Path | None) -> tuple[str, ...]:
 
 
 def create(name: str, seed: int, data: Path | None) -> Scenario:
+    if name == "lottery":
+        return replace(create_scenario(name, seed), horizon=30_000, batch=20)
+    if data and name == LONG_TABLE:
+        return tables.create(data / "letter.csv", seed, sparse=False, rounds=100_000)
     if data and (stem := name.removesuffix(SPARSE)) in TABLES:
         return tables.create(data / f"{stem}.csv", seed, sparse=stem != name)
     if name not in RECORDED or data is None:

@@ -1,5 +1,7 @@
 """Small array operations that numpy lacks, or does slowly on short arrays."""
 
+from dataclasses import field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,15 @@ from hbalgo.offer import Floats
 Integers = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 TINY = 1e-200
+
+
+def floats(*shape: int) -> Any:
+    """A dataclass field that starts as zeros."""
+    return field(default_factory=partial(np.zeros, shape))
+
+
+def integers(*shape: int) -> Any:
+    return field(default_factory=partial(np.zeros, shape, np.int64))
 
 
 def between(values: Floats, low: float | Floats, high: float | Floats) -> Floats:
@@ -30,11 +41,25 @@ def padded(array: NDArray[Any], *shape: int) -> NDArray[Any]:
 
 
 def find(known: Integers, keys: Integers) -> Integers:
-    """Each key's place in the sorted `known`, or -1."""
+    """Each key's first place in the sorted `known`, or -1. Keys are hashes."""
     if not len(known):
         return np.full(len(keys), -1)
-    places = known.searchsorted(keys)
-    return np.where(known.take(places, mode="clip") == keys, places, -1)
+    if len(keys) < max(512, len(known) // 2):
+        return _searched(known, keys)
+    # For many keys a table by their last bits is several times as quick, and few need a second look.
+    mask = (8 << len(known).bit_length()) - 1
+    table = np.full(mask + 1, -1)
+    table[known[::-1] & mask] = np.arange(len(known))[::-1]
+    places: Integers = table[keys & mask]
+    unsure = ((known[places] != keys) & (places >= 0)).nonzero()[0]
+    places[unsure] = _searched(known, keys[unsure])
+    return places
+
+
+def _searched(known: Integers, keys: Integers) -> Integers:
+    places: Integers = known.searchsorted(keys)
+    places[known.take(places, mode="clip") != keys] = -1
+    return places
 
 
 def ranges(starts: Integers, lengths: Integers) -> Integers:
@@ -56,17 +81,22 @@ def totals(places: Integers, values: Floats, length: int) -> Floats:
     return np.bincount(places, values, length).astype(np.float64, copy=False)
 
 
-def by_field(fields: Integers, values: Floats) -> Floats:
-    """For each of the rows of (D, M) values, the sum of the rows of its field."""
-    sums: Floats = ((fields == np.arange(fields.max() + 1)[:, None]) @ values)[fields]
-    return sums
-
-
 def neighbourhoods(count: int, size: int) -> Integers:
     """(count, size) for each place, the nearest ones."""
     size = min(size, count)
     firsts = np.minimum(np.maximum(np.arange(count) - size // 2, 0), count - size)
     return firsts[:, None] + np.arange(size)
+
+
+def quantile(values: Floats, share: float) -> float:
+    """The nearest value at or below, so that it is never a blend with an outlier."""
+    place = int(share * (len(values) - 1))
+    return float(np.partition(values, place)[place])
+
+
+def sigmoid(logits: Floats | float) -> Floats:
+    chances: Floats = 1 / (1 + np.exp(-np.maximum(logits, -100)))
+    return chances
 
 
 def inverse_with_prior(data: Floats, prior: Floats) -> Floats:

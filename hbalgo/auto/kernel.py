@@ -1,16 +1,21 @@
 """Features of a context that let effects bend and combine: Nyström's, for a Gaussian kernel."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.state import Saved, names
+from hbalgo.auto.arrays import floats
 from hbalgo.offer import Floats
 
 # A direction with a smaller share of the kernel's variance is not worth a column.
 _LEAST_SHARE = 1e-3
 
 
-class Kernel(Saved):
+@dataclass(frozen=True)
+class Kernel:
     """The likeness of a context to each of L landmarks, turned into M uncorrelated features.
 
     Attributes:
@@ -19,34 +24,35 @@ class Kernel(Saved):
         whitening: (L, M).
     """
 
-    stored = names(scales="scales", landmarks="landmarks", whitening="whitening")
-
-    def __init__(self) -> None:
-        self.scales = np.zeros(0)
-        self.landmarks = np.zeros((0, 0), np.float32)
-        self.whitening = np.zeros((0, 0), np.float32)
+    scales: Floats = floats(0)
+    landmarks: Floats = floats(0, 0)
+    whitening: Floats = floats(0, 0)
 
     def __len__(self) -> int:
-        return self.whitening.shape[1]
+        return len(self.whitening.T)
 
-    def fit(self, contexts: Floats, relevance: Floats) -> None:
+    @classmethod
+    def fitted(cls, contexts: Floats, relevance: Floats) -> Self:
         """Take the landmarks from (n, C) contexts. Columns count in a distance by their (C,) relevance."""
         spread = float(contexts.var(axis=0) @ relevance)
-        self.scales = np.sqrt(relevance / (c.KERNEL_WIDTH * spread + 1e-12))
-        distinct = np.array(list({row.tobytes(): row for row in contexts}.values()))
-        self.landmarks = (distinct[-c.LANDMARKS :] * self.scales).astype(np.float32)
-        sizes, axes = np.linalg.eigh(self._likeness(distinct[-c.LANDMARKS :]).astype(np.float64))
+        scales = np.sqrt(relevance / (c.KERNEL_WIDTH * spread + 1e-12))
+        distinct = np.array(list({row.tobytes(): row for row in contexts}.values())[-c.LANDMARKS :])
+        sizes, axes = np.linalg.eigh(cls(scales, distinct * scales)._likeness(distinct))
         kept = (sizes > _LEAST_SHARE * len(sizes)).nonzero()[0][-c.KERNEL_COLUMNS :]
-        self.whitening = np.ascontiguousarray(axes[:, kept] / np.sqrt(sizes[kept]), np.float32)
+        return cls(scales, distinct * scales, np.ascontiguousarray(axes[:, kept] / np.sqrt(sizes[kept])))
+
+    @cached_property
+    def _halves(self) -> Floats:
+        halves: Floats = np.vecdot(self.landmarks, self.landmarks) / 2
+        return halves
 
     def _likeness(self, contexts: Floats) -> Floats:
-        scaled, landmarks = (contexts[:, : len(self.scales)] * self.scales).astype(np.float32), self.landmarks
-        exponents = (
-            2 * scaled @ landmarks.T - np.vecdot(landmarks, landmarks) - np.vecdot(scaled, scaled)[:, None]
-        )
-        likeness: Floats = np.exp(np.minimum(exponents, 0))
+        scaled = contexts[:, : len(self.scales)] * self.scales
+        exponents = scaled @ self.landmarks.T - self._halves - np.vecdot(scaled, scaled)[:, None] / 2
+        likeness: Floats = np.exp(2 * np.minimum(exponents, 0))
         return likeness
 
     def features(self, contexts: Floats) -> Floats:
-        """(n, M) of (n, C) contexts."""
-        return self._likeness(contexts) @ self.whitening
+        """φ, (n, 1 + M + C) of (n, C) contexts: a constant, the kernel's features and the contexts."""
+        curved = self._likeness(contexts) @ self.whitening
+        return np.concatenate([np.ones((len(contexts), 1)), curved, contexts], axis=1)

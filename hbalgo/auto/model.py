@@ -1,191 +1,200 @@
-"""What `auto` knows, and how observations enter it. Payoffs are signed so that more is better.
+"""What `auto` knows, and what a refit does: mean = chance × size, each a regression on the same rows."""
 
-A payoff is a baseline, plus what the `shared` regression, the `contexts`' regressions and the `light` terms
-each add, plus noise. At a refit each of the three learns what the other two leave unexplained.
-"""
-
+import math
 import sys
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto import features, light
-from hbalgo.auto.arrays import Integers, padded, within
-from hbalgo.auto.change import Change
-from hbalgo.auto.contexts import Contexts
+from hbalgo.auto.arrays import between, padded, quantile
+from hbalgo.auto.chance import Chance
+from hbalgo.auto.design import Design
+from hbalgo.auto.explore import Exploration
+from hbalgo.auto.hope import Hope
 from hbalgo.auto.inherited import Inherited
-from hbalgo.auto.light import Light, Pairs
-from hbalgo.auto.numbers import Numbers
-from hbalgo.auto.pending import Batch, Pending
-from hbalgo.auto.shared import Residuals, Shared
-from hbalgo.auto.state import Saved, names
-from hbalgo.auto.terms import BARE_ID, ArmTerms, id_key, joined, made, vector_terms
-from hbalgo.offer import Floats, Observation
+from hbalgo.auto.kernel import Kernel
+from hbalgo.auto.load import Load
+from hbalgo.auto.pending import Pending
+from hbalgo.auto.regression import Batch
+from hbalgo.auto.scorer import Scorer
+from hbalgo.auto.size import Size
+from hbalgo.auto.terms import BARE_ID
+from hbalgo.auto.window import Window
+from hbalgo.offer import Floats
+
+# For so many observations after a sudden fall, half of the traffic is spread evenly.
+_AFTER_A_FALL = 40
 
 
-class _Design(NamedTuple):
-    """n observations for each part: rows, contexts with the regression of each, and light terms."""
-
-    rows: Floats
-    contexts: Floats | None
-    owners: Integers
-    pairs: Pairs | None
-
-
-class Model(Saved):
+@dataclass
+class Model:
     """The parts, and when they learn.
 
     Attributes:
-        observations: how many were learned.
-        fitted: how many of those the last refit saw. Predictions change only with it.
-        due: at how many the next refit comes.
+        sign: multiplies a payoff so that more is better.
+        fitted, due: how many observations the last refit saw, and at how many the next comes.
+        remembered: how many of them count, after forgetting.
         latest: the time of the latest decision.
+        low, lows, fell: a payoff that few are worse than, the share of the very latest that are, and the
+            observation at which most last were.
+        next_kernel: at how many contexts the kernel is fitted anew.
+        personal: whether the context or the features decide which arm leads.
+        converted: whether it began as a snapshot of an earlier design.
     """
 
-    stored = names(
-        observations="observations",
-        fitted="fitted",
-        due="due",
-        latest="latest",
-        pending="pending",
-        numbers="numbers",
-        shared="shared",
-        contexts="contexts",
-        light="light",
-        change="change",
-        inherited="inherited",
-    )
+    sign: float = 1.0
+    design: Design = field(default_factory=Design)
+    chance: Chance = field(default_factory=Chance)
+    size: Size = field(default_factory=Size)
+    hope: Hope = field(default_factory=Hope)
+    load: Load = field(default_factory=Load)
+    inherited: Inherited = field(default_factory=Inherited)
+    fitted: int = 0
+    due: int = 0
+    remembered: float = 0.0
+    latest: float = -sys.float_info.max
+    low: float = -sys.float_info.max
+    lows: float = 0.0
+    fell: int = -c.WINDOW
+    next_kernel: int = 24
+    personal: bool = False
+    converted: bool = False
 
-    def __init__(self, dimension: int, half_life: float | None) -> None:
-        self.dimension, self._half_life = dimension, half_life
-        self.observations = self.fitted = self.due = 0
-        self.latest = -sys.float_info.max
-        self.pending, self.numbers, self.change = Pending(dimension), Numbers(), Change()
-        self.shared, self.contexts, self.light = Shared(dimension), Contexts(), Light()
-        self.inherited = Inherited()
+    def watch(self, payoff: float, number: int) -> None:
+        """While the leader has nearly all the traffic, only more for the others can show whose fall it is."""
+        self.lows += ((self.sign * payoff < self.low) - self.lows) / 4
+        if self.lows > 0.7 and number > self.fell + c.WINDOW // 2:
+            self.fell = self.due = number
 
-    def learn(self, observation: Observation, payoff: float) -> None:
-        offer, index = observation.offer, observation.index
-        arms, key = offer.arms.derived(ArmTerms), id_key(observation.arm)
-        self.observations += 1
-        time = self.latest if observation.decided_at is None else observation.decided_at
-        self.latest = max(self.latest, time)
-        vector, inherited = None if arms.vectors is None else arms.vectors[index], 0.0
-        if offer.context or observation.slot or offer.arms.named is not None or len(self.inherited):
-            terms = features.observed(observation, self.observations)
-            self.pending.add_terms(terms)
-            if len(self.inherited):
-                vectors = None if vector is None else vector[None]
-                (inherited,) = self.inherited.explain(np.array([key]), vectors, terms.arm, terms.context)
-        if self.dimension and vector is None:
-            vector = padded(self.shared.regression.centre[: self.dimension], self.dimension)
-        self.pending.add((payoff, time, inherited), (key, arms.id_kind(index)), vector)
-        if self.observations >= self.due or self.pending.terms > c.PENDING_TERMS:
-            self._refit()
+    def refit(self, pending: Pending, half_life: float | None) -> None:
+        numbers = self.fitted + 1 + np.arange(len(pending.arms))
+        rows, pairs = self.design.rows(pending, numbers, self.chance.window.keys)
+        self.fitted, columns = int(numbers[-1]), self.design.columns
+        if half_life:
+            factor = 0.5 ** min(len(rows) / half_life, 60)
+            self.chance.fade(factor)
+            self.size.fade(factor)
+            self.remembered *= factor
+            rows.fades = 0.5 ** np.minimum((self.fitted - numbers) / half_life, 60)
+        self.remembered += float(rows.fades.sum())
+        if len(self.design.owned) and self.next_kernel <= self.design.contexts <= c.WINDOW:
+            self._renew_kernel(rows)
+        for window in (self.chance.window, self.size.window):
+            window.owners = np.where(window.owners < 0, self.design.owners()[window.ids], window.owners)
+        paid, distances = rows.payoffs != 0, np.zeros(len(rows))
+        sizes, none = rows[paid], np.zeros(0)
+        self.chance.learn(Batch(rows, pairs, none), columns)
+        if paid.any():
+            self._choose_link(sizes.payoffs)
+            batch = Batch(
+                sizes, pairs and pairs.of_rows(paid), self.design.proportional() if self.size.link else none
+            )
+            distances[paid] = self.size.learn(batch, columns) * self.sign
+        self.hope.revise(rows, np.where(pending.numbers[:, 2] < 2 * c.FOLLOW_UP, distances, 0))
+        window = self.chance.window
+        # Where the context or the features pick the arm, one that is played more widely pays less anyway.
+        self.personal = max(part.personal(columns) for part in (self.chance, self.size)) > 0.25
+        if not self.personal:
+            self.load.revise(window, len(rows), self.sign)
+        else:
+            self.load = Load()
+        if len(window) >= 2 * _AFTER_A_FALL:
+            self.low = quantile(self.sign * window.payoffs, 0.05)
+        self.due = self.fitted + self.interval()
 
-    def _refit(self) -> None:
-        batch, shared = self.pending.take(), self.shared
-        numbers = np.arange(self.fitted, self.observations) + 1
-        weights, times = np.ones(len(numbers)), batch.times + 1j * numbers
-        if self.change.alarmed:
-            self.change.clear()
-            self._fade(c.KEPT)
-        if self._half_life:
-            self._fade(0.5 ** min(len(numbers) / self._half_life, 60))
-            weights = 0.5 ** np.minimum((self.observations - numbers) / self._half_life, 60)
-        design = self._design(batch, numbers)
-        common = own = lightly = np.zeros(len(numbers))
-        if design.contexts is not None:
-            common, own = self.contexts.explain(design.contexts, design.owners)
-        if design.pairs is not None:
-            lightly = self.light.explain(design.pairs, len(numbers))
-        offsets = own + lightly + batch.inherited
-        shared.add(
-            design.rows,
-            payoffs=batch.payoffs,
-            # The parts learn from each other's predictions, so an error of one must not grow without bound.
-            offsets=within(common + offsets, 2 * shared.noise.fence),
-            weights=weights,
-            times=times,
-            arms=batch.id_keys,
+    def interval(self) -> int:
+        """A share of the observations remembered, and twice that for a model that is slow to refit."""
+        usual = min(self.remembered * c.REFIT_SHARE, c.REFIT_INTERVAL)
+        if len(self.design.columns) + len(self.design.kernel) > c.FEATURE_COLUMNS:
+            usual *= 2
+        if self.fitted < self.fell + 2 * _AFTER_A_FALL or len(self.load.shares):
+            usual = min(usual, c.REFIT_INTERVAL / 8)
+        return int(max(usual, 1 if self.fitted < 32 else 4))
+
+    def _choose_link(self, new: Floats) -> None:
+        """Where many payoffs are 0 and the others have one sign, they are purchases: effects multiply."""
+        size, payoffs = self.size, self.chance.window.payoffs
+        lean = float(np.sign(np.append(size.window.payoffs, new)).mean())
+        link = size.link if size.link * lean > 0.5 else 0
+        if (
+            abs(lean) > 0.8
+            and np.count_nonzero(payoffs) < 0.8 * len(payoffs)
+            and not (self.converted and size.varies)
+        ):
+            link = int(np.sign(lean))
+        if link != size.link:
+            kept = replace(size.window, own=np.zeros(len(size.window)), offsets=np.zeros(len(size.window)))
+            self.size = Size(window=kept, count=size.count, link=link)
+
+    def _renew_kernel(self, new: Window) -> None:
+        """Each time the contexts have doubled, while the windows still hold them all."""
+        design, parts = self.design, (self.chance, self.size)
+        self.next_kernel, before, used = (
+            max(2 * self.next_kernel, design.contexts + 1),
+            len(design.kernel),
+            design.columns.of_context,
         )
-        predictions = (design.rows - design.rows[0]) @ shared.regression.coefficients[:, 0] + offsets
-        variance = shared.variance
+        learned = sum(
+            part.own.relevance(before, len(used)) / (part.own.priors[1:].sum() + 1e-30) for part in parts
+        )
+        relevance = np.sqrt(np.where(learned > 0, learned / (np.mean(learned) + 1e-30), 1))
+        design.kernel = Kernel.fitted((self.chance.window + new).x[-design.contexts :, used], relevance)
+        for rows in (new, *(part.window for part in parts)):
+            rows.x = padded(rows.x, len(rows), len(design.columns))
+            rows.phi = design.kernel.features(rows.x[:, used])
+        for part in parts:
+            part.own.renew(before, len(design.kernel), part.window)
+            part.shared.widen(len(design.columns))
 
-        residuals = shared.refit(len(numbers))
-        if residuals is not None and shared.noise.confirmed:
-            self._learn_rest(design, residuals, common + own, lightly, weights)
-            if variance and self.fitted > c.LATEST:
-                self.change.test(batch.id_keys, times, predictions, residuals, variance)
-        self.fitted, self.due = self.observations, self.observations + self._refit_interval()
+    @property
+    def _paying_is_good(self) -> float:
+        """1 if a payoff that is not 0 is usually better than none, and -1 if it is worse."""
+        return self.sign * float(np.sign(self.size.link or self.size.level))
 
-    def _design(self, batch: Batch, numbers: Integers) -> _Design:
-        """Also gives columns, scales and regressions to what is new."""
-        columns, contexts, size = self.shared.columns, self.contexts, len(numbers)
-        self.numbers.observe(joined([batch.contexts, batch.samples, self.numbers.unknown(batch.arms)]))
-        ids = made(np.arange(size), batch.id_keys, batch.id_kinds, batch.id_kinds)
-        own = self.numbers.standardised(batch.arms)
-        terms = joined([ids, own])
-        columns.admit(terms)
-        rows = columns.rows(terms, size)
-        rows[:, : self.dimension] = batch.vectors
-        places = columns.find(terms.keys)
-        id_columns, parts = places[:size], [light.alone(terms.where(places < 0))] if places.min() < 0 else []
-        if not (len(batch.contexts.rows) or contexts.seen):
-            return _Design(rows, None, id_columns, light.in_rows(parts))
+    def _follow_ups(self, even: float) -> Floats:
+        """(D + 1,) A bare id's even share grows with the odds that it has improved."""
+        size, columns = self.size, self.design.columns
+        bought = 1.0 * self.hope.hopeful(
+            len(columns) + 1, sizes_matter=size.varies and self._paying_is_good > 0
+        )
+        if not self.personal:
+            bare = np.append(columns.labels[:, 2] == BARE_ID, False)
+            share = bare * even / max(bare.sum(), 1)
+            for part, better in ((self.chance, self._paying_is_good), (size, self.sign * (size.link or 1))):
+                evidence = padded(part.change.evidence[int(better < 0)], len(bought))
+                bought += share * np.expm1(1.5 * evidence)
+        return between(bought.astype(np.float64), 0, c.FOLLOW_UP)
 
-        context = self.numbers.standardised(batch.contexts)
-        contexts.columns.admit(context)
-        # An id that may never come again gets no regression of its own, and is not crossed.
-        plays = padded(self.shared.regression.centre, len(columns))[id_columns] * self.shared.count
-        contexts.admit(id_columns[(id_columns >= 0) & ((batch.id_kinds == BARE_ID) | (plays >= c.RECURRING))])
-        known = ids.where((id_columns >= 0) | self.light.knows(batch.id_keys))
-        owners, dense = contexts.owners(id_columns), contexts.columns.find(context.keys) >= 0
-        own = joined([own, self.numbers.standardised(vector_terms(batch.vectors))])
-        parts += features.crosses(known, own, context, dense, owners, numbers)
-        return _Design(rows, contexts.columns.rows(context, size), owners, light.in_rows(parts))
-
-    def _learn_rest(
-        self, design: _Design, residuals: Residuals, by_context: Floats, lightly: Floats, weights: Floats
-    ) -> None:
-        """These parts have one regression for both body and tail, which enters as it proves lopsided."""
-        shared, contexts, regression = self.shared, self.contexts, self.shared.regression
-        lopsided = c.TAIL_TRUST * shared.count * shared.noise.lean[1] ** 2
-        left = residuals.bodies + residuals.tails * lopsided / (lopsided + regression.variances[1])
-        signal = regression.signal / shared.variance * (c.INHERITED_SHARE if len(self.inherited) else 1)
-        if design.contexts is not None:
-            # Each learns all of its arm's payoff above the first baseline, as the arm's average may change.
-            averages = shared.first_level + np.append(0, regression.effects[contexts.arms])
-            contexts.learn(
-                design.contexts, design.owners, left + by_context + averages[design.owners], weights
-            )
-            contexts.renew(averages, shared.noise.clip)
-            contexts.refit(averages, shared.variance, signal)
-            left += by_context - sum(contexts.explain(design.contexts, design.owners))
-        if design.pairs is not None:
-            self.light.learn(
-                design.pairs, left + lightly, weights, shared.expected_ratios(), signal, shared.variance
-            )
-
-    def _fade(self, factor: float) -> None:
-        for part in (self.shared, self.contexts, self.light):
-            part.fade(factor)
-
-    def unrest(self) -> float:
-        """From 0 to 1, how much it looks as if the best arm had changed.
-
-        While the leader has nearly all the traffic, its own fall cannot be told from the baseline's.
-        """
-        return min((self.shared.fall / c.FALL) ** 2, 1)
-
-    def _refit_interval(self) -> int:
-        """A small share of the observations remembered, and more for a model that is slow to refit."""
-        remembered, least = self.shared.count, 1 if self.observations < c.LATEST else c.STRETCH
-        usual = min(remembered * c.REFIT_SHARE, c.REFIT_INTERVAL / (1 + 2 * self.unrest()))
-        if self.change.alarmed:
-            return least
-        cost = (
-            len(self.shared.columns) ** 2 + self.contexts.grams.size + len(self.light)
-        ) / c.COST_PER_OBSERVATION
-        return int(max(usual, min(cost, 2 * remembered * c.REFIT_SHARE, 2 * c.REFIT_INTERVAL), least))
+    def scorer(self, *, proving: bool, least: float | None) -> Scorer:
+        design, chance, size, width = self.design, self.chance, self.size, len(self.design.columns)
+        even = 0.5 if self.fitted < self.fell + _AFTER_A_FALL else c.LEAST_EVEN_SHARE
+        bare = max(even, min(c.EVEN_SHARE / max(self.remembered, 1) ** 0.5, 1))
+        optimism = chance.optimistic * c.OPTIMISM * math.log(max(len(design.owned), 1))
+        split = self.load.shares
+        tail, tails = size.tail_effects(width, self.sign)
+        return Scorer(
+            numbers=design.numbers,
+            columns=design.columns,
+            kernel=design.kernel,
+            inherited=self.inherited,
+            owners=design.owners(),
+            chance=chance.posterior(design.columns),
+            size=size.posterior(design.columns),
+            sign=self.sign,
+            link=size.link,
+            tail=tail,
+            tails=np.append(tails, 0),
+            optimism=self._paying_is_good * optimism,
+            trust=c.SCORE_PAYOFFS / (c.SCORE_PAYOFFS + size.count),
+            exploration=Exploration(
+                proving=proving,
+                least=-1.0 if least is None else least,
+                even_shares=np.array([even, bare]),
+                doubts=np.array(
+                    [c.SHARED_DOUBT, c.SHARED_DOUBT if self.personal or (optimism and chance.varies) else 1]
+                ),
+                follow_ups=self._follow_ups(bare),
+                split=padded(split, width + 1) if len(split) else split,
+            ),
+        )

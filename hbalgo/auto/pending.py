@@ -1,86 +1,110 @@
-"""The observations that wait for the next refit."""
+"""The observations that wait for the next refit. Adding to them is all that most updates do."""
 
-from array import array
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hbalgo.auto.arrays import Integers
-from hbalgo.auto.features import Observed
-from hbalgo.auto.state import Arrays, Saved
-from hbalgo.auto.terms import Terms, joined
-from hbalgo.offer import Floats
+from hbalgo.auto.arrays import Integers, floats, integers
+from hbalgo.auto.offers import RANK_LABEL, matches, packed_arm, score_ranks
+from hbalgo.auto.terms import LABELS, SLOT, Packed, Terms, joined, label, pack, unpacked, vector_labels
+from hbalgo.offer import ArmSet, Floats, Observation
 
-# The stored names of the three sets of terms, and of the arrays of each.
-_SIDES = ("arms", "contexts", "samples")
-_PARTS = ("rows", "labels", "values")
-
-
-class Batch(NamedTuple):
-    """n observations in the order of their arrival, with (n, d) vectors and the terms of `Observed`."""
-
-    payoffs: Floats
-    times: Floats
-    inherited: Floats
-    id_keys: Integers
-    id_kinds: Integers
-    vectors: Floats
-    arms: Terms
-    contexts: Terms
-    samples: Terms
+# So many arms of every so-manieth offer show how their numbers spread.
+_SAMPLED = 8
+# The rows of terms that each observation has: the context, the chosen arm, and the sampled ones.
+STRIDE = 2 + _SAMPLED
+_NOTHING, _ONE = Packed(), np.ones(1).tobytes()
 
 
-class Pending(Saved):
-    """Adding to it is all that most updates do. `terms` counts the terms that it holds."""
+class Waiting(NamedTuple):
+    """One observation. `rows` are as many of its `STRIDE` as it needs."""
 
-    def __init__(self, dimension: int) -> None:
-        self._dimension = dimension
-        self._clear()
+    payoff: float
+    time: float
+    probability: float
+    inherited: float
+    key: int
+    kind: int
+    rows: list[Packed]
 
-    def _clear(self) -> None:
-        self._numbers, self._ids = array("d"), array("q")
-        self._terms: list[list[Terms]] = [[] for _ in _SIDES]
-        self.terms = 0
 
-    def add_terms(self, observed: Observed) -> None:
-        """Of the observation that `add` then completes."""
-        for waiting, (_, labels, values) in zip(self._terms, observed, strict=True):
-            if len(values):
-                waiting.append(Terms(np.full(len(values), len(self._ids) // 2), labels, values))
-                self.terms += len(values)
+def packed_rows(observation: Observation, number: int, offered: Terms | None) -> list[Packed]:
+    """The cost does not grow with the offer, unless it has scores."""
+    offer, arms = observation.offer, observation.offer.arms
+    rows = [pack("context", offer.context) if offer.context else _NOTHING, _NOTHING]
+    if arms.named or offer.scores or arms.vectors is not None:
+        places, ranks = [observation.index], score_ranks(offer) if offer.scores else None
+        # The chosen arms alone would give a number the spread of the favourite's.
+        turn, rest = divmod(number, _SAMPLED)
+        if not (turn and rest):
+            size = min(len(arms), _SAMPLED)
+            places += arms.by_id[(np.arange(size) * len(arms) // size + turn + rest) % len(arms)].tolist()
+        rows[1:] = [_described(arms, each, ranks) for each in places]
+    if observation.slot:
+        rows[1] = _join(rows[1], label("choice", "slot", SLOT, observation.slot), _ONE)
+    if offered:
+        rows[1] = _join(rows[1], offered.labels.tobytes(), offered.values.tobytes())
+    return rows
 
-    def add(self, numbers: tuple[float, float, float], arm: tuple[int, int], vector: Floats | None) -> None:
-        """Take the first fields of a `Batch`."""
-        self._numbers.extend(numbers)
-        if vector is not None:
-            self._numbers.frombytes(vector.tobytes())
-        self._ids.extend(arm)
 
-    def take(self) -> Batch:
-        numbers, ids = (
-            np.array(self._numbers).reshape(-1, 3 + self._dimension),
-            np.array(self._ids).reshape(-1, 2),
-        )
-        batch = Batch(
-            *numbers.T[:3], *ids.T, numbers[:, 3:], *(joined(each).in_order() for each in self._terms)
-        )  # type: ignore[call-arg]
-        self._clear()
-        return batch
+def _described(arms: ArmSet, index: int, ranks: Floats | None) -> Packed:
+    row = packed_arm(arms.ids[index], arms.named[index]) if arms.named else _NOTHING
+    if arms.vectors is not None and arms.has_vector[index]:
+        row = _join(row, vector_labels(arms.vectors.shape[1]).tobytes(), arms.vectors[index].tobytes())
+    return row if ranks is None else _join(row, RANK_LABEL, ranks[index].tobytes())
 
-    def save(self, prefix: str = "") -> dict[str, NDArray[Any]]:
-        arrays = {f"{prefix}numbers": np.array(self._numbers), f"{prefix}ids": np.array(self._ids)}
-        for side, waiting in zip(_SIDES, self._terms, strict=True):
-            terms = joined(waiting).in_order()
-            arrays |= {
-                f"{prefix}{side}.{part}": each.copy() for part, each in zip(_PARTS, terms, strict=True)
-            }
-        return arrays
 
-    def load(self, arrays: Arrays, prefix: str = "") -> None:
-        self._numbers = array("d", arrays[f"{prefix}numbers"].tolist())
-        self._ids = array("q", arrays[f"{prefix}ids"].tolist())
-        self._terms = [
-            [Terms(*(arrays[f"{prefix}{side}.{part}"].copy() for part in _PARTS))] for side in _SIDES
+def _join(row: Packed, labels: bytes, values: bytes) -> Packed:
+    return Packed(row.labels + labels, row.values + values)
+
+
+@dataclass
+class Pending:
+    """n waiting observations as arrays.
+
+    Attributes:
+        numbers, arms: (n, 4) and (n, 2) the first fields of `Waiting`.
+        rows, labels, values: the terms, in n × `STRIDE` rows.
+    """
+
+    numbers: Floats = floats(0, 4)
+    arms: Integers = integers(0, 2)
+    rows: Integers = integers(0)
+    labels: Integers = integers(0, LABELS)
+    values: Floats = floats(0)
+
+    @classmethod
+    def of(cls, waiting: list[Waiting]) -> Self:
+        filled = {
+            STRIDE * index + place: row
+            for index, each in enumerate(waiting)
+            for place, row in enumerate(each.rows)
+            if row.values
+        }
+        rows, labels, values = unpacked(list(filled.values())).in_order()
+        numbers = np.array([each[:4] for each in waiting], np.float64).reshape(-1, 4)
+        arms = np.array([each[4:6] for each in waiting], np.int64).reshape(-1, 2)
+        return cls(numbers, arms, np.array(list(filled), np.int64)[rows], labels, values)
+
+    def waiting(self) -> list[Waiting]:
+        ends = self.rows.searchsorted(np.arange(STRIDE * len(self.arms) + 1)).tolist()
+        rows = [Packed(self.labels[a:b].tobytes(), self.values[a:b].tobytes()) for a, b in pairwise(ends)]
+        return [
+            Waiting._make([*numbers, *arm, rows[STRIDE * index : STRIDE * (index + 1)]])
+            for index, (numbers, arm) in enumerate(
+                zip(self.numbers.tolist(), self.arms.tolist(), strict=True)
+            )
         ]
-        self.terms = sum(len(waiting[0].rows) for waiting in self._terms)
+
+    def terms(self) -> tuple[Terms, Terms, Terms]:
+        """By observation: the chosen arms' with their matches, the contexts', and the sampled arms'."""
+        terms, are_contexts = Terms(self.rows, self.labels, self.values), self.rows % STRIDE == 0
+        contexts, arms = terms.where(are_contexts), terms.where(~are_contexts)
+        contexts = contexts._replace(rows=contexts.rows // STRIDE)
+        ids = np.zeros(STRIDE * len(self.arms), np.int64)
+        ids[1::STRIDE] = self.arms[:, 0]
+        arms = joined([arms, *matches(arms, ids, contexts, STRIDE)])
+        chosen, arms = arms.rows % STRIDE == 1, arms._replace(rows=arms.rows // STRIDE)
+        return arms.where(chosen), contexts, arms.where(~chosen)

@@ -1,157 +1,213 @@
-"""Two Bayesian ridge regressions on the same columns, of a payoff's body and of its tail.
+"""One Bayesian regression, η = b(t) + θ·x + w_a·φ + sparse terms. Chance and size each have one.
 
-Their sum is the mean. The tail's prior is as wide as the tail is lopsided, so it is ignored under symmetric
-noise and takes over under sparse revenue. Arrays whose last axis has length 2 hold the body's value and the
-tail's.
+A refit turns each payoff in the window into a working response z with a weight w, which is all that chance
+and size do differently. It then solves for each block in turn, given the others: one step towards the mode.
 """
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import TINY, between, by_field, inverse_with_prior, padded
-from hbalgo.auto.columns import Columns
-from hbalgo.auto.noise import Noise
-from hbalgo.auto.state import Saved, names
-from hbalgo.auto.terms import BARE_ID, DESCRIBED_ID, KINDS, MATCH, NUMBER, SLOT, VECTOR
+from hbalgo.auto.arrays import Integers, padded
+from hbalgo.auto.change import Change, Surprises
+from hbalgo.auto.dense import Own, Shared
+from hbalgo.auto.encoder import IDS, Columns
+from hbalgo.auto.posterior import Posterior
+from hbalgo.auto.sparse import Pairs, Sparse
+from hbalgo.auto.window import Window
 from hbalgo.offer import Floats
 
 
-class Regression(Saved):
-    """With D columns, of which the first d are the vector's.
+class Batch(NamedTuple):
+    """New observations, with their sparse terms and (d,) the prior mean of the vector's coefficients."""
+
+    rows: Window
+    pairs: Pairs | None
+    guess: Floats
+
+
+@dataclass
+class Regression(ABC):
+    """What is known of one part of the payoff.
 
     Attributes:
-        lowest, highest, centre: (D,) of the observed values.
-        coefficients: (D, 2).
-        ratios: (D, 2) the prior variance of an effect across its column's range, over the noise's.
-        variances: (2,) of the noise.
-        signal: the variance that effects are expected to explain a share of.
-        freedom: how many coefficients the data determine.
+        varies: whether this part has differed between observations. Until then there is nothing to fit.
+        level: the baseline now.
+        noise, signal: σ², and the variance that the effects are expected to explain a share of.
+        count: the observations so far.
+        inheritance: what the effects that were inherited from a snapshot are multiplied by.
+        optimistic: whether an arm is expected to do as the played ones do, where it was not tried.
     """
 
-    stored = names(
-        lowest="lowest",
-        highest="highest",
-        centre="centre",
-        coefficients="coefficients",
-        ratios="ratios",
-        variances="variances",
-        signal="signal",
-        freedom="freedom",
-    )
+    # The observations in a new stretch of the baseline, and the log likelihood ratio that a unit of
+    # information costs the guess that an arm has moved by one.
+    stretch: ClassVar[int]
+    drift: ClassVar[float]
+    # The share of the signal that an arm's own regression is expected to explain.
+    context_share: ClassVar[float] = 1.0
 
-    def __init__(self, columns: Columns, dimension: int) -> None:
-        self._columns, self._dimension = columns, dimension
-        self.lowest, self.highest, self.centre = np.zeros(0), np.zeros(0), np.zeros(0)
-        self.coefficients, self.ratios = np.zeros((0, 2)), np.zeros((0, 2))
-        self.variances = np.zeros(2)
-        self.signal = self.freedom = 0.0
+    window: Window = field(default_factory=Window)
+    shared: Shared = field(default_factory=Shared)
+    own: Own = field(default_factory=Own)
+    sparse: Sparse = field(default_factory=Sparse)
+    change: Change = field(default_factory=Change)
+    varies: bool = False
+    level: float = 0.0
+    noise: float = 1.0
+    signal: float = 1.0
+    count: int = 0
+    inheritance: float = 0.0
+    optimistic: bool = False
+
+    @abstractmethod
+    def _begins_to_vary(self, payoffs: Floats) -> bool:
+        """Also sets `level` for these payoffs."""
+
+    @abstractmethod
+    def _respond(self, fitted: Floats) -> Surprises:
+        """Set the window's targets and weights, `noise` and `signal`. `fitted` leaves out the baseline."""
 
     @property
-    def effects(self) -> Floats:
-        return self.coefficients[:, 0] + self.coefficients[:, 1]
+    def _detail(self) -> float:
+        """The signal of own regressions and sparse terms. Inherited effects have done most of their work."""
+        return self.signal / 100 if self.inheritance else self.signal
 
-    def residual(self) -> Floats:
-        """A row of body, tail and values times this is the body's residual, up to the baseline."""
-        return np.concatenate([[1, 0], -self.coefficients[:, 0]])
+    def _settle(self, leaving: Window) -> None:
+        """Learn rows for good."""
+        self.shared.baseline.fold(leaving, self.shared.residual(self.noise))
+        if leaving.owners.max() >= 0:
+            self.own.grams = self.own.pooled(leaving, leaving.own + self._residuals(leaving))
 
-    def note(self, rows: Floats) -> None:
-        """Take (n, D) rows, in which there may be new columns. Older rows were 0 in those."""
-        width, known = rows.shape[1], len(self.ratios)
-        if not known:
-            self.lowest = self.highest = rows[0]
-        self.lowest = np.minimum(padded(self.lowest, width), rows.min(axis=0))
-        self.highest = np.maximum(padded(self.highest, width), rows.max(axis=0))
-        if known < width:
-            fields = self._columns.fields
-            # A new column takes its field's prior, if that has one.
-            by_field = np.zeros((width, 2))
-            by_field[fields] = self._expected(1, 0)
-            by_field[fields[:known]] = self.ratios
-            self.ratios = by_field[fields]
-            self.coefficients, self.centre = padded(self.coefficients, width, 2), padded(self.centre, width)
+    def _fitted(self, rows: Window) -> Floats:
+        fitted: Floats = rows.x @ self.shared.effects + rows.own + rows.offsets
+        return fitted
 
-    def fit(self, scatter: Floats, centre: Floats, count: float, noise: Noise) -> Floats:
-        """Take sums of products of body, tail and values. Returns (2, D, D) covariances over the noise's."""
-        gram, dimension, self.centre = scatter[2:, 2:], self._dimension, centre
-        ranges = self._ranges()
-        guess = np.zeros((len(gram), 2))
-        if dimension and count > c.LATEST:
-            guess[:dimension] = self._proportional(gram.diagonal() / count, ranges, noise.lean)
-        # In units of the prior the matrix is the identity plus data.
-        units = np.sqrt(self.ratios.T) / ranges
-        scaling = units[:, :, None] * units[:, None, :]
-        prior = np.eye(len(gram))
-        prior[:dimension, :dimension] -= c.COMMON / (1 + c.COMMON * dimension)
-        inverses = inverse_with_prior(gram * scaling, prior)
-        freedom = between(1 - np.vecdot(inverses, prior), 0, 1).T
-        inverses *= scaling
-        departures = np.vecdot(inverses, (scatter[2:, :2] - gram @ guess).T[:, None, :]).T
-        self.coefficients, self.freedom = guess + departures, float(freedom[:, 0].sum())
+    def _residuals(self, rows: Window) -> Floats:
+        return rows.targets - rows.levels - self._fitted(rows)
 
-        residual, least = self.residual(), max((1e-6 * noise.fence) ** 2, TINY)
-        variance = max(scatter[0, 0] / count, least)
-        self.signal = variance
-        body = (max(float(residual @ scatter @ residual), 0) + variance) / max(count - self.freedom, 1.5)
-        self.variances = np.array([body, noise.tail_variance + 1e-4 * variance / max(count, 1)])
-        departures *= ranges[:, None]
-        expected = self._expected(variance, noise.lean[1])
-        if noise.varied < 0.5:
-            # Rare purchases vary far more than a feature is likely to add, which is a share of their mean.
-            described = (self._columns.kinds != BARE_ID) & (self._columns.kinds != SLOT)
-            expected[described, 0] *= max(noise.varied**2, c.SPARSE_SHARE) * min(
-                2 * noise.size**2 / variance, 1
+    def learn(self, batch: Batch, columns: Columns) -> Floats:
+        """Returns how far each new payoff was above its prediction, in standard deviations."""
+        (new, pairs, guess), size = batch, len(batch.rows)
+        if (excess := min(len(self.window) + size - c.WINDOW, len(self.window))) > 0:
+            if self.varies:
+                self._settle(self.window[:excess])
+            self.window = self.window[excess:]
+        new.offsets = new.offsets * self.inheritance
+        self.window, self.count = self.window + new, self.count + size
+        window, latest = self.window, slice(-size, None)
+        self.shared.widen(len(columns))
+        opening = size if self.varies else len(window)
+        self.varies = self.varies or self._begins_to_vary(window.payoffs)
+        if not self.varies:
+            return np.zeros(size)
+        self.shared.baseline.open(window[-opening:], self.count - opening, self.stretch)
+        # Sparse terms learn each row once, so they wait until an absurd payoff can be told from the others.
+        if pairs := pairs if self.count > 2 else None:
+            places = self.sparse.admit(pairs, size, self._detail / self.noise)
+            by_sparse = self.sparse.predict(pairs, places, size)
+            window.offsets[latest] += by_sparse
+        if len(self.own.effects):
+            window.own[latest] = self.own.predict(new)
+
+        surprises = self._respond(fitted := self._fitted(window)).latest(size)
+        if self.shared.weight and self.change.test(
+            new, surprises, fitted[latest] / self.noise**0.5, self.drift
+        ):
+            self._forget()
+            self._respond(self._fitted(window))
+        before = window.own[latest].copy()
+        self._solve(columns, padded(guess, len(columns)))
+        if pairs:
+            # An arm's own regression fits its newest rows too well to leave their signal in the residuals.
+            left = self._residuals(window[latest]) + by_sparse + window.own[latest] - before
+            self.sparse.learn(pairs, places, left, window.weights[latest])
+            self.sparse.revise(self.noise, self._detail)
+        return surprises.distances
+
+    def _solve(self, columns: Columns, guess: Floats) -> None:
+        window = self.window
+        window.levels = self.shared.fit(window, columns, guess, self.noise, self.signal)
+        if window.owners.max() >= 0:
+            context = np.unique(columns.fields[columns.of_context], return_inverse=True)[1]
+            fields = np.concatenate([[0], np.ones(window.phi.shape[1] - 1 - len(context), int), 2 + context])
+            if self.optimistic:
+                window.levels += window.weights @ window.own / (window.weights.sum() + 1e-9)
+            self.own.fit(
+                window,
+                window.own + self._residuals(window),
+                fields,
+                self.noise,
+                self._detail * self.context_share,
             )
-        self._revise(departures * (prior @ departures), freedom, expected)
-        return inverses
-
-    def _ranges(self) -> Floats:
-        """(D,) how far each column's values have spread; their size, while they have not."""
-        size, spread = np.maximum(self.highest, -self.lowest), self.highest - self.lowest
-        return np.where(spread > 1e-12 * size + 1e-30, spread, np.where(size > 1e-30, size, 1.0))
-
-    def _proportional(self, variances: Floats, ranges: Floats, lean: Floats) -> Floats:
-        """(d, 2): each part's mean above the usual payoff, credited to the coordinates by their size.
-
-        It leans towards a payoff that is proportional to the features, and vanishes if they are centred on 0
-        or lie far from it.
-        """
-        vector = slice(self._dimension)
-        sizes, spread = self.centre[vector] / ranges[vector], (variances / ranges**2)[vector].sum()
-        effects: Floats = np.outer(sizes / ranges[vector], lean) / (sizes @ sizes + spread + 1e-12)
-        return effects
-
-    def _expected(self, signal: float, tail_mean: float) -> Floats:
-        """(D, 2) prior variances. The vector's coordinates divide their share, and so do named features."""
-        kinds, fields = self._columns.kinds, self._columns.fields
-        named = ~self._columns.are_ids & (kinds != VECTOR) & (kinds != SLOT) & (kinds != MATCH)
-        siblings = np.where(kinds >= NUMBER, np.bincount(fields)[fields], 1)
-        siblings[named] *= np.count_nonzero(np.bincount(fields[named]))
-        variances: Floats = expected_variances(signal, tail_mean)[kinds] / siblings[:, None]
-        return variances
-
-    def _revise(self, squares: Floats, freedom: Floats, expected: Floats) -> None:
-        """MacKay's rule: a field's variance is its squared effects over their degrees of freedom."""
-        sums = by_field(self._columns.fields, np.concatenate([squares, freedom, 1 - freedom[:, :1]], axis=1))
-        squares, freedom, undetermined = (
-            np.maximum(sums[:, :2], 0),
-            sums[:, 2:4],
-            np.maximum(sums[:, 4], 1e-3),
+            window.own = self.own.predict(window)
+        # By arrival, not by time: where zeros are learned late, the latest decisions all seem to have paid.
+        left, anchor = window.targets - self._fitted(window), min(self.shared.weight, 16) + 1e-9
+        self.level = float(
+            (window.weights @ left + anchor * window.levels.mean()) / (window.weights.sum() + anchor)
         )
-        # In deep noise the shares are far too wide, so expect no more than a few sampling variances. Bare
-        # ids keep their wide prior: an arm has nothing else to get it explored.
-        sampling = self.variances[0] * self.ratios[:, 0] * undetermined / (freedom[:, 0] + 1e-9)
-        narrowed = np.minimum(expected[:, 0], c.DETECTABLE * sampling)
-        expected[:, 0] = np.where(self._columns.kinds == BARE_ID, expected[:, 0], narrowed)
-        belief = np.array([c.BELIEF, c.TAIL_BELIEF])
-        self.ratios = between((squares + belief * expected) / (freedom + belief) / self.variances, 1e-30, 1e6)
 
+    def personal(self, columns: Columns) -> float:
+        """How far an arm's lead differs between its observations: a variance, in units of the noise's."""
+        window, used = self.window, columns.of_arms
+        if not (self.varies and len(window)) or window.x.shape[1] < len(columns):
+            return 0.0
+        leads, ids = window.own + window.x[:, used] @ self.shared.effects[used], window.ids + 1
+        leads -= (np.bincount(ids, leads) / np.maximum(np.bincount(ids), 1))[ids]
+        return float(leads @ leads / len(leads) / self.noise)
 
-def expected_variances(signal: float, tail_mean: float) -> Floats:
-    """(kinds, 2) what the terms of each kind are expected to explain."""
-    shares = np.full(KINDS, c.FEATURE_SHARE)
-    shares[VECTOR] = shares[MATCH] = c.VECTOR_SHARE
-    shares[BARE_ID], shares[DESCRIBED_ID] = c.BARE_SHARE, c.DESCRIBED_SHARE
-    # Arms that share features have tails more alike than bare ids do.
-    tails = shares * c.TAIL_SHARE
-    tails[BARE_ID] = c.TAIL_BARE
-    return np.array([shares * signal, tails * (tail_mean**2 + c.TAIL_FLOOR * signal)]).T
+    def _forget(self) -> None:
+        """Act on the alarms of the test for a change."""
+        window, shared, change = self.window, self.shared, self.change
+        if change.gaps_closed:
+            self.fade(0.1)
+        for column in change.changed_arms():
+            since = (window.ids == column) & (window.numbers >= change.since(column))
+            earlier = (window.ids == column) & ~since
+            window.offsets[earlier] += shared.effects[column]
+            window.x[earlier, column], window.ids[earlier] = 0, -1
+            shared.baseline.settle(column, shared.effects[column])
+            shared.effects[column] += self._restart(column, since)
+            shared.jumps[column] = min(1 + shared.effects[column] ** 2 / self.noise, 1e9)
+        change.clear()
+
+    def _restart(self, column: int, since: Integers) -> float:
+        """A first guess at how far an arm has moved, from its rows since it changed."""
+        return 0.0
+
+    def fade(self, factor: float) -> None:
+        # A weight of 0 would leave a mean undefined.
+        self.window.fades = np.maximum(self.window.fades * factor, 1e-30)
+        self.window.weights = self.window.weights * factor
+        self.shared.baseline.fade(factor)
+        for sums in (self.own.grams, self.sparse.weights, self.sparse.sums):
+            sums *= factor
+
+    def posterior(self, columns: Columns) -> Posterior:
+        if not self.varies:
+            return Posterior(level=self.level)
+        shared, size, used = self.shared, len(columns) + 1, columns.of_arms
+        covariance, effects = padded(shared.covariance, size, size), padded(shared.effects, size)
+        # An arm is measured from the centre of the rows. The last place is for an id with no column.
+        centre = padded(shared.centre, size)
+        ids = centre * np.append(columns.groups == IDS, False)
+        pulls, weight = covariance @ ids, max(shared.weight, 1)
+        variances = covariance.diagonal() - 2 * pulls + ids @ pulls + 1 / weight
+        # The pooled noise is mostly the favourite's. A noisier arm is less well known than it implies.
+        variances += (self.change.spreads(size) - 1) / (np.maximum(ids, 0) * weight + 1)
+        return Posterior(
+            varies=True,
+            level=self.level,
+            noise=self.noise,
+            inheritance=self.inheritance,
+            effects=effects.copy(),
+            id_variances=variances,
+            with_ids=2 * (covariance[:, used] - pulls[used]),
+            centre=centre[used],
+            covariance=covariance[used][:, used],
+            own_effects=self.own.effects,
+            own_covariances=self.own.covariances,
+            sparse=self.sparse.published(self.noise, self._detail),
+        )

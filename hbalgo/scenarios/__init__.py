@@ -3,7 +3,7 @@
 import numpy as np
 
 from hbalgo.errors import InvalidInput
-from hbalgo.scenarios import finite, linear, losses, matching, moving
+from hbalgo.scenarios import finite, linear, losses, matching, moving, traps
 from hbalgo.scenarios.lower_bound import lower_bound
 from hbalgo.scenarios.scenario import Round, Scenario, Score, noise_rng, play
 from hbalgo.scenarios.table import from_table
@@ -16,6 +16,7 @@ SCENARIOS = {
     **losses.SCENARIOS,
     **moving.SCENARIOS,
     **matching.SCENARIOS,
+    **traps.SCENARIOS,
     "lower-bound": lower_bound,
 }
 

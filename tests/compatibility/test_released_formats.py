@@ -31,8 +31,8 @@ def assert_holds(answer, recorded, where):
         assert answer == recorded, where
 
 
-def is_first_auto(answer):
-    return answer["policy"]["name"] == "auto" and "aim" not in answer["policy"]
+def is_auto(answer):
+    return answer["policy"]["name"] == "auto"
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
@@ -61,14 +61,16 @@ def test_a_released_database_opens_and_carries_on(recorded, database_url):
         for path, answer in recorded["reads"].items():
             # What was stored by an earlier revision is learned again, where the log is whole.
             read = rebuilt(server, answer["name"]) if "rebuilding" in answer else server.get(path)
-            if path.endswith("/state") and is_first_auto(answer):
-                # `auto` has been redesigned, so its state keeps its names and its leaders, not its values.
-                assert answer.pop("state").keys() <= read["state"].keys()
+            if path.endswith("/state") and is_auto(answer):
+                # `auto` has been redesigned, so it keeps its count and its leaders, not its other values.
+                state = answer.pop("state")
+                assert read["state"]["observations"] == state["observations"]
+                assert len(read["state"].get("theta", ())) == len(state.get("theta", ()))
             assert_holds(read, answer, path)
         for path, body, answer in recorded.get("retries", ()):
             assert_holds(server.post(path, **body), answer, path)
         for select, answer in recorded["selects"]:
-            if is_first_auto(recorded["reads"][f"/experiments/{select['experiment']}"]):
+            if is_auto(recorded["reads"][f"/experiments/{select['experiment']}"]):
                 again = server.post(
                     "/select", **select | {"decision_id": "again", "explain": True, "defer": True}
                 )

@@ -1,4 +1,4 @@
-"""The worlds of the snapshots in format-1/, which the first release made. They are never made again.
+"""The worlds of the snapshots in format-1/ and format-2/, which those releases made. None is made again.
 
 Each file holds a snapshot after 1,200 rounds, and as `leaders` that release's favourite in each of `probes`.
 """
@@ -38,11 +38,41 @@ def _many_ids(rng):
     return Offer(list(map(str, ids))), 3 * np.sin(ids)
 
 
-WORLDS = {
+def _matching(rng):
+    items, taste, likes = rng.normal(size=(5, 4)), rng.normal(size=4), ["x", "y", "z"][rng.integers(3)]
+    tags = rng.choice(["x", "y", "z"], 5)
+    arms = [
+        Arm(str(rng.integers(10**9)), {"look": item, "tags": [tag]})
+        for item, tag in zip(items, tags, strict=True)
+    ]
+    return Offer(arms, {"taste": taste, "likes": [likes]}), items @ taste / 2 + (tags == likes)
+
+
+def _purchases(rng):
+    own = int(rng.integers(2))
+    return Offer(["a", "b", "c"], {"segment": str(own)}), 0.1 + 0.3 * np.eye(3)[own]
+
+
+def _costs(rng):
+    return Offer(["a", "b", "c"]), [3, 1, 2]
+
+
+def payoff(name, rng, mean):
+    if name == "purchases":
+        return float((rng.random() < mean) * rng.lognormal(3, 0.5))
+    return float(mean + rng.standard_t(3) / 2)
+
+
+FIRST = {
     "segments": (Problem(), _segments),
     "shelf": (Problem(), _shelf),
     "vectors": (Problem(dimension=3), _vectors),
     "many-ids": (Problem(), _many_ids),
+}
+SECOND = FIRST | {
+    "matching": (Problem(), _matching),
+    "purchases": (Problem(), _purchases),
+    "costs": (Problem("minimize"), _costs),
 }
 
 

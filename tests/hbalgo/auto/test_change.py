@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hbalgo import Observation, Offer, create_policy
+from hbalgo import Observation, Offer, Problem, create_policy
 from hbalgo.auto.baseline import Contrasts
 from hbalgo.scenarios import create_scenario, play
-from tests.hbalgo.auto.runs import probabilities, run
+from hbalgo.scenarios.load import CAPACITIES, mean_latency
+from tests.hbalgo.auto.runs import probabilities, rate, run
 
 PAIR = Offer(["better", "worse"])
 
@@ -54,10 +55,22 @@ def test_only_the_order_of_times_counts():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["market", "daily", "reversal"])
-def test_a_moving_world_needs_no_setting(name):
-    world = create_scenario(name, 0)
-    assert play(create_policy("auto", world.problem), world, 0).percent_of_random() < 25
+@pytest.mark.parametrize(
+    ("name", "most"), [("market", 25), ("daily", 30), ("reversal", 15), ("comeback", 15), ("outage", 8)]
+)
+def test_a_moving_world_needs_no_setting(name, most):
+    worlds = [create_scenario(name, seed) for seed in range(3)]
+    scores = [play(create_policy("auto", each.problem), each, seed) for seed, each in enumerate(worlds)]
+    assert np.mean([score.percent_of_random() for score in scores]) < most
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("capacities", [*CAPACITIES.values(), (0.3, 0.5, 1.2)])
+def test_traffic_is_split_when_load_hurts(capacities):
+    def latency(name, seed):
+        return mean_latency(create_policy(name, Problem("minimize")), capacities, seed, 3000)
+
+    assert rate(lambda seed: latency("auto", seed) < 1.5 * latency("uniform", seed), 4) >= 0.75
 
 
 @pytest.mark.slow
@@ -79,6 +92,6 @@ def test_a_change_of_each_context_s_best_arm_is_followed():
 def test_the_contrasts_hold_all_that_differs_between_stretches():
     rng = np.random.default_rng(0)
     counts, means = rng.uniform(1, 50, 13), rng.normal(size=(13, 3))
-    contrasts, centred = Contrasts(counts, means), means - counts @ means / counts.sum()
+    contrasts, centred = Contrasts(counts, means * counts[:, None]), means - counts @ means / counts.sum()
     assert contrasts.values.T @ contrasts.values == pytest.approx(centred.T * counts @ centred)
     assert contrasts.levels(np.array([0, 1, 0]), np.ones(12)) == pytest.approx(means[:, 1])

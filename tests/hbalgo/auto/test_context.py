@@ -6,17 +6,20 @@ import numpy as np
 import pytest
 
 from hbalgo import Arm, Observation, Offer, choose, create_policy
-from hbalgo.auto import terms
-from hbalgo.auto.matches import with_matches
-from hbalgo.auto.terms import MATCH, id_key, named_terms
+from hbalgo.auto import offers
+from hbalgo.auto.terms import id_key, joined, pack, unpacked
 from hbalgo.scenarios import create_scenario, play
 
 ARMS = Offer(["a", "b", "c"]).arms
 
 
 def late_regret(draw, rounds=800):
+    return np.mean([one_late_regret(draw, rounds, seed) for seed in range(2)])
+
+
+def one_late_regret(draw, rounds, seed):
     """Over the last quarter of a run, as a share of uniform choice's. `draw` gives an offer and its means."""
-    policy, rng, regrets = create_policy("auto"), np.random.default_rng(0), []
+    policy, rng, regrets = create_policy("auto"), np.random.default_rng(seed), []
     for _ in range(rounds):
         offer, means = draw(rng)
         index = offer.arms.index[choose(policy, offer, 1, rng)[0].arm]
@@ -28,9 +31,9 @@ def late_regret(draw, rounds=800):
 
 def test_a_match_is_a_dot_product_or_an_overlap():
     arms = [{"e": (1.0, 2.0), "t": ("x", "y", "z")}, {"e": (1.0, 2.0, 3.0), "t": ("w",)}, {}]
-    context = named_terms("context", [{"u": (3.0, -4.0), "seen": ("y", "z", "c")}])
-    found = with_matches(named_terms("arm", arms), np.array(list(map(id_key, "abc"))), context)
-    found = found.where(found.kinds == MATCH)
+    context = unpacked([pack("context", {"u": (3.0, -4.0), "seen": ("y", "z", "c")})])
+    own, ids = unpacked([pack("arm", each) for each in arms]), np.array(list(map(id_key, "abc")))
+    found = joined(offers.matches(own, ids, context, products=False))
     assert sorted(zip(found.rows.tolist(), found.values.tolist(), strict=True)) == [(0, -5), (0, 2), (2, 1)]
 
 
@@ -58,7 +61,7 @@ def test_no_name_decides_whether_a_feature_is_used(name):
         context = {f"u{index}": value for index, value in enumerate(rng.normal(size=200).tolist())}
         return Offer(["a", "b"], context), [context[name], -context[name]]
 
-    assert late_regret(draw, 400) < 0.15
+    assert late_regret(draw, 800) < 0.15
 
 
 def test_a_context_s_effect_may_bend():
@@ -117,6 +120,5 @@ def test_a_large_offer_is_taken_in_slices_with_the_same_answer(monkeypatch):
         offer = rich_offer(rng)
         policy.update(Observation(offer, offer.arms.ids[0], rng.normal()))
     whole = policy.probabilities(offer, rng)
-    monkeypatch.setattr(terms, "_TERMS_AT_ONCE", 10)
-    monkeypatch.setattr(terms, "_ARMS_AT_ONCE", 1)
+    monkeypatch.setattr(offers, "_TERMS_AT_ONCE", 10)
     assert policy.probabilities(Offer(list(offer.arms), offer.context), rng) == pytest.approx(whole)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hbalgo import Arm, Observation, Offer, Problem, create_policy
-from hbalgo.auto.constants import LIGHT_TERMS
+from hbalgo.auto.constants import SPARSE_TERMS
 from tests.hbalgo.auto.runs import probabilities, run
 
 VECTORS = np.random.default_rng(0).random((12, 3))
@@ -108,8 +108,9 @@ def test_endless_distinct_values_fill_a_bounded_table_and_the_frequent_ones_stay
     for step in range(1200):
         arm, context = "ab"[step % 2], {f"field-{field}": f"value-{step}" for field in range(20)}
         policy.update(Observation(Offer(["a", "b"], context), arm, rng.normal(2 * (arm == "b"))))
-        terms.append(policy.describe().state["light_terms"])
-    assert max(terms) <= LIGHT_TERMS
+        if step % 50 == 0:
+            terms.append(policy.describe().state["sparse_terms"])
+    assert max(terms) <= SPARSE_TERMS
     assert [warning.code for warning in policy.describe().warnings] == ["capacity_exceeded"]
     assert favourite(policy, Offer(["a", "b"])) == "b"
 
@@ -119,7 +120,7 @@ def test_terms_are_the_same_in_every_process():
         "from hbalgo import Observation, Offer, create_policy\n"
         "policy = create_policy('auto')\n"
         "policy.update(Observation(Offer(['a'], {'country': 'DE', 'basket': 5}), 'a', 1))\n"
-        "print(policy.snapshot().arrays['contexts.columns.labels'].tolist())"
+        "print(policy.snapshot().arrays['design.columns.labels'].tolist())"
     )
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})

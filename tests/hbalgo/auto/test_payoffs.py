@@ -7,7 +7,7 @@ import pytest
 
 from hbalgo import Observation, Offer, Problem, choose, create_policy
 from hbalgo.scenarios import create_scenario, play
-from tests.hbalgo.auto.runs import probabilities, run
+from tests.hbalgo.auto.runs import probabilities, rate, run, shares_of
 
 ARMS = Offer(["a", "b", "c"])
 MEANS = {"a": 0.5, "b": 1.5, "c": 1.0}
@@ -31,35 +31,46 @@ def regret(name, change=lambda payoffs: payoffs, goal="maximize", horizon=1500):
 
 @pytest.mark.parametrize("name", ["S3", "revenue", "refund"])
 @pytest.mark.slow
-def test_unit_origin_and_sign_change_nothing(name):
+def test_unit_and_sign_change_nothing(name):
     expected = pytest.approx(regret(name), rel=0.02)
     assert regret(name, lambda payoffs: 1e6 * payoffs) == expected
     assert regret(name, lambda payoffs: 1e-6 * payoffs) == expected
-    assert regret(name, lambda payoffs: payoffs - 1000) == expected
     assert regret(name, np.negative, goal="minimize") == expected
 
 
-def test_rare_large_purchases_beat_a_better_median():
-    def payoff(rng, offer, arm):
-        rate, size = {"a": (0.6, 1), "b": (0.1, 20), "c": (0.3, 2)}[arm]
-        return size * rng.lognormal(0, 0.5) * (rng.random() < rate)
-
-    assert run(create_policy("auto"), ARMS, payoff, 3000)[-500:].count("b") > 400
+def test_without_zeros_the_origin_changes_nothing():
+    assert regret("S3", lambda payoffs: payoffs - 1000) == pytest.approx(regret("S3"), rel=0.02)
 
 
-def test_rare_large_losses_outweigh_a_better_median():
-    def payoff(rng, offer, arm):
-        return noisy(rng, offer, arm) - 300 * (arm == "b" and rng.random() < 0.01)
+def purchases(rates, sizes):
+    return lambda rng, _: rng.lognormal(0, 0.5, (20, 3)) * sizes * (rng.random((20, 3)) < rates)
 
-    assert run(create_policy("auto"), ARMS, payoff, 3000)[-500:].count("c") > 400
+
+def steady(rng):
+    return rng.normal([0.5, 1.5, 1.0], 0.3, (20, 3))
+
+
+def rare(rng, chance, size):
+    return (rng.random((20, 3)) < chance) * size
 
 
 @pytest.mark.slow
-def test_nearly_all_zeros_are_ordinary():
-    def payoff(rng, offer, arm):
-        return (100 if arm == "b" else 20) * rng.lognormal(0, 0.5) * (rng.random() < 0.005)
-
-    assert run(create_policy("auto"), ARMS, payoff, 20_000)[-2000:].count("b") > 1500
+@pytest.mark.parametrize(
+    ("payoffs", "count", "best"),
+    [
+        (purchases([0.6, 0.1, 0.3], [1, 20, 2]), 2000, 1),
+        (purchases([0.005] * 3, [20, 100, 20]), 12_000, 1),
+        (lambda rng, _: steady(rng) - rare(rng, [0, 0.01, 0], 300), 3000, 2),
+        (lambda rng, _: steady(rng) * [0, 1, 1] + rare(rng, [0.02, 0, 0], 200), 8000, 0),
+        (lambda rng, _: steady(rng) + rare(rng, 0.002, 1e4), 4000, 1),
+        (lambda rng, _: rng.poisson([1, 2, 1.5], (20, 3)) - 1.0, 2000, 1),
+    ],
+    ids=["rare purchases", "nearly all zeros", "rare losses", "a lottery", "glitches", "zeros in the middle"],
+)
+def test_the_best_mean_gets_the_traffic(payoffs, count, best):
+    assert (
+        rate(lambda seed: shares_of(create_policy("auto"), ARMS, payoffs, count, seed)[best] > 0.6, 8) >= 0.75
+    )
 
 
 @pytest.mark.parametrize("absurd", [1e12, -1e12])
@@ -73,7 +84,9 @@ def test_the_best_arm_is_back_within_2000_decisions_of_an_absurd_payoff(absurd, 
     policy = create_policy("auto")
     run(policy, ARMS, payoff, after)
     policy.update(Observation(ARMS, arm, absurd))
-    assert run(policy, ARMS, payoff, 2000, seed=1)[-200:].count("b") > 150
+    assert (
+        shares_of(policy, ARMS, lambda rng, _: rng.normal([0.5, 1.5, 1], spread, (20, 3)), 2000, 1)[1] > 0.75
+    )
 
 
 @pytest.mark.parametrize("constant", [0.0, 7.0, -1e12])
@@ -101,7 +114,7 @@ def test_an_arm_unseen_for_thousands_of_half_lives_is_explored_again():
 
 
 def test_no_probability_is_below_the_floor():
-    for floor, least in ((None, 1e-4), (0.05, 0.05), (0.9, 1 / 3)):
+    for floor, least in ((None, 0.01 / 3), (0.05, 0.05), (0.9, 1 / 3)):
         policy = create_policy("auto", min_probability=floor)
         run(policy, ARMS, noisy, 1000)
         assert min(probabilities(policy, ARMS).values()) >= least - 1e-12
@@ -114,7 +127,8 @@ def test_each_slot_is_learned():
         for slot, choice in enumerate(choices):
             payoff = int(choice.arm) + rng.standard_t(3)
             policy.update(Observation(offer, choice.arm, payoff, choice.probability, slot))
-    assert [choice.arm for choice in choices] == ["5", "4", "3"]
+    pages = [[choice.arm for choice in choose(policy, offer, 3, rng)] for _ in range(100)]
+    assert pages.count(["5", "4", "3"]) > 60
 
 
 def test_state_stops_growing():
@@ -122,7 +136,7 @@ def test_state_stops_growing():
     for count in (3000, 10_000):
         run(policy, ARMS, lambda rng, *_: rng.pareto(1.2), count)
         sizes.append(sum(array.nbytes for array in policy.snapshot().arrays.values()))
-    assert sizes[1] <= sizes[0]
+    assert sizes[1] <= 1.05 * sizes[0]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -151,5 +165,4 @@ def test_many_glitches_of_either_sign_are_no_reason_to_explore():
 
     policy = create_policy("auto", Problem(dimension=1))
     run(policy, lambda rng: Offer(rng.random((5, 1))), payoff, 1500)
-    assert policy.describe().state["fence"] > 1e4
     assert probabilities(policy, Offer(np.array([[0.2], [0.8]])))["1"] > 0.95

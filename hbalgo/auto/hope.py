@@ -1,0 +1,42 @@
+"""Arms that may be far better than they look. They are given traffic, not belief.
+
+A glitch is then forgotten, and a jackpot or a recovery confirmed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hbalgo.auto import constants as c
+from hbalgo.auto.arrays import Mask, floats, padded, totals
+from hbalgo.auto.window import Window
+from hbalgo.offer import Floats
+
+
+@dataclass
+class Hope:
+    """By the ids' columns.
+
+    Attributes:
+        credits: (D,) for how many more plays a pleasant surprise buys traffic.
+        tallies: (2, D) plays, and those that paid something.
+    """
+
+    credits: Floats = floats(0)
+    tallies: Floats = floats(2, 0)
+
+    def revise(self, new: Window, surprises: Floats) -> None:
+        """`surprises` are how much better than predicted each payoff was, in standard deviations."""
+        width = new.x.shape[1]
+        added = np.array([totals(new.ids + 1, each, 1 + width)[1:] for each in (new.fades, new.payoffs != 0)])
+        self.tallies = padded(self.tallies, 2, width) + added
+        credits = np.append(padded(self.credits, width) - added[0], 0)
+        np.maximum.at(credits, new.ids, 2 * (np.minimum(surprises, 100) - 2 * c.HUBER))
+        self.credits = np.maximum(credits[:-1], 0)
+
+    def hopeful(self, width: int, *, sizes_matter: bool) -> Mask:
+        """(width,) An arm that has never paid, among arms that do, has a size that nobody knows."""
+        hopeful, (plays, paid) = padded(self.credits, width) > 0, padded(self.tallies, 2, width)
+        if sizes_matter:
+            hopeful |= (paid == 0) & (plays > 0) & (plays < 2 * paid.sum() / max(plays.sum(), 1) ** 0.5)
+        return hopeful
