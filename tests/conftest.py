@@ -12,6 +12,10 @@ from tests.support.server import Server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Under the default rules, what is learned depends on when feedback comes. A test that is about that, or about
+# the defaults themselves, passes `stated=False`.
+Server.stated_rules = {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
+
 # These need Citus installed, so they run only when named: `pytest tests/citus`.
 collect_ignore = ["citus"]
 

@@ -11,6 +11,9 @@ _IN_ORDER = bytes.maketrans(
     f"-{digits}{ascii_uppercase}_{ascii_lowercase}".encode(),
 )
 
+# Starts a `feedback_id` that a program made so that it can retry, and that names no part of a payoff.
+RETRY_MARK = "retry:"
+
 
 def new_id() -> str:
     """The millisecond in 7 characters, so that an index grows at its end, then 72 random bits in 12.

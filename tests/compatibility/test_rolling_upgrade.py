@@ -41,10 +41,10 @@ def contents(url):
 
 def assert_writes_nothing_after(upgrade, old, url):
     """`old` prunes every second. `url` reaches its database directly."""
-    name = old.create(arms=["a", "b"], feedback={"window_seconds": 600, "default_payoff": 0})
+    name = old.create(stated=False, arms=["a", "b"], feedback={"window_seconds": 600, "default_payoff": 0})
     for decision_id in ("open", "due", "old"):
         old.post("/select", experiment=name, decision_id=decision_id)
-    old.post("/select", experiment=(deleted := old.create(arms=["a"])))
+    old.post("/select", experiment=(deleted := old.create(stated=False, arms=["a"])))
     old.http.delete(f"/experiments/{deleted}").raise_for_status()
     upgrade()
 
@@ -71,7 +71,6 @@ def assert_writes_nothing_after(upgrade, old, url):
 def assert_release_is_fenced(release, url, direct_url, **settings):
     with Server(url, command=release, retention_days=0.0001, **settings) as old:
         name = assert_writes_nothing_after(lambda: migrate(url), old, direct_url)
-        assert "upgrade this replica" in old.log()
         with Server(url) as new:
             assert (
                 new.post("/feedback", experiment=name, decision_id="open", payoff=1)["status"] == "recorded"
@@ -105,7 +104,7 @@ def assert_fenced_by_the_next_schema(database_url):
 def test_an_upgrade_under_traffic_loses_nothing_and_its_dump_restores(release, postgres):
     url = postgres.new_database()
     with Server(url, command=release) as old, ExitStack() as stack:
-        ledger = Ledger([old], old.create(**CHEAP))
+        ledger = Ledger([old], old.create(stated=False, **CHEAP))
         with Traffic(ledger, clients=4) as traffic:
             traffic.advance(20)
             ledger.servers.append(new := stack.enter_context(Server(url)))

@@ -61,3 +61,18 @@ def test_the_dashboard_finds_feedback_that_came_before_the_upgrade(database_url)
         server.sql("UPDATE log_heads SET last_feedback_at = NULL")
         page = server.http.get(f"/?experiment={name}").text
     assert "last feedback just now" in page and "Waiting for feedback" not in page
+
+
+def test_a_stored_experiment_keeps_its_rules_until_it_is_moved_over(recorded, database_url):  # noqa: F811
+    path, former = "/experiments/uniform", {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
+    stored = recorded["reads"][path]
+    with Server(database_url) as server:
+        again = server.post("/experiments", name="uniform", policy=stored["policy"], arms=stored["arms"])
+        assert again["feedback"].items() >= former.items()
+        new = {"default_payoff": "auto", "aggregate": "auto", "revise_seconds": 2592000}
+        server.http.patch(path, json={"feedback": new}).raise_for_status()
+        for order in ("one", "two"):
+            server.post("/feedback", experiment="uniform", decision_id="open", payoff=5, feedback_id=order)
+        assert server.get(f"{path}/decisions/open")["choices"][0]["payoff"] == 10
+        assert rebuilt(server, "uniform")["counts"]["observations"] == stored["counts"]["observations"] + 1
+        server.post("/experiments", name="uniform", policy=stored["policy"], arms=stored["arms"])

@@ -26,7 +26,7 @@ def test_windows_close_however_large_the_decisions(postgres):
                 f"SELECT sum(length(context)) FROM observations WHERE {ledger.own_rows} GROUP BY xmin::text"
             )
             assert max(rows)[0] < 5 * 2**20
-        assert huge.rows("log_heads", "closed_choices, unanswered_choices") == [(100, 100)]
+        assert huge.rows("decisions", "closed") == [(True,)]
 
 
 def test_a_batch_with_a_large_answer_is_sent_in_slices(sqlite_server):

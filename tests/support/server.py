@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import closing
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 
@@ -53,6 +54,9 @@ class Server:
 
     `http` is an httpx client on the server, with the first admin key if there is one.
     """
+
+    # The feedback rules that `create` gives an experiment, unless it is told others.
+    stated_rules: ClassVar[dict] = {}
 
     def __init__(self, database_url, *arguments, command=(sys.executable, "-m", "hbandit"), **settings):
         self.database_url = database_url
@@ -113,8 +117,10 @@ class Server:
     def sql(self, statement):
         return run_sql(self.database_url, statement)
 
-    def create(self, **fields):
+    def create(self, stated=True, **fields):
         """Create an experiment under a fresh name, and return the name."""
+        if stated and self.stated_rules:
+            fields["feedback"] = self.stated_rules | fields.get("feedback", {})
         answer = self.http.post("/experiments", json={"name": f"test-{uuid.uuid4().hex[:12]}", **fields})
         assert answer.status_code == 201, answer.text
         return answer.json()["name"]

@@ -78,15 +78,15 @@ class EstimateView(TypedDict):
 
 class FeedbackRules(TypedDict):
     window_seconds: NotRequired[float]
-    default_payoff: NotRequired[float | None]
-    aggregate: NotRequired[Literal["first", "sum"]]
+    default_payoff: NotRequired[float | Literal["auto"] | None]
+    aggregate: NotRequired[Literal["auto", "first", "sum"]]
     revise_seconds: NotRequired[float]
 
 
 class FeedbackRulesView(TypedDict):
     window_seconds: float
-    default_payoff: float | None
-    aggregate: Literal["first", "sum"]
+    default_payoff: float | Literal["auto"] | None
+    aggregate: Literal["auto", "first", "sum"]
     revise_seconds: float
 
 
@@ -169,6 +169,11 @@ class Receipt(TypedDict):
     decision_id: NotRequired[str]
 
 
+class Remedy(TypedDict):
+    when: str
+    change: dict[str, Any]
+
+
 class Selection(TypedDict):
     decision_id: str
     arm: str
@@ -177,6 +182,12 @@ class Selection(TypedDict):
     probabilities: NotRequired[dict[str, float]]
     group: NotRequired[Literal["control", "policy"]]
     reused: NotRequired[bool]
+
+
+class SilenceView(TypedDict):
+    share: float | None
+    counted_as: float | None
+    due_seconds: float
 
 
 class StateView(TypedDict):
@@ -223,6 +234,7 @@ class VersusControlView(TypedDict):
 class WarningView(TypedDict):
     code: str
     message: str
+    remedies: list[Remedy]
 
 
 class AllocationView(TypedDict):
@@ -352,7 +364,8 @@ class ResultsView(TypedDict):
     metrics: list[MetricView]
     allocation: AllocationView | None
     tail_index: float | None
-    suggested_parameters: dict[str, dict[str, float]]
+    suggested_parameters: dict[str, dict[str, int | float]]
+    silence: SilenceView
     warnings: list[WarningView]
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from hbandit.client.errors import InvalidRequest
 from hbandit.client.shapes import Choice, Id, PolicySpec
-from hbandit.ids import new_id
+from hbandit.ids import RETRY_MARK, new_id
 
 _UPLOAD_BYTES = 2**16
 
@@ -59,7 +59,7 @@ def select_body(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def feedback_body(request: Mapping[str, Any]) -> dict[str, Any]:
-    return {"feedback_id": new_id(), **given(**request)}
+    return {"feedback_id": RETRY_MARK + new_id(), **given(**request)}
 
 
 def fallback_choices(fallback: Id | Sequence[Id]) -> tuple[Choice, ...]:

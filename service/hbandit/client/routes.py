@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from io import TextIOBase
 from time import monotonic
+from types import EllipsisType
 from typing import IO, Any, Literal, cast
 
 from hbandit.client import answers
@@ -218,15 +219,22 @@ class Routes:
         status: Literal["running", "frozen"] | None = None,
         policy: PolicySpec | None = None,
         revise_seconds: float | None = None,
+        default_payoff: float | Literal["auto"] | EllipsisType | None = ...,
+        aggregate: Literal["auto", "first", "sum"] | None = None,
         control: answers.Control | Literal[False] | None = None,
         sticky_seconds: float | None = None,
         metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
     ) -> Steps[answers.ExperimentView]:
-        """Change what is given, and leave the rest. `control=False` removes the control."""
-        feedback = given(window_seconds=window_seconds, revise_seconds=revise_seconds) or None
+        """Change what is given, and leave the rest.
+
+        `control=False` removes the control, and `default_payoff=None` says that silence means nothing.
+        """
+        feedback = given(window_seconds=window_seconds, revise_seconds=revise_seconds, aggregate=aggregate)
+        if default_payoff is not ...:
+            feedback["default_payoff"] = default_payoff
         body = given(
             arms=arms_body(arms),
-            feedback=feedback,
+            feedback=feedback or None,
             status=status,
             metric_goals=metric_goals,
             policy=policy_body(policy),

@@ -81,7 +81,8 @@ class Feedback(Body):
     arm: Id | None = Field(default=None, description="Required when the decision has several choices.")
     feedback_id: Id | None = Field(
         default=None,
-        description="Required under `sum`, and unique per choice; or with `unit`, and unique for it.",
+        description="A new one adds a part to the choice's payoff, unless it starts with `retry:` or the "
+        "experiment takes the `first`. Required under `sum`, and with `unit`, for which it is unique.",
     )
     metrics: Annotated[dict[TextId, Payoff], Field(max_length=limits.METRICS, fail_fast=True)] | None = Field(
         default=None, description="Named numbers that are reported and not learned."

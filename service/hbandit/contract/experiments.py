@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, Tag
 
 from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF
@@ -21,24 +21,33 @@ _Revision = Annotated[
     Field(
         ge=0,
         le=limits.REVISE_SECONDS,
-        description="How long after its window feedback is still learned, as a correction.",
+        description="How long after its window feedback is still learned, as a correction. "
+        "The default is 30 days, or the retention if that is shorter.",
+    ),
+]
+_Silence = Annotated[
+    Annotated[Payoff, Tag("<a number>")] | Annotated[Literal["auto"], Tag("<auto>")] | None,
+    Field(
+        description="The payoff of a choice with no feedback. `auto`: the service works it out. "
+        "Null: silence means nothing."
+    ),
+]
+_Aggregate = Annotated[
+    Literal["auto", "first", "sum"],
+    Field(
+        description="`first`: a choice has one payoff. `sum`: parts add up, and need a `feedback_id`. "
+        "`auto`: feedback with a new `feedback_id` adds a part, and other feedback is as under `first`."
     ),
 ]
 
 
 class FeedbackRules(Body):
-    """With `first` and no default payoff, a payoff is learned at once; otherwise when its window closes."""
+    """How feedback, and the lack of it, become observations."""
 
     window_seconds: _Window = 86_400
-    default_payoff: Payoff | None = Field(
-        default=None,
-        description="The payoff of a choice with no feedback (0 for revenue). Null: nothing is learned.",
-    )
-    aggregate: Literal["first", "sum"] = Field(
-        default="first",
-        description="Take a choice's first feedback, or the sum of its feedback in the window.",
-    )
-    revise_seconds: _Revision = 0
+    default_payoff: _Silence = "auto"
+    aggregate: _Aggregate = "auto"
+    revise_seconds: _Revision = 30 * 86_400
 
 
 class GuardrailRule(Body):
@@ -107,11 +116,18 @@ class CreateExperiment(Body):
     )
 
 
-class ChangeWindow(Body):
-    """`window_seconds` applies to new decisions, and `revise_seconds` to all."""
+class ChangeFeedback(Body):
+    """`window_seconds` applies to new decisions, and the others to all that retention has left."""
 
     window_seconds: _Window | None = None
+    default_payoff: _Silence = None
+    aggregate: _Aggregate | None = None
     revise_seconds: _Revision | None = None
+
+    def given(self) -> dict[str, Any]:
+        """Null leaves a rule as it is, but for `default_payoff`, where it is a value."""
+        sent = self.model_dump(exclude_unset=True)
+        return {name: value for name, value in sent.items() if value is not None or name == "default_payoff"}
 
 
 class ChangeExperiment(Body):
@@ -121,7 +137,7 @@ class ChangeExperiment(Body):
 
     policy: AnyPolicyBody | None = Field(None, description="It learns the log from its start.")
     arms: Arms | None = None
-    feedback: ChangeWindow | None = None
+    feedback: ChangeFeedback | None = None
     control: Control | None = None
     metric_goals: _MetricGoals | None = Field(None, description="Replaces them all; `{}` removes them.")
     sticky_seconds: _Sticky | None = None

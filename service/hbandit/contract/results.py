@@ -1,6 +1,6 @@
 """Results, and the evaluation of other policies on an experiment's log."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -15,11 +15,27 @@ class _View(BaseModel):
     model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
 
 
+class Remedy(_View):
+    """A change of settings that settles a warning, if what `when` says is so."""
+
+    when: str
+    change: dict[str, Any] = Field(description="The body of a PATCH to the experiment.")
+
+
 class WarningView(_View):
     """Something the owner should know, in plain words, under a stable code."""
 
     code: str
     message: str
+    remedies: list[Remedy] = []
+
+
+class SilenceView(_View):
+    """The choices that get no feedback."""
+
+    share: float | None = Field(description="Of the recent choices that are due. Null if there are too few.")
+    counted_as: float | None = Field(description="The payoff that they are learned with. Null: none.")
+    due_seconds: float = Field(description="How long a choice waits for its feedback before it is due.")
 
 
 class GapView(_View):
@@ -126,9 +142,10 @@ class ResultsView(_View):
     tail_index: float | None = Field(
         description="Moments of a lower order look finite. Null if payoffs are too few, or plainly bounded."
     )
-    suggested_parameters: dict[str, dict[str, float]] = Field(
-        description="Moment parameters that fit these payoffs, for `menu`, `tofu` and `htinf`."
+    suggested_parameters: dict[str, dict[str, int | float]] = Field(
+        description="All the bounds that `menu`, `tofu` and `htinf` need to run as published."
     )
+    silence: SilenceView
     warnings: list[WarningView]
 
 

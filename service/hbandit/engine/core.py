@@ -20,7 +20,7 @@ from hbandit.engine.runtime.readiness import Readiness
 from hbandit.engine.runtime.tasks import Tasks, repeat
 from hbandit.engine.settling.correcting import Corrector
 from hbandit.engine.settling.feedback import FeedbackDesk
-from hbandit.engine.settling.windows import WindowCloser
+from hbandit.engine.settling.windows import Timekeeper
 from hbandit.engine.transfer.importer import Importer
 from hbandit.engine.upkeep import Upkeep
 from hbandit.settings import ServiceSettings
@@ -39,7 +39,7 @@ class Engine:
         arm_sets = ArmSetCache()
         surroundings = Surroundings(database, self.tasks, Budget())
         self.models = Models(surroundings, arm_sets.by_key, settings.live_models)
-        self.experiments = Experiments(database, Overseer(database, self.models))
+        self.experiments = Experiments(database, Overseer(database, self.models), settings.retention_days)
         writer = DecisionWriter(database, arm_sets, self.tasks, settings.queue_depth)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
         self.catalogues = Catalogues(database, self.models, self.tasks)
@@ -54,7 +54,9 @@ class Engine:
         self.upkeep = Upkeep(surroundings, self.models)
 
     async def __aenter__(self) -> Self:
-        self.tasks.start(repeat(0.5, WindowCloser(self.database, self.feedback, self.tasks).run_once))
+        self.tasks.start(
+            repeat(0.25, Timekeeper(self.database, self.models, self.feedback, self.tasks).run_once)
+        )
         self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
         self.tasks.start(repeat(3, self.importer.tidy))
         self.tasks.start(repeat(10, self.upkeep.purge_deleted))

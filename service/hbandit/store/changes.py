@@ -6,9 +6,8 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import insert, select
 
-from hbandit.store.corrections import next_number
 from hbandit.store.database import Transaction
-from hbandit.store.experiments import Head, now
+from hbandit.store.experiments import Head, next_number, now
 from hbandit.store.tables import changes
 
 

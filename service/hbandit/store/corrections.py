@@ -8,7 +8,7 @@ from sqlalchemy import Executable, bindparam, func, insert, select, update
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
-from hbandit.store.experiments import Head, now
+from hbandit.store.experiments import Head, next_number, now
 from hbandit.store.observations import Correction, ObservationRow
 from hbandit.store.tables import corrections, snapshots, voids
 
@@ -52,11 +52,6 @@ _OUTDATE = (
 )
 
 
-def next_number(last: int, seconds: float) -> int:
-    """The time in microseconds, so that a restore from backup never gives out a number twice."""
-    return max(last + 1, round(seconds * 1e6))
-
-
 @cache
 def _insert(dialect: Dialect) -> Executable:
     return dialect.insert_many(corrections, ["experiment_id", "position", *Correction._fields])
@@ -67,7 +62,7 @@ async def add(
 ) -> None:
     """Give them one new number, under the experiment's lock. The caller then stores `head`."""
     if by_position:
-        number = next_number(head.corrected, await now(transaction))
+        number = next_number(head.last_number, await now(transaction))
         rows = [
             {"experiment_id": experiment_id, "position": position, **each._asdict(), "number": number}
             for position, each in by_position.items()
@@ -78,7 +73,7 @@ async def add(
 
 async def add_void(transaction: Transaction, experiment_id: int, head: Head, void: Void) -> None:
     """As `add`."""
-    void = void._replace(number=next_number(head.corrected, await now(transaction)))
+    void = void._replace(number=next_number(head.last_number, await now(transaction)))
     await transaction.execute(insert(voids).values(experiment_id=experiment_id, **void._asdict()))
     await _advance(transaction, experiment_id, head, void.number, void.first_position)
 

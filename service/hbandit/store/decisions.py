@@ -22,7 +22,7 @@ BRIEF_BYTES = 2048
 
 
 class Decision(NamedTuple):
-    """A stored decision. `now` is the database's clock; `due` says that its window has ended.
+    """A stored decision. `now` is the database's clock; `ended` says that its window has.
 
     Attributes:
         size: the bytes of its context and allocation, which each of its observations repeats.
@@ -46,7 +46,7 @@ class Decision(NamedTuple):
     allocation: str | None
     size: int
     now: float
-    due: bool
+    ended: bool
     answered: bool
 
     @property
@@ -60,7 +60,7 @@ _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
 _ONE = (_OF_EXPERIMENT, decisions.c.decision_id == bindparam("key"))
 
 
-def _is_due(dialect: Dialect) -> ColumnElement[bool]:
+def _has_ended(dialect: Dialect) -> ColumnElement[bool]:
     now = dialect.now_once
     calm = bindparam("calm_seconds", type_=Double)
     return (decisions.c.closes_at <= now) & or_(
@@ -88,7 +88,7 @@ def _is_answered() -> ColumnElement[bool]:
 def query_of(dialect: Dialect, *, briefly: bool) -> Any:
     """The query for an experiment's `Decision`s."""
     size = dialect.size(decisions.c.context, decisions.c.allocation)
-    made: dict[str, ColumnElement[Any]] = {"size": size, "now": dialect.now, "due": _is_due(dialect)}
+    made: dict[str, ColumnElement[Any]] = {"size": size, "now": dialect.now, "ended": _has_ended(dialect)}
     made["answered"] = _is_answered()
     if briefly:
         made["probabilities"] = null()
@@ -178,37 +178,41 @@ async def by_ids(
     *,
     briefly: bool = False,
 ) -> dict[str, Decision]:
-    """`calm_seconds` is how long feedback has been flowing without trouble; it only affects `due`."""
+    """`calm_seconds` is how long feedback has been flowing without trouble; it only affects `ended`."""
     parameters = {"experiment": experiment_id, "keys": list(ids), "calm_seconds": calm_seconds}
     rows = await transaction.execute(_by_ids(transaction.dialect, briefly), parameters)
     return {row[0]: Decision(*row) for row in rows.all()}
 
 
 @cache
-def _due(dialect: Dialect) -> Executable:
-    query = query_of(dialect, briefly=True).where(~decisions.c.closed, _is_due(dialect))
+def _ended(dialect: Dialect) -> Executable:
+    query = query_of(dialect, briefly=True).where(~decisions.c.closed, _has_ended(dialect))
     return query.order_by(decisions.c.closes_at).limit(bindparam("most"))  # type: ignore[no-any-return]
 
 
-async def due(transaction: Transaction, experiment_id: int, calm_seconds: float, most: int) -> list[Decision]:
+async def ended(
+    transaction: Transaction, experiment_id: int, calm_seconds: float, most: int
+) -> list[Decision]:
     """Open decisions whose window has ended, earliest first and read briefly."""
     parameters = {"experiment": experiment_id, "calm_seconds": calm_seconds, "most": most}
-    return [Decision(*row) for row in await transaction.execute(_due(transaction.dialect), parameters)]
+    return [Decision(*row) for row in await transaction.execute(_ended(transaction.dialect), parameters)]
 
 
 @cache
 def _experiments_due(dialect: Dialect) -> Executable:
     its_own = decisions.c.experiment_id == log_heads.c.experiment_id
-    first = select(decisions.c.closes_at).where(its_own, ~decisions.c.closed, _is_due(dialect))
+    first = select(decisions.c.closes_at).where(its_own, ~decisions.c.closed, _has_ended(dialect))
     # A scalar subquery with a limit is one index probe for each experiment, whatever the statistics.
     probe = first.order_by(decisions.c.closes_at).limit(1).scalar_subquery()
-    return select(experiments.c.name).select_from(WITH_HEAD).where(probe.is_not(None))
+    closes = probe.is_not(None)
+    query = select(experiments.c.name, closes).select_from(WITH_HEAD)
+    return query.where(closes | (log_heads.c.look_at <= dialect.now_once))
 
 
-async def experiments_due(transaction: Transaction, calm_seconds: float) -> list[str]:
-    """The names of the experiments that have a window to close."""
+async def experiments_due(transaction: Transaction, calm_seconds: float) -> dict[str, bool]:
+    """By name, those that have a window to close (True), or only want a look at their choices."""
     found = await transaction.execute(_experiments_due(transaction.dialect), {"calm_seconds": calm_seconds})
-    return list(found.scalars())
+    return dict(found.all())
 
 
 async def made_between(
@@ -225,11 +229,9 @@ async def made_between(
     return [key for key, decided_at in rows if start <= decided_at < end], rows[-1][0] if rows else None
 
 
-async def awaited_arm_sets(
-    transaction: Transaction, experiment_id: int, revise_seconds: float
-) -> list[bytes]:
-    """The digests of the offers that may still get feedback."""
-    awaited = ~decisions.c.closed | (decisions.c.closes_at > transaction.dialect.now_once - revise_seconds)
+async def awaited_arm_sets(transaction: Transaction, experiment_id: int) -> list[bytes]:
+    """The digests of the offers that may yet be learned: by feedback, or under other rules for silence."""
+    awaited = ~decisions.c.closed | decisions.c.active
     query = select(decisions.c.arm_set).where(_OF_EXPERIMENT, awaited).distinct()
     return list((await transaction.execute(query, {"experiment": experiment_id})).scalars())
 

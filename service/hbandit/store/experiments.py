@@ -34,14 +34,12 @@ class Head:
         base_decided_at: none of those was decided later than this.
         unattributed: how much feedback by unit found no decision.
         erased: when a unit was last erased, on the scale of those numbers.
+        look_at: when some choices may have come due, by the `Schedule` that `schedule` holds.
     """
 
     position: int = 0
     checksum: int = 0
     frozen_position: int | None = None
-    closed_choices: int = 0
-    unanswered_choices: int = 0
-    late_feedback: int = 0
     corrected: int = 0
     changed: int = 0
     voided: int = 0
@@ -49,11 +47,32 @@ class Head:
     base_decided_at: float | None = None
     unattributed: int = 0
     erased: int = 0
+    last_feedback_at: float | None = None
+    look_at: float | None = None
+    schedule: str | None = None
 
     @property
     def learned_position(self) -> int:
         """How far a policy follows the log."""
         return self.position if self.frozen_position is None else self.frozen_position
+
+    @property
+    def last_number(self) -> int:
+        """Feedback's times and corrections' numbers rise together, so that one mark can follow both."""
+        return max(self.corrected, round((self.last_feedback_at or 0) * 1e6))
+
+    def stamp(self, now: float) -> float:
+        """The time at which to receive feedback."""
+        self.last_feedback_at = next_number(self.last_number, now) / 1e6
+        return self.last_feedback_at
+
+    def look_by(self, time: float) -> None:
+        self.look_at = time if self.look_at is None else min(self.look_at, time)
+
+
+def next_number(last: int, seconds: float) -> int:
+    """The time in microseconds, so that a restore from backup never gives out a number twice."""
+    return max(last + 1, round(seconds * 1e6))
 
 
 class ExperimentRow(NamedTuple):
@@ -68,8 +87,6 @@ class ExperimentRow(NamedTuple):
     arms: str | None
     window_seconds: float
     changed: str | None
-    last_feedback_at: float | None
-    decisions_at_last_feedback: int | None
     decisions: int
     head: Head
 
@@ -99,7 +116,6 @@ _PAGE = (
 )
 _LOCK = select(*_HEAD).where(_ONE_HEAD).with_for_update(key_share=True)
 _MOVE_HEAD = update(log_heads).where(_ONE_HEAD)
-_MOVE_FED_HEAD = _MOVE_HEAD.values(decisions_at_last_feedback=_DECISIONS)
 _PROGRESS = select(experiments.c.stamp, *_HEAD).select_from(WITH_HEAD).where(_ONE_HEAD)
 
 
@@ -168,15 +184,9 @@ async def lock(transaction: Transaction, experiment_id: int) -> Head | None:
     return None if row is None else Head(*row)
 
 
-async def move_head(
-    transaction: Transaction, experiment_id: int, head: Head, fed_at: float | None = None
-) -> None:
-    """`fed_at` is the time, if the transaction has taken feedback."""
-    parameters = {"experiment": experiment_id} | {name: getattr(head, name) for name in _HEAD_NAMES}
-    if fed_at is None:
-        await transaction.execute(_MOVE_HEAD, parameters)
-    else:
-        await transaction.execute(_MOVE_FED_HEAD, parameters | {"last_feedback_at": fed_at})
+async def move_head(transaction: Transaction, experiment_id: int, head: Head) -> None:
+    values = {name: getattr(head, name) for name in _HEAD_NAMES}
+    await transaction.execute(_MOVE_HEAD, {"experiment": experiment_id} | values)
 
 
 async def change(transaction: Transaction, experiment_id: int, **values: Any) -> None:

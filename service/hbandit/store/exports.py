@@ -1,15 +1,16 @@
-"""Paging through an experiment's decisions by key."""
+"""Paging through an experiment's decisions by key, and through its feedback by time."""
 
 from collections.abc import Collection
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Executable, bindparam, func, select
+from sqlalchemy import ColumnElement, Executable, Table, bindparam, func, select
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
-from hbandit.store.tables import decisions, feedback, observations
+from hbandit.store.tables import attributions, decisions, feedback, observations
+from hbandit.store.units import Attribution
 
 _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
 _LAST = (
@@ -74,3 +75,56 @@ async def feedback_counts(
     """How many parts of feedback are stored for each of these decisions that has any."""
     parameters = {"experiment": experiment_id, "keys": list(ids)}
     return dict((await transaction.execute(_feedback_counts(transaction.dialect), parameters)).all())
+
+
+def _received(table: Table, names: Collection[str], wanted: ColumnElement[bool]) -> Executable:
+    """The wanted rows among the next `most` after a time. Rows with the same time are never parted."""
+    time = table.c.received_at
+    own = table.c.experiment_id == bindparam("experiment"), time > bindparam("after")
+    page = select(time).where(*own, time <= bindparam("through")).order_by(time).limit(bindparam("most"))
+    end = select(func.max(page.subquery().c.received_at)).scalar_subquery()
+    return select(wanted, time, *(table.c[name] for name in names)).where(*own, time <= end).order_by(time)
+
+
+_SETTLED_AT = (
+    select(observations.c.settled_at)
+    .where(
+        observations.c.experiment_id == bindparam("experiment"),
+        observations.c.decision_id == feedback.c.decision_id,
+        observations.c.slot == feedback.c.slot,
+    )
+    .scalar_subquery()
+)
+_FED = _received(
+    feedback, ["decision_id"], feedback.c.late | (feedback.c.received_at > func.coalesce(_SETTLED_AT, 0))
+)
+_UNATTRIBUTED = _received(attributions, Attribution._fields, attributions.c.decision_id.is_(None))
+
+
+async def _page(
+    transaction: Transaction,
+    statement: Executable,
+    experiment_id: int,
+    after: float,
+    through: float,
+    most: int,
+) -> tuple[list[Any], float]:
+    parameters = {"experiment": experiment_id, "after": after, "through": through, "most": most}
+    rows = await transaction.execute(statement, parameters)
+    return [tuple(row)[2:] for row in rows if row[0]], rows[-1][1] if rows else through
+
+
+async def fed_after(
+    transaction: Transaction, experiment_id: int, after: float, through: float, most: int
+) -> tuple[list[str], float]:
+    """Decisions with feedback that no observation was appended with, and the time at which the page ends."""
+    rows, end = await _page(transaction, _FED, experiment_id, after, through, most)
+    return list(dict.fromkeys(key for (key,) in rows)), end
+
+
+async def unattributed_after(
+    transaction: Transaction, experiment_id: int, after: float, through: float, most: int
+) -> tuple[list[Attribution], float]:
+    """With the time at which the page ends."""
+    rows, end = await _page(transaction, _UNATTRIBUTED, experiment_id, after, through, most)
+    return [Attribution(*row) for row in rows], end

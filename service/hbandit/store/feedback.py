@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Executable, bindparam, delete, select
+from sqlalchemy import Executable, bindparam, select
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
@@ -22,9 +22,6 @@ class FeedbackRow(NamedTuple):
 
 
 _OF_EXPERIMENT = feedback.c.experiment_id == bindparam("experiment")
-_FORGET = delete(feedback).where(
-    _OF_EXPERIMENT, feedback.c.decision_id == bindparam("key"), feedback.c.slot == bindparam("of_slot")
-)
 
 
 @cache
@@ -53,9 +50,3 @@ async def of_decisions(
     return [
         FeedbackRow(*row) for row in await transaction.execute(_of_decisions(transaction.dialect), parameters)
     ]
-
-
-async def forget(transaction: Transaction, experiment_id: int, rows: Sequence[FeedbackRow]) -> None:
-    """Remove first feedback that an observation now holds."""
-    keys = [{"experiment": experiment_id, "key": row.decision_id, "of_slot": row.slot} for row in rows]
-    await transaction.execute_each(_FORGET, keys)

@@ -29,12 +29,16 @@ class Source(IntEnum):
 
 
 class Correction(NamedTuple):
-    """What has replaced an observation's payoff and metrics. A payoff of None voids it."""
+    """What has replaced an observation's payoff and metrics. A payoff of None voids it.
+
+    It is `silent` if it only says anew what the choice's silence counts as.
+    """
 
     number: int
     payoff: float | None
     metrics: str | None
     final: bool
+    silent: bool | None = None
 
 
 class ObservationRow(NamedTuple):
@@ -70,6 +74,10 @@ class ObservationRow(NamedTuple):
     @property
     def standing_metrics(self) -> str | None:
         return self.metrics if self.correction is None else self.correction.metrics
+
+    @property
+    def is_silence(self) -> bool:
+        return self.source == Source.DEFAULT if self.correction is None else bool(self.correction.silent)
 
     @property
     def final(self) -> bool:

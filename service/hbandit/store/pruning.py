@@ -57,7 +57,7 @@ async def living_experiments(transaction: Transaction) -> list[int]:
 
 async def prune_decisions(transaction: Transaction, most: int, experiment_id: int, before: float) -> int:
     """Remove a chunk of the decisions that closed before a time, with their feedback."""
-    old = decisions.c.closed & (decisions.c.closes_at < before)
+    old = (decisions.c.decided_at < before) & decisions.c.closed & (decisions.c.closes_at < before)
     removed = await _remove_chunk(transaction, most, decisions, experiment_id, old)
     of_decision = [feedback.c[name] == bindparam(f"key_{name}") for name in ("experiment_id", "decision_id")]
     await transaction.execute_each(delete(feedback).where(*of_decision), removed)

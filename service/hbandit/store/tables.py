@@ -94,15 +94,13 @@ log_heads = Table(
     required("checksum", BigInteger),
     # Where the policy stops while the experiment is frozen.
     Column("frozen_position", BigInteger),
-    required("closed_choices", BigInteger),
-    required("unanswered_choices", BigInteger),
-    required("late_feedback", BigInteger),
     required("experiment_id", Integer),
     # `Head` describes these.
     *map(counter, ["corrected", "changed", "voided", "base", "unattributed", "erased"]),
     Column("base_decided_at", Double),
     Column("last_feedback_at", Double),
-    Column("decisions_at_last_feedback", BigInteger),
+    Column("look_at", Double),
+    Column("schedule", Text),
     PrimaryKeyConstraint("experiment_id", name="log_heads_pk"),
 )
 
@@ -177,7 +175,7 @@ decisions = Table(
     PrimaryKeyConstraint("experiment_id", "decision_id", name="decisions_one_per_id"),
     # For units.latest, and so that two replicas that decide for one unit cannot both take its next turn.
     of_units("decisions_one_per_turn", "turn", unique=True),
-    # For decisions.due and decisions.experiments_due.
+    # For decisions.ended and decisions.experiments_due.
     Index(
         "decisions_open",
         "experiment_id",
@@ -185,17 +183,11 @@ decisions = Table(
         postgresql_where=text("NOT closed"),
         sqlite_where=text("closed = 0"),
     ),
-    # For pruning.prune_decisions.
-    Index(
-        "decisions_closed",
-        "experiment_id",
-        "closes_at",
-        postgresql_where=text("closed"),
-        sqlite_where=text("closed = 1"),
-    ),
+    # For `traces`, and pruning.prune_decisions.
+    Index("decisions_by_time", "experiment_id", "decided_at"),
 )
 
-# The feedback that no observation holds: what waits for its window, the parts of sums, and what came late.
+# All feedback but a choice's lone report with no id that was learned on arrival: its observation holds that.
 feedback = Table(
     "feedback",
     metadata,
@@ -205,10 +197,12 @@ feedback = Table(
     required("slot", SmallInteger),
     required("late", Boolean),
     required("decision_id", Key),
-    # Empty under `first`.
+    # Empty if the caller chose none.
     required("feedback_id", Key),
     Column("metrics", Text),
     PrimaryKeyConstraint("experiment_id", "decision_id", "slot", "feedback_id", name="feedback_counted_once"),
+    # For traces.arrivals and exports.fed_after.
+    Index("feedback_by_time", "experiment_id", "received_at"),
 )
 
 # Where feedback that named a unit went, so that a retry never lands on a later decision.
@@ -220,8 +214,10 @@ attributions = Table(
     required("experiment_id", Integer),
     required("unit", Key),
     required("feedback_id", Key),
-    # Null if no decision could take it.
+    # Null if no decision could take it. The rest of the feedback is then kept here too.
     Column("decision_id", Key),
+    Column("arm", Text),
+    Column("metrics", Text),
     PrimaryKeyConstraint("experiment_id", "unit", "feedback_id", name="attributions_made_once"),
     # For pruning.prune_attributions.
     Index("attributions_by_age", "experiment_id", "received_at"),
@@ -267,9 +263,10 @@ corrections = Table(
     # Null voids the observation.
     Column("payoff", Double),
     required("experiment_id", Integer),
-    # False for feedback that came within `revise_seconds`, which more may follow.
+    # False if feedback, or another reading of silence, may still change it.
     required("final", Boolean),
     Column("metrics", Text),
+    Column("silent", Boolean),
     PrimaryKeyConstraint("experiment_id", "position", "number", name="corrections_in_order"),
     # For corrections.first_changed.
     Index("corrections_by_number", "experiment_id", "number"),

@@ -19,6 +19,8 @@ class Attribution(NamedTuple):
     payoff: float
     decision_id: str | None
     received_at: float
+    arm: str | None = None
+    metrics: str | None = None
 
 
 @cache

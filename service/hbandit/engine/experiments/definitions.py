@@ -13,15 +13,26 @@ from hbalgo.registry import ALLOCATING_POLICIES
 from hbandit.contract.corrections import ChangeKind
 from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperiment, FeedbackRules
 from hbandit.engine.experiments.arms import canonical, to_arm_set
-from hbandit.engine.experiments.experiment import Experiment, policy_of, problem_of, with_defaults
+from hbandit.engine.experiments.experiment import (
+    FORMER_FEEDBACK,
+    Experiment,
+    policy_of,
+    problem_of,
+    with_defaults,
+)
 from hbandit.refusals import Invalid
 from hbandit.store.experiments import ExperimentRow
 
 
-def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
+def checked_definition(request: CreateExperiment, retention_days: float | None) -> tuple[dict[str, Any], int]:
     """The request with its defaults filled in, and the revision of its policy."""
+    defaults = FeedbackRules().model_dump()
+    if retention_days is not None:
+        defaults["revise_seconds"] = min(defaults["revise_seconds"], retention_days * 86_400)
+    rules = FeedbackRules(**defaults | request.feedback.model_dump(exclude_unset=True))
     definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
-    _check_settings(request.feedback, request.control, request.sticky_seconds, definition["policy"])
+    definition |= {"feedback": rules.model_dump(), "feedback_defaults": defaults}
+    _check_settings(rules, request.control, request.sticky_seconds, definition["policy"])
     _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
@@ -30,14 +41,17 @@ def checked_definition(request: CreateExperiment) -> tuple[dict[str, Any], int]:
     return {**definition, "dimension": problem.dimension}, policy.revision
 
 
-def differing_field(row: ExperimentRow, definition: Mapping[str, Any]) -> str | None:
-    """The first in which the experiment was created otherwise, once it has today's defaults."""
+def differing_field(row: ExperimentRow, definition: Mapping[str, Any], rules: FeedbackRules) -> str | None:
+    """The first in which the experiment was created otherwise. `rules` are the feedback's, as sent."""
     stored = {name: field.default for name, field in CreateExperiment.model_fields.items()} | orjson.loads(
         row.definition
     )
     stored["policy"] = with_defaults(stored["policy"])
-    stored["feedback"] = FeedbackRules().model_dump() | stored["feedback"]
-    return next((name for name, value in definition.items() if stored[name] != value), None)
+    stored["feedback"] = FORMER_FEEDBACK | stored["feedback"]
+    # A rule that is left out means the default of the day on which the experiment was created.
+    defaults = stored.setdefault("feedback_defaults", FORMER_FEEDBACK)
+    asked = {"feedback": defaults | rules.model_dump(exclude_unset=True), "feedback_defaults": defaults}
+    return next((name for name, value in {**definition, **asked}.items() if stored[name] != value), None)
 
 
 class Amendment:
@@ -46,6 +60,7 @@ class Amendment:
     Attributes:
         experiment: as it is before the change.
         new_policy: one that has learned nothing, if the policy changes.
+        recounts: the payoffs of past choices may change.
         columns: the new values of the experiment's row.
         detail: for the record of changes.
     """
@@ -73,7 +88,7 @@ class Amendment:
             self.columns["arms"] = request.arms and canonical(request.arms).decode()
             self.detail["arms"] = request.arms and len(request.arms)
         if request.feedback is not None:
-            rules = request.feedback.model_dump(exclude_none=True)
+            rules = request.feedback.given()
             if "window_seconds" in rules:
                 self.columns["window_seconds"] = rules.pop("window_seconds")
             changed["feedback"] = changed.get("feedback", {}) | rules
@@ -84,6 +99,10 @@ class Amendment:
             changed["stopped"] = self.detail["reason"] = stop
         self.columns["changed"] = canonical(changed).decode()
         after = Experiment(row._replace(**self.columns))
+        self.recounts = any(
+            getattr(after.feedback, name) != getattr(experiment.feedback, name)
+            for name in ("default_payoff", "aggregate")
+        )
         _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
         _check_goals(after.metric_goals, after.control)
         if after.arms is not None and (request.arms or self.new_policy):

@@ -17,6 +17,14 @@ from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
 from hbandit.refusals import Unavailable
 from hbandit.store.experiments import ExperimentRow
 
+# The defaults of formats 1 and 2, whose definitions do not name theirs.
+FORMER_FEEDBACK = {
+    "window_seconds": 86_400,
+    "default_payoff": None,
+    "aggregate": "first",
+    "revise_seconds": 0,
+}
+
 
 def problem_of(definition: Mapping[str, Any]) -> Problem:
     arms = definition["arms"] and to_arm_set(definition["arms"])
@@ -43,6 +51,7 @@ class Experiment:
         changed: the settings that have been changed since and have no column of their own.
         policy_key: its policy, as a model's name has it.
         allocates: its policy chooses weights, and not arms. That never changes.
+        is_swept: some of its choices may have to wait until they are due.
         armed_at: guardrails judge the decisions from this time on.
         stopped: why a guardrail has set the control's share to 1, for as long as that stands.
     """
@@ -63,7 +72,7 @@ class Experiment:
         self.policy_key = canonical(self.changed["policy"]).decode() if "policy" in self.changed else ""
         self.policy = self.policy_under(self.policy_key)
         self.allocates = self.policy["name"] in ALLOCATING_POLICIES
-        rules = self.definition["feedback"] | self.changed.get("feedback", {})
+        rules = FORMER_FEEDBACK | self.definition["feedback"] | self.changed.get("feedback", {})
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
         settings = self.definition | self.changed
         self.control = Control(**settings["control"]) if settings.get("control") else None
@@ -72,8 +81,10 @@ class Experiment:
         self.has_catalogue: bool = settings.get("catalogue", False)
         self.armed_at: float = settings.get("armed_at", 0.0)
         self.stopped: str | None = settings.get("stopped")
-        # Learning purchases early and zeros late would favour whichever arm was played last.
-        self.learns_at_once = self.feedback.aggregate == "first" and self.feedback.default_payoff is None
+        self.sign = 1.0 if self.definition["goal"] == "maximize" else -1.0
+        silence = self.feedback.default_payoff
+        may_count = silence is not None and not (silence == "auto" and self.allocates)
+        self.is_swept = may_count or self.feedback.aggregate == "sum"
 
     @cached_property
     def problem(self) -> Problem:

@@ -22,6 +22,7 @@ from hbandit.refusals import Conflict, Invalid, unknown_experiment
 from hbandit.store import changes, experiments
 from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import ExperimentRow, Head
+from hbandit.store.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -51,13 +52,14 @@ class Learning(Protocol):
 
 
 class Experiments:
-    def __init__(self, database: Database, learning: Learning) -> None:
+    def __init__(self, database: Database, learning: Learning, retention_days: float | None) -> None:
+        self._retention_days = retention_days
         self._database = database
         self._learning = learning
 
     async def create(self, request: CreateExperiment) -> tuple[ExperimentView, bool]:
         """The experiment, and whether this request made it."""
-        definition, revision = await asyncio.to_thread(checked_definition, request)
+        definition, revision = await asyncio.to_thread(checked_definition, request, self._retention_days)
         row = None
         # Whoever loses the insert reads the winner, unless that was deleted or only had the same id.
         while row is None:
@@ -73,7 +75,7 @@ class Experiments:
                 row = await experiments.by_name(transaction, request.name)
         if created:
             logger.info("experiment created", extra={"experiment": request.name})
-        elif field := await asyncio.to_thread(differing_field, row, definition):
+        elif field := await asyncio.to_thread(differing_field, row, definition, request.feedback):
             raise Conflict(
                 "experiment_exists",
                 f"name: {request.name!r} exists with another {field}; use another name, or delete it",
@@ -140,6 +142,10 @@ class Experiments:
                     return None
             if request.status is not None:
                 head.frozen_position = head.learned_position if request.status == "frozen" else None
+            if amendment.recounts:
+                schedule, now = Schedule.load(head.schedule), await experiments.now(transaction)
+                schedule.start_over(now)
+                head.schedule, head.look_at = schedule.dump(), now
             await changes.add(transaction, experiment.id, head, amendment.kind, amendment.detail)
             await experiments.move_head(transaction, experiment.id, head)
             await experiments.change(transaction, experiment.id, **amendment.columns)
@@ -193,6 +199,6 @@ def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> Exp
         status="running" if row.head.frozen_position is None else "frozen",
         created_at=moment(experiment.created_at),
         counts=Counts(decisions=row.decisions, observations=row.head.position - row.head.voided),
-        rebuilding=progress.rebuilding,
+        rebuilding=progress.rebuilding or Schedule.load(row.head.schedule).redo is not None,
         corrected_through=moment(progress.corrected / 1e6) if progress.corrected else None,
     )

@@ -99,9 +99,7 @@ class PolicyCheck:
     async def _check_offers(self) -> None:
         experiment = self._experiment
         async with self._database.read(_SCAN_SECONDS) as transaction:
-            awaited = await decisions.awaited_arm_sets(
-                transaction, experiment.id, experiment.feedback.revise_seconds
-            )
+            awaited = await decisions.awaited_arm_sets(transaction, experiment.id)
         digests = [digest for digest in awaited if digest not in self._offers]
         while digests:
             async with self._database.read() as transaction:
@@ -115,5 +113,5 @@ class PolicyCheck:
             self._policy.check_offer(Offer(to_arm_set(from_stored(stored))))
         except InvalidInput as error:
             raise Invalid(
-                f"policy: {self._policy.name} cannot learn from a decision that is still open: {error}"
+                f"policy: {self._policy.name} cannot learn from a decision that may yet count: {error}"
             ) from error

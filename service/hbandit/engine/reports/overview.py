@@ -9,7 +9,7 @@ from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.reports.results import Reading, Results
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import Refusal, Unavailable
-from hbandit.store import catalogue, experiments, listing, recent
+from hbandit.store import catalogue, experiments, listing, traces
 from hbandit.store.database import Database
 from hbandit.store.listing import Order
 
@@ -20,7 +20,6 @@ T = TypeVar("T")
 # A list waits this long for each experiment before it begins the next, and then this long for them all.
 _TURN_SECONDS = 0.2
 _LAST_SECONDS = 1.5
-# An upgraded database has no time of its last feedback, so one is sought among this many decisions.
 _SEARCHED = 200
 
 
@@ -52,12 +51,12 @@ class Overviews:
         await asyncio.wait([reading])
         row, view = await self._experiments.row(name), await self._experiments.get(name)
         async with self._database.read() as transaction:
-            newest = await recent.choices(transaction, row.id, 1 if row.last_feedback_at else _SEARCHED)
+            decided_at = await traces.last_decided_at(transaction, row.id)
             now = await experiments.now(transaction)
             size = (await catalogue.head(transaction, row.id)).size
-        decided_at = newest[0].decided_at if newest else None
-        answers = (each.decided_at + each.delay for each in newest if each.delay is not None)
-        fed_at = row.last_feedback_at or max(answers, default=None)
+            # An upgraded database has no time of its last feedback.
+            found = [] if row.head.last_feedback_at else await traces.arrivals(transaction, row.id, _SEARCHED)
+        fed_at = found[-1].received_at if found else row.head.last_feedback_at
         return Overview(row.id, view, now, decided_at, fed_at, size, _outcome(reading))
 
     async def several(self, names: Sequence[str]) -> dict[str, Overview | Refusal]:

@@ -3,24 +3,25 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from hbalgo.allocation import AllocationSummary
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Findings, Summary
-from hbandit.contract.results import AllocationView, ResultsView, WarningView
+from hbandit.contract.results import AllocationView, MetricView, ResultsView, SilenceView, WarningView
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.learning.models import Models
-from hbandit.engine.reports.feedback_warnings import SAMPLE, FeedbackCheck
+from hbandit.engine.reports.diagnosis import diagnose
 from hbandit.engine.reports.setup_warnings import setup_warnings
 from hbandit.refusals import Unavailable
-from hbandit.store import experiments, recent
 from hbandit.store.database import Database
 from hbandit.store.experiments import ExperimentRow
+
+_Holder = TypeVar("_Holder", ResultsView, MetricView)
 
 
 class Reading(NamedTuple):
@@ -57,14 +58,14 @@ class Results:
         summary = self._models.summary(experiment)
         await summary.reach(row.head.position)
         reading = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
-        view, findings = reading.view, reading.findings
+        view = reading.view
         described = await model.pacer.in_thread(lambda: model.describe().warnings)
-        of_feedback = await self._feedback_warnings(experiment, row, findings)
-        warnings = [*_stop_warnings(experiment), *of_feedback, *_progress_warnings(summary, row), *described]
-        shown = [*map(WarningView.model_validate, warnings), *view.warnings]
-        uneven = any(warning.code == "uneven_feedback" for warning in of_feedback)
-        changes = {"warnings": shown, "winner": None if uneven else view.winner}
-        return reading._replace(view=view.model_copy(update=changes))
+        diagnosis = await diagnose(self._database, experiment, row)
+        warnings: list[object] = [*_stop_warnings(experiment), *filter(None, [diagnosis.warning])]
+        warnings += [*_progress_warnings(summary, row), *described, *view.warnings]
+        changes = {"warnings": list(map(WarningView.model_validate, warnings)), "silence": diagnosis.silence}
+        view = view.model_copy(update=changes)
+        return reading._replace(view=_undecided(view) if diagnosis.misleads else view)
 
     def _reading(self, summary: LiveSummary, experiment: Experiment) -> Reading:
         key = summary.learner, summary.position, experiment.stamp
@@ -81,13 +82,14 @@ class Results:
             self._readings[summary] = key, reading
         return self._readings[summary][1]
 
-    async def _feedback_warnings(
-        self, experiment: Experiment, row: ExperimentRow, findings: Findings
-    ) -> list[LearningWarning]:
-        async with self._database.read() as transaction:
-            choices = await recent.choices(transaction, row.id, SAMPLE)
-            now = await experiments.now(transaction)
-        return FeedbackCheck(experiment, row, choices, now, findings).warnings()
+
+def _undecided(view: ResultsView) -> ResultsView:
+    def without_verdict(holder: _Holder) -> _Holder:
+        versus = holder.versus_control and holder.versus_control.model_copy(update={"verdict": None})
+        return holder.model_copy(update={"versus_control": versus})
+
+    changes = {"winner": None, "metrics": list(map(without_verdict, view.metrics))}
+    return without_verdict(view).model_copy(update=changes)
 
 
 def _of_choices(experiment: Experiment, summary: Summary) -> Reading:
@@ -123,6 +125,7 @@ def _view(experiment: Experiment, findings: Findings, warnings: list[LearningWar
             "metrics": findings.metrics(experiment.goals),
             "tail_index": findings.tail.index,
             "suggested_parameters": findings.suggested_parameters(),
+            "silence": SilenceView(share=None, counted_as=None, due_seconds=0),
             "warnings": warnings,
         }
     )

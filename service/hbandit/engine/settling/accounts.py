@@ -19,8 +19,21 @@ ChoiceKey = tuple[str, int]
 
 def observed_status(row: ObservationRow) -> ChoiceStatus:
     if row.standing_payoff is None:
-        return "void"
-    return "defaulted" if row.source == Source.DEFAULT and row.correction is None else "observed"
+        return "expired" if row.is_silence else "void"
+    return "defaulted" if row.is_silence else "observed"
+
+
+def feedback_beside(
+    row: ObservationRow | None, stored: Mapping[str, FeedbackRow]
+) -> Mapping[str, FeedbackRow]:
+    """A choice's feedback by its id. A lone report that was learned on arrival is kept as its observation."""
+    if stored or row is None or row.source != Source.FEEDBACK:
+        return stored
+    return {"": held_by(row)}
+
+
+def held_by(row: ObservationRow) -> FeedbackRow:
+    return FeedbackRow(row.decision_id or "", row.slot, "", row.payoff, False, row.settled_at, row.metrics)
 
 
 class Accounts:
@@ -35,7 +48,6 @@ class Accounts:
         voids: Sequence[Void],
     ) -> None:
         self._experiment = experiment
-        self._sums = experiment.feedback.aggregate == "sum"
         self._decisions = dict(decided)
         self._voids = voids
         self.observed: dict[ChoiceKey, ObservationRow] = {}
@@ -90,11 +102,7 @@ class Accounts:
         return None if holder is None else holder.allocation
 
     def feedback_of(self, decision_id: str, slot: int) -> Mapping[str, FeedbackRow]:
-        """A choice's feedback by its id, with first feedback that its observation now holds."""
-        row = self.observed.get((decision_id, slot))
-        if row is not None and not self._sums and row.source in (Source.FEEDBACK, Source.IMPORT):
-            return {"": FeedbackRow(decision_id, slot, "", row.payoff, False, row.settled_at, row.metrics)}
-        return self._given[decision_id, slot]
+        return feedback_beside(self.observed.get((decision_id, slot)), self._given[decision_id, slot])
 
     def status(self, decision: Decision, slot: int) -> ChoiceStatus:
         if (row := self.observed.get((decision.decision_id, slot))) is not None:
@@ -107,7 +115,8 @@ class Accounts:
 
     def is_final(self, decision: Decision, slot: int) -> bool:
         """Whether a correction has closed the choice."""
-        if (row := self.observed.get((decision.decision_id, slot))) is not None:
+        row = self.observed.get((decision.decision_id, slot))
+        if row is not None and (row.final or row.source == Source.IMPORT):
             return row.final
         return any(void.covers(decision.decided_at, decision.chosen[slot][0]) for void in self._voids)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from hbandit.contract.decisions import Feedback, Receipt
+from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.refusals import Conflict, Invalid
 from hbandit.store import experiments, units
@@ -51,13 +52,17 @@ class Attributions:
             return {"status": "duplicate", "decision_id": made.decision_id}
         decision_id = self.decision_for(request)
         receipt: Receipt = {"status": "unattributed"}
-        if decision_id is not None and ledger.can_take(decision_id, request.arm, head.base):
-            receipt = {"status": ledger.record(decision_id, request, head.base), "decision_id": decision_id}
+        if decision_id is not None and ledger.can_take(decision_id, request):
+            receipt = {"status": ledger.record(decision_id, request), "decision_id": decision_id}
+            made = Attribution(*_key(request), request.payoff, decision_id, self._now)
         else:
             head.unattributed += 1
-        made = self._made[_key(request)] = Attribution(
-            *_key(request), request.payoff, receipt.get("decision_id"), self._now
-        )
+            # Nothing else holds this feedback.
+            metrics = canonical(request.metrics).decode() if request.metrics else None
+            made = Attribution(
+                *_key(request), request.payoff, None, head.stamp(self._now), request.arm, metrics
+            )
+        self._made[_key(request)] = made
         self._new.append(made)
         return receipt
 

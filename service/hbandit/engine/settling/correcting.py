@@ -45,12 +45,12 @@ class Corrector:
             experiment, head = await model.lock(transaction)
             briefs = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
             decided = await whole(transaction, experiment.id, list(briefs.values()), 0)
-            ledger = await Ledger.read(transaction, experiment, decided, head.corrected, ids)
-            count = set_payoffs(ledger, items, head.base)
+            ledger = await Ledger.open(transaction, experiment, decided, head, ids)
+            count = set_payoffs(ledger, items)
             await changes.add(
                 transaction, experiment.id, head, "correction", {"payoffs": len(items), "corrected": count}
             )
-            appended = await ledger.store(transaction, head)
+            appended = await ledger.store(transaction)
         await self._models.committed(model, head, appended)
         return {"corrected": count}
 
@@ -59,7 +59,7 @@ class Corrector:
             experiment, head = await model.lock(transaction)
             ids = await units.decision_ids(transaction, experiment.id, unit)
             decided = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
-            ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
+            ledger = await Ledger.open(transaction, experiment, decided, head)
             rows = await observations.of_unit(transaction, experiment.id, unit)
             rows = await corrections.applied(transaction, experiment.id, rows, head.corrected)
             # Version 0.1 gave no unit to an imported row that filled in a decision.
@@ -84,6 +84,6 @@ class Corrector:
                 transaction, experiment.id, head, "correction", {"erase": True, "corrected": count}
             )
             head.erased = max(head.changed, head.corrected)
-            appended = await ledger.store(transaction, head)
+            appended = await ledger.store(transaction)
         await self._models.committed(model, head, appended)
         return {"corrected": count, "relearned": not head.base}

@@ -1,4 +1,4 @@
-"""Feedback, activation and the closing of windows: lock, read, commit, and only then learn."""
+"""Feedback and activation: lock, read, commit, and only then learn."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.settling.attribution import Attributions
 from hbandit.engine.settling.ledger import Ledger
-from hbandit.engine.settling.sizing import ROW_BYTES, TRANSACTION_BYTES, how_many_fit, whole
+from hbandit.engine.settling.sizing import TRANSACTION_BYTES, how_many_fit, whole
 from hbandit.refusals import DatabaseUnavailable, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
@@ -65,16 +65,6 @@ class FeedbackDesk:
         results = dict(zip(by_name, map(iter, await asyncio.gather(*map(submit, by_name))), strict=True))
         return [next(results[request.experiment]) for request in requests]
 
-    async def close_windows(self, name: str, most_bytes: int) -> bool:
-        """Close some of an experiment's windows that have ended. True if there may be more."""
-        try:
-            return await self._models.using(name, partial(self._close_some, most_bytes))
-        except Unavailable as refusal:
-            # Whatever held the lock has also refused feedback, if only on other replicas.
-            if not isinstance(refusal, DatabaseUnavailable):
-                self._refused_at[name] = monotonic()
-            raise
-
     async def _submit(self, name: str, requests: Sequence[Report]) -> Sequence[Receipt | Refusal]:
         group = self._groups.get(name)
         if group is None:
@@ -82,11 +72,14 @@ class FeedbackDesk:
             group = self._groups[name] = GroupCommit("feedback", commit, self._tasks, self._depth)
         results = await group.submit(requests)
         if isinstance(results[0], Unavailable):
-            self._refused_at[name] = monotonic()
+            self.note_refusal(name)
         return results
 
-    def _calm_seconds(self, name: str) -> float:
-        """How long feedback has got through. Windows wait for this, or a retry would meet the default."""
+    def note_refusal(self, name: str) -> None:
+        self._refused_at[name] = monotonic()
+
+    def calm_seconds(self, name: str) -> float:
+        """How long feedback has got through. Silence waits for this, since a retry may be on its way."""
         return min(self._database.healthy_seconds, monotonic() - self._refused_at.get(name, -math.inf))
 
     async def _commit(self, name: str, requests: list[Report]) -> Sequence[Receipt | Refusal]:
@@ -110,19 +103,15 @@ class FeedbackDesk:
                 else each.decision_id or attributions.decision_for(each) or ""
                 for each in requests
             ]
-            calm_seconds = self._calm_seconds(experiment.name)
+            calm_seconds = self.calm_seconds(experiment.name)
             briefs = await decisions.by_ids(transaction, experiment.id, set(ids), calm_seconds, briefly=True)
             taken = how_many_fit((briefs[key].size if key in briefs else 0 for key in ids), TRANSACTION_BYTES)
             known = [briefs[key] for key in ids[:taken] if key in briefs]
-            ledger = await Ledger.read(
-                transaction,
-                experiment,
-                await whole(transaction, experiment.id, known, calm_seconds),
-                head.corrected,
-            )
+            decided = await whole(transaction, experiment.id, known, calm_seconds)
+            ledger = await Ledger.open(transaction, experiment, decided, head)
             results = [_enter(ledger, attributions, request, head) for request in requests[:taken]]
             await attributions.store(transaction, experiment.id)
-            appended = await ledger.store(transaction, head)
+            appended = await ledger.store(transaction)
         statuses = Counter(
             result["status"]
             for request, result in zip(requests, results, strict=False)
@@ -133,23 +122,6 @@ class FeedbackDesk:
         await self._models.committed(model, head, appended)
         return results
 
-    async def _close_some(self, most_bytes: int, model: LiveModel) -> bool:
-        async with self._database.write(background=True) as transaction:
-            experiment, head = await model.lock(transaction)
-            calm_seconds = self._calm_seconds(experiment.name)
-            most = 1 + most_bytes // ROW_BYTES // 4
-            due = await decisions.due(transaction, experiment.id, calm_seconds, most)
-            taken = how_many_fit((len(each.chosen) * (ROW_BYTES + each.size) for each in due), most_bytes)
-            decided = await whole(transaction, experiment.id, due[:taken], calm_seconds)
-            ledger = await Ledger.read(transaction, experiment, decided, head.corrected)
-            closed = sum(
-                ledger.close(each, max(1, most_bytes // (ROW_BYTES + each.size))) for each in decided.values()
-            )
-            appended = await ledger.store(transaction, head)
-        metrics.WINDOWS_CLOSED.inc(closed)
-        await self._models.committed(model, head, appended)
-        return closed < len(due) or closed == most
-
 
 def _enter(ledger: Ledger, attributions: Attributions, request: Report, head: Head) -> Receipt | Refusal:
     try:
@@ -157,6 +129,6 @@ def _enter(ledger: Ledger, attributions: Attributions, request: Report, head: He
             return {"status": ledger.activate(request.decision_id)}
         if request.decision_id is None:
             return attributions.record(ledger, request, head)
-        return {"status": ledger.record(request.decision_id, request, head.base)}
+        return {"status": ledger.record(request.decision_id, request)}
     except Refusal as refusal:
         return refusal

@@ -21,7 +21,7 @@ class _Final(NamedTuple):
     place: int
 
 
-def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff], base: int) -> int:
+def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff]) -> int:
     """Returns how many choices changed."""
     arms = ledger.chosen_arms()
     finals: dict[ChoiceKey, _Final] = {}
@@ -52,7 +52,7 @@ def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff], base: int) -> int:
     count = 0
     for key, final in finals.items():
         with _naming(final.place):
-            count += ledger.set_payoff(key, final.payoff, final.metrics, base)
+            count += ledger.set_payoff(key, final.payoff, final.metrics)
     return count
 
 

@@ -1,11 +1,17 @@
-"""The rules that turn feedback, activations, ended windows and corrections into changes of the log."""
+"""The rules that turn feedback, activations, due choices and corrections into changes of the log."""
 
-from typing import Any
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any, Self
 
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
-from hbandit.engine.settling.accounts import Accounts, ChoiceKey
+from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.settling.accounts import Accounts, ChoiceKey, held_by
 from hbandit.engine.settling.parts import Amount, amount_of, check_total, total
+from hbandit.engine.silence.pace import note_report
+from hbandit.engine.silence.timing import Timing
+from hbandit.ids import RETRY_MARK
 from hbandit.refusals import Conflict, Invalid, unknown_decision
 from hbandit.store import corrections, decisions, experiments, feedback, observations
 from hbandit.store.database import Transaction
@@ -13,125 +19,206 @@ from hbandit.store.decisions import Decision
 from hbandit.store.experiments import Head
 from hbandit.store.feedback import FeedbackRow
 from hbandit.store.observations import Correction, ObservationRow, Source
+from hbandit.store.schedule import Schedule
 
 
 class Ledger(Accounts):
-    """Read it under the experiment's lock, change it, and `store` it in the same transaction.
+    """Open it under the experiment's lock, change it, and `store` it in the same transaction.
 
     A method that refuses changes nothing. Its observations need no check by the policy: the offer was
     checked when it was made, and the payoff is bounded.
     """
 
+    _head: Head
+    _schedule: Schedule
+
+    @classmethod
+    async def open(
+        cls,
+        transaction: Transaction,
+        experiment: Experiment,
+        decided: Mapping[str, Decision],
+        head: Head,
+        other_ids: Collection[str] = (),
+    ) -> Self:
+        self = await cls.read(transaction, experiment, decided, head.corrected, other_ids)
+        self._head, self._schedule = head, Schedule.load(head.schedule)
+        return self
+
     def __init__(self, *accounts: Any) -> None:
         super().__init__(*accounts)
+        self._aggregate = self._experiment.feedback.aggregate
         self._new_feedback: list[FeedbackRow] = []
-        self._absorbed_feedback: list[FeedbackRow] = []
         self._new_observations: dict[ChoiceKey, ObservationRow] = {}
         self._new_corrections: dict[int, Correction] = {}
         self._activated: list[str] = []
         self._closed: list[str] = []
-        # What to add to the head's counts.
-        self._added = Head()
-        self._fed_at: float | None = None
+        self._has_reports = False
 
-    def can_take(self, decision_id: str, arm: str | None, base: int) -> bool:
-        """Whether new feedback would be learned."""
+    @cached_property
+    def _timing(self) -> Timing:
+        return Timing(self._experiment, self._schedule.habits)
+
+    def can_take(self, decision_id: str, request: Feedback) -> bool:
+        """Whether it would be learned as new feedback."""
         decision = self._decision(decision_id)
-        key = decision_id, slot_of([chosen for chosen, _ in decision.chosen], arm)
-        has_room = len(self.feedback_of(*key)) < (limits.FEEDBACK_PER_CHOICE if self._sums else 1)
-        return (
-            has_room
-            and not self.is_final(decision, key[1])
-            and self._timeliness(decision, key, base) != "late"
-        )
+        key = decision_id, slot_of([chosen for chosen, _ in decision.chosen], request.arm)
+        room = limits.FEEDBACK_PER_CHOICE if self._adds(self._id_of(request)) else 1
+        return len(self._earlier(key)) < room and self._timeliness(decision, key) != "late"
 
-    def record(self, decision_id: str, request: Feedback, base: int) -> Outcome:
-        """`base` is the position up to which the log can no longer be revised."""
+    def record(self, decision_id: str, request: Feedback) -> Outcome:
         decision = self._decision(decision_id)
         amount = amount_of(request, decision)
-        key = decision.decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
-        if self._sums and request.feedback_id is None:
-            raise Invalid("feedback_id: is required under `sum`, so that a retry is not added twice")
-        feedback_id = request.feedback_id if self._sums and request.feedback_id else ""
-        earlier = self.feedback_of(*key)
-        is_final = self.is_final(decision, key[1])
+        key = decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
+        feedback_id, earlier = self._id_of(request), self._earlier(key)
         # Before the test for lateness: a retry of what was recorded is not late.
-        if (same := earlier.get(feedback_id)) is not None:
-            differs = same.payoff != amount.payoff or (
-                self._experiment.allocates and same.metrics != amount.metrics
-            )
-            if differs and not is_final:
-                raise self._conflict(same)
-            return "late" if same.late or differs else "duplicate"
+        if (same := self._repeated(earlier, feedback_id, amount)) is not None:
+            if not self._differs(same, amount):
+                return "late" if same.late else "duplicate"
+            if not self.is_final(decision, key[1]):
+                raise self._conflict(same, feedback_id)
+            # Kept like all else that is late, under an id that its retries share.
+            if (feedback_id := f"{RETRY_MARK}{feedback_id}={amount.payoff!r}") in earlier:
+                return "late"
         if key in self.observed and self.observed[key].source == Source.ERASED:
             return "late"
-        outcome = "late" if is_final else self._timeliness(decision, key, base)
-        late = outcome == "late"
         if len(earlier) >= limits.FEEDBACK_PER_CHOICE:
             raise Invalid(
                 f"feedback_id: a choice takes at most {limits.FEEDBACK_PER_CHOICE} parts; add them up first"
             )
-        part = FeedbackRow(*key, feedback_id, amount.payoff, late, decision.now, amount.metrics)
+        outcome = self._timeliness(decision, key)
+        part = FeedbackRow(*key, feedback_id, amount.payoff, outcome == "late", decision.now, amount.metrics)
         if earlier:
             check_total([*earlier.values(), part], self._experiment.allocates)
-        self._fed_at = decision.now
-        self._added.late_feedback += late and not is_final
-        if not late and decision.closed:
-            self._added.unanswered_choices -= all(each.late for each in earlier.values())
-        is_learned_now = not late and decision.active and (self._experiment.learns_at_once or decision.closed)
-        if is_learned_now and not self._sums and key not in self.observed:
-            self._observe(decision, key[1], amount, Source.FEEDBACK, decision.now)
-            return outcome
-        self._given[key][feedback_id] = part
-        self._new_feedback.append(part)
-        if not late and key in self.observed:
-            self._correct(key, *total(self._given[key].values()), final=False)
-        elif is_learned_now:
-            self._observe_feedback(decision, key[1])
+        if self._experiment.is_swept and not part.late:
+            note_report(self._schedule, self._head, self._timing, decision)
+            self._has_reports = True
+        self._keep(decision, part._replace(received_at=self._head.stamp(decision.now)))
         return outcome
 
-    def _timeliness(self, decision: Decision, key: ChoiceKey, base: int) -> Outcome:
-        row = self.observed.get(key)
-        if not (decision.closed or decision.due or row):
+    def _id_of(self, request: Feedback) -> str:
+        """The id that it is stored under. One that only marks retries is needed under `sum` alone."""
+        given = request.feedback_id
+        if given is None and self._aggregate == "sum":
+            raise Invalid("feedback_id: is required under `sum`, so that a retry is not added twice")
+        return "" if given is None or (self._aggregate != "sum" and given.startswith(RETRY_MARK)) else given
+
+    def _adds(self, feedback_id: str) -> bool:
+        return bool(feedback_id) and self._aggregate != "first"
+
+    def _earlier(self, key: ChoiceKey) -> Mapping[str, FeedbackRow]:
+        """A choice's feedback, with the payoff that an import gave it."""
+        row, parts = self.observed.get(key), self.feedback_of(*key)
+        return {"": held_by(row), **parts} if row is not None and row.source == Source.IMPORT else parts
+
+    def _repeated(
+        self, earlier: Mapping[str, FeedbackRow], feedback_id: str, amount: Amount
+    ) -> FeedbackRow | None:
+        """The report that this one sends again, or contradicts."""
+        if feedback_id in earlier or self._adds(feedback_id):
+            return earlier.get(feedback_id)
+        return min(
+            earlier.values(), key=lambda part: (self._differs(part, amount), part.received_at), default=None
+        )
+
+    def _differs(self, part: FeedbackRow, amount: Amount) -> bool:
+        return part.payoff != amount.payoff or (self._experiment.allocates and part.metrics != amount.metrics)
+
+    def _timeliness(self, decision: Decision, key: ChoiceKey) -> Outcome:
+        if self._is_fixed(decision, key[1]):
+            return "late"
+        if not (decision.closed or decision.ended):
             return "recorded"
+        return "revised" if self.is_revisable(decision) else "late"
+
+    def _is_fixed(self, decision: Decision, slot: int) -> bool:
+        """Whether neither feedback nor a change of rules can alter the choice."""
+        row = self.observed.get((decision.decision_id, slot))
         # A row that is not yet stored has no position.
-        is_fixed = row is not None and (row.source == Source.IMPORT or 0 < row.position <= base)
-        return "revised" if self.is_revisable(decision) and not is_fixed else "late"
+        is_past = row is not None and (row.source == Source.IMPORT or 0 < row.position <= self._head.base)
+        return is_past or self.is_final(decision, slot)
+
+    def _keep(self, decision: Decision, part: FeedbackRow) -> None:
+        key = part.decision_id, part.slot
+        earlier = self.feedback_of(*key)
+        is_plain = not (earlier or part.feedback_id or part.late or key in self.observed)
+        if is_plain and decision.active and self._is_learned_now(decision):
+            self._observe(decision, part.slot, total([part]), Source.FEEDBACK, part.received_at)
+            return
+        # What the observation alone has held needs a row of its own, once it has company.
+        self._new_feedback += [part] if self._given[key] else [*earlier.values(), part]
+        self._given[key] = {**earlier, part.feedback_id: part}
+        if not part.late:
+            self._settle(decision, part.slot)
 
     def activate(self, decision_id: str) -> Outcome:
         decision = self._decision(decision_id)
         if decision.active:
             return "duplicate"
-        if decision.closed or decision.due:
+        if decision.closed or decision.ended:
             return "late"
-        self._decisions[decision_id] = decision._replace(active=True)
+        decision = self._decisions[decision_id] = decision._replace(active=True)
         self._activated.append(decision_id)
-        if self._experiment.learns_at_once:
-            for slot in self._open_slots(decision):
-                self._observe_feedback(decision, slot)
+        self.settle(decision)
         return "recorded"
 
     def close(self, decision: Decision, most_observations: int) -> bool:
-        """False if it needs more observations than that. It then stays open, and the next call goes on."""
-        slots = self._open_slots(decision) if decision.active else []
-        enough = len(self._new_observations) + most_observations
-        default = self._experiment.feedback.default_payoff
-        for slot in slots:
-            if (decision.decision_id, slot) not in self.observed and len(self._new_observations) == enough:
-                return False
-            if not self._observe_feedback(decision, slot) and default is not None:
-                self._observe(decision, slot, Amount(default), Source.DEFAULT, decision.now)
+        """As `settle`. A decision that is not done stays open."""
+        if not self.settle(decision._replace(closed=True), most_observations):
+            return False
         self._closed.append(decision.decision_id)
-        self._added.closed_choices += len(slots)
-        self._added.unanswered_choices += sum(self.status(decision, slot) != "observed" for slot in slots)
+        if self._experiment.is_swept and decision.decided_at > self._schedule.due_through:
+            self._head.look_by(decision.now)
         return True
+
+    def settle(self, decision: Decision, most_observations: int = limits.COUNT, anew: bool = False) -> bool:
+        """Make each choice's observation what the rules say. With `anew`, also one that it has already.
+
+        False if that takes more observations than allowed. The next call then goes on.
+        """
+        enough = len(self._new_observations) + most_observations
+        for slot in range(len(decision.chosen)):
+            is_observed = (decision.decision_id, slot) in self.observed
+            if not is_observed and len(self._new_observations) == enough:
+                return False
+            if anew or not is_observed:
+                self._settle(decision, slot)
+        return True
+
+    def _settle(self, decision: Decision, slot: int) -> None:
+        if not decision.active or self._is_fixed(decision, slot):
+            return
+        key = decision.decision_id, slot
+        timely = [part for part in self.feedback_of(*key).values() if not part.late]
+        timely.sort(key=lambda part: part.received_at)
+        amount = total(timely[:1] if self._aggregate == "first" else timely) if timely else None
+        payoff, metrics = amount or (self._timing.counted_as, None)
+        if (row := self.observed.get(key)) is not None:
+            if (row.standing_payoff, row.standing_metrics, row.is_silence) != (payoff, metrics, not timely):
+                self._correct(key, payoff, metrics, final=False, silent=not timely)
+        elif amount is not None:
+            if self._is_learned_now(decision):
+                settled_at = max(decision.now, timely[-1].received_at)
+                self._observe(decision, slot, amount, Source.FEEDBACK, settled_at)
+        elif payoff is not None and self._silence_counts(decision):
+            self._observe(decision, slot, Amount(payoff), Source.DEFAULT, decision.now)
+
+    def _is_learned_now(self, decision: Decision) -> bool:
+        """Of feedback for the decision."""
+        return self._timing.on_arrival or decision.closed or decision.decided_at <= self._schedule.due_through
+
+    def _silence_counts(self, decision: Decision) -> bool:
+        if decision.closed and self._timing.meaning == "named":
+            return True
+        time = decision.decided_at
+        return time <= self._schedule.due_through and self._schedule.outage_at(time) is None
 
     def standing_metrics(self, key: ChoiceKey) -> str | None:
         """Those of the choice's observation or, if it has none, of the feedback that waits."""
         row = self.observed.get(key)
         return total(self._given[key].values()).metrics if row is None else row.standing_metrics
 
-    def set_payoff(self, key: ChoiceKey, payoff: float | None, metrics: str | None, base: int) -> bool:
+    def set_payoff(self, key: ChoiceKey, payoff: float | None, metrics: str | None) -> bool:
         """Make a payoff final, or with None void it. False if that is what stood already."""
         if (row := self.observed.get(key)) is None:
             decision = self._decision(key[0])
@@ -143,7 +230,7 @@ class Ledger(Accounts):
         differs = (row.standing_payoff, row.standing_metrics) != (payoff, metrics)
         if row.source == Source.ERASED or (row.final and not differs):
             return False
-        if row.position <= base:
+        if row.position <= self._head.base:
             raise Conflict("too_old", f"decision_id: retention has made {key[0]!r} impossible to learn again")
         self._correct(key, payoff, metrics, final=True)
         return differs
@@ -164,11 +251,10 @@ class Ledger(Accounts):
                     )
         return count
 
-    async def store(self, transaction: Transaction, head: Head) -> list[ObservationRow]:
-        """Write the changes, advance and store `head`, and return the observations that were appended."""
-        experiment_id = self._experiment.id
+    async def store(self, transaction: Transaction) -> list[ObservationRow]:
+        """Write the changes, advance and store the head, and return the observations that were appended."""
+        experiment_id, head = self._experiment.id, self._head
         await feedback.insert(transaction, experiment_id, self._new_feedback)
-        await feedback.forget(transaction, experiment_id, self._absorbed_feedback)
         await decisions.activate(transaction, experiment_id, self._activated)
         await decisions.close(transaction, experiment_id, self._closed)
         await observations.release_ids(transaction, experiment_id, self._namesakes)
@@ -176,32 +262,15 @@ class Ledger(Accounts):
         appended = await observations.append(
             transaction, experiment_id, head, list(self._new_observations.values())
         )
-        head.late_feedback += self._added.late_feedback
-        head.closed_choices += self._added.closed_choices
-        head.unanswered_choices += self._added.unanswered_choices
-        head.voided += self._added.voided
-        await experiments.move_head(transaction, experiment_id, head, self._fed_at)
+        if self._has_reports:
+            head.schedule = self._schedule.dump()
+        await experiments.move_head(transaction, experiment_id, head)
         return appended
 
     def _decision(self, decision_id: str) -> Decision:
         if decision_id not in self._decisions:
             raise unknown_decision(decision_id)
         return self._decisions[decision_id]
-
-    def _open_slots(self, decision: Decision) -> list[int]:
-        return [slot for slot in range(len(decision.chosen)) if not self.is_final(decision, slot)]
-
-    def _observe_feedback(self, decision: Decision, slot: int) -> bool:
-        """Make the choice's observation from the feedback that waited. False if it has neither."""
-        if (decision.decision_id, slot) in self.observed:
-            return True
-        timely = [row for row in self._given[decision.decision_id, slot].values() if not row.late]
-        if timely:
-            settled_at = decision.now if self._sums else timely[0].received_at
-            self._observe(decision, slot, total(timely), Source.FEEDBACK, settled_at)
-            if not self._sums:
-                self._absorbed_feedback += timely
-        return bool(timely)
 
     def _observe(
         self, decision: Decision, slot: int, amount: Amount, source: Source, settled_at: float
@@ -226,25 +295,30 @@ class Ledger(Accounts):
             metrics=amount.metrics,
         )
 
-    def _correct(self, key: ChoiceKey, payoff: float | None, metrics: str | None, *, final: bool) -> None:
+    def _correct(
+        self, key: ChoiceKey, payoff: float | None, metrics: str | None, *, final: bool, silent: bool = False
+    ) -> None:
         row = self.observed[key]
         if key in self._new_observations:
             assert payoff is not None
-            self.observed[key] = self._new_observations[key] = row._replace(payoff=payoff, metrics=metrics)
+            source = Source.FEEDBACK.value if row.source == Source.DEFAULT else row.source
+            settled_at = max(row.settled_at, self._head.last_feedback_at or 0.0)
+            self.observed[key] = self._new_observations[key] = row._replace(
+                payoff=payoff, metrics=metrics, source=source, settled_at=settled_at
+            )
             return
-        self._added.voided += (payoff is None) - (row.standing_payoff is None)
-        correction = self._new_corrections[row.position] = Correction(0, payoff, metrics, final)
+        self._head.voided += (payoff is None) - (row.standing_payoff is None)
+        correction = self._new_corrections[row.position] = Correction(0, payoff, metrics, final, silent)
         self.observed[key] = row._replace(correction=correction)
 
-    def _conflict(self, earlier: FeedbackRow) -> Conflict:
-        if self._sums:
-            cause = (
-                f"feedback_id {earlier.feedback_id!r} already has the payoff {earlier.payoff}; use a new id"
-            )
+    def _conflict(self, earlier: FeedbackRow, feedback_id: str) -> Conflict:
+        if self._adds(feedback_id):
+            cause = f"feedback_id {feedback_id!r} already has the payoff {earlier.payoff}; use a new id"
         else:
+            remedy = "use aggregate `auto`" if self._aggregate == "first" else "give each a `feedback_id`"
             cause = (
                 f"this choice already has the payoff {earlier.payoff}; to replace it, send a correction, "
-                "and to add payoffs up, use aggregate `sum`"
+                f"and to add payoffs up, {remedy}"
             )
         return Conflict("payoff_conflict", f"payoff: {cause}")
 

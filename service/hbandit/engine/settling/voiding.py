@@ -43,7 +43,7 @@ async def void_stretch(database: Database, experiment_id: int, stretch: Stretch)
             while survey.position < head.position:
                 await survey.count_page(transaction, head.position)
             choices, standing = survey.choices, survey.observations
-            if choices or standing:
+            if choices or standing or survey.covers_dormant:
                 void = survey.void._replace(first_position=survey.first_position, last_position=head.position)
                 await corrections.add_void(transaction, experiment_id, head, void)
                 head.voided += standing
@@ -71,6 +71,7 @@ class _Survey:
 
     Attributes:
         corrected: the last correction that it has taken in.
+        covers_dormant: it covers a choice that does not count now, but might under other rules.
         marks: a byte for each observation past the base, so that a later correction needs no second reading.
         voided_from: the first position that another void may have changed meanwhile.
     """
@@ -81,6 +82,7 @@ class _Survey:
     position: int
     corrected: int
     open_choices: int = 0
+    covers_dormant: bool = False
     marks: bytearray = field(default_factory=bytearray)
     voided_from: float = math.inf
 
@@ -139,7 +141,9 @@ class _Survey:
                         was_open = (
                             not decision.closed or accounts.is_revisable(decision)
                         ) and not accounts.is_final(decision, slot)
-                    self.open_choices += was_open and self.void.covers(decision.decided_at, arm)
+                    if self.void.covers(decision.decided_at, arm):
+                        self.open_choices += was_open
+                        self.covers_dormant |= not accounts.is_final(decision, slot)
 
     async def count_observed(self, database: Database) -> None:
         """Until less than a page is left."""

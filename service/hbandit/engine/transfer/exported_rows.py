@@ -9,13 +9,15 @@ import orjson
 
 from hbandit.contract.fields import moment
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.engine.settling.accounts import Accounts, observed_status
+from hbandit.engine.settling.accounts import Accounts, feedback_beside, observed_status
 from hbandit.files.offers import OfferWriter
 from hbandit.files.writing import Columns
 from hbandit.store import arm_sets
 from hbandit.store.decisions import Decision
+from hbandit.store.experiments import Head
 from hbandit.store.feedback import FeedbackRow
 from hbandit.store.observations import ObservationRow, Source
+from hbandit.store.units import Attribution
 
 _BATCH_BYTES = 2**20
 
@@ -33,31 +35,28 @@ Row = TypeVar("Row", ObservationRow, _Choice)
 
 
 class RowMaker:
-    """Take its rows in the file's order. `until` and `now` are the log's end and the time at the start."""
+    """Take its rows in the file's order. It shows things as they stood at `head`."""
 
-    def __init__(self, experiment: Experiment, until: int, now: float, sets_once: bool) -> None:
-        sums = experiment.feedback.aggregate == "sum"
-        self._without_parts = {Source.IMPORT} if sums else {Source.IMPORT, Source.FEEDBACK}
+    def __init__(self, experiment: Experiment, head: Head, sets_once: bool) -> None:
         self._allocates = experiment.allocates
-        self._until = until
-        self._now = now
+        self._until = head.position
+        self._fed_through = head.last_feedback_at or 0.0
         self._written = OfferWriter() if sets_once else None
 
     def of_observations(
         self, rows: Sequence[ObservationRow], sets: Mapping[bytes, bytes], stored: Iterable[FeedbackRow]
     ) -> Iterator[Columns]:
-        parts: defaultdict[tuple[str | None, int], list[FeedbackRow]] = defaultdict(list)
-        for part in stored:
-            parts[part.decision_id, part.slot].append(part)
+        parts: defaultdict[tuple[str | None, int], dict[str, FeedbackRow]] = defaultdict(dict)
+        for part in self._shown(stored):
+            parts[part.decision_id, part.slot][part.feedback_id] = part
 
         def feedback(row: ObservationRow) -> str | None:
-            if self.may_have_parts(row):
-                return self._feedback(parts.get((row.decision_id, row.slot), ()))
-            if row.source == Source.IMPORT:
-                return None
-            return self._feedback(
-                [FeedbackRow("", row.slot, "", row.payoff, False, row.settled_at, row.metrics)]
-            )
+            return self._feedback(feedback_beside(row, parts.get((row.decision_id, row.slot), {})).values())
+
+        def corrected_at(row: ObservationRow) -> float | None:
+            own = parts.get((row.decision_id, row.slot), {}).values()
+            times = row.correction and row.correction.number / 1e6, self.fed_at(row, own)
+            return max(filter(None, times), default=None)
 
         for batch, offered, offered_ids in self._batches(rows, sets):
             of = dict(zip(ObservationRow._fields, zip(*batch, strict=True), strict=True))
@@ -83,27 +82,37 @@ class RowMaker:
                 group=list(map(_group, of["control"], of["control_share"])),
                 control_share=of["control_share"],
                 metrics=blank if self._allocates else metrics,
-                feedback=blank if sources == {Source.IMPORT} else list(map(feedback, batch)),
+                feedback=blank if sources == {Source.IMPORT} and not parts else list(map(feedback, batch)),
                 weight=of["weight"],
                 allocation=list(map(_allocation, of["allocation"], metrics)) if self._allocates else blank,
-                corrected_at=[each and each.number / 1e6 for each in of["correction"]],
+                corrected_at=list(map(corrected_at, batch)) if is_corrected or parts else blank,
                 offered_id=offered_ids,
             )
 
+    def observation(self, accounts: Accounts, decision: Decision, slot: int) -> ObservationRow | None:
+        row = accounts.observed.get((decision.decision_id, slot))
+        return row if row is not None and row.position <= self._until else None
+
+    def fed_at(self, row: ObservationRow | None, parts: Iterable[FeedbackRow]) -> float | None:
+        """When a choice last had feedback that its observation was not appended with."""
+        settled_at = 0.0 if row is None else row.settled_at
+        news = (part.received_at for part in self._shown(parts) if part.late or part.received_at > settled_at)
+        return max(news, default=None)
+
     def of_decisions(
-        self, decided: Iterable[Decision], sets: Mapping[bytes, bytes], accounts: Accounts
+        self, slots_of: Iterable[tuple[Decision, int]], sets: Mapping[bytes, bytes], accounts: Accounts
     ) -> Iterator[Columns]:
-        """Their choices that had no observation at the start."""
+        """Those of these choices that have no observation."""
         choices = []
-        for decision in decided:
-            for slot, (arm, probability) in enumerate(decision.chosen):
-                row = accounts.observed.get((decision.decision_id, slot))
-                if row is None or row.position > self._until:
-                    status = "pending" if row else accounts.status(decision, slot)
-                    choices.append(_Choice(decision.arm_set, decision, slot, arm, probability, status))
+        for decision, slot in slots_of:
+            if self.observation(accounts, decision, slot) is None:
+                is_new = (decision.decision_id, slot) in accounts.observed
+                status = "pending" if is_new else accounts.status(decision, slot)
+                choices.append(_Choice(decision.arm_set, decision, slot, *decision.chosen[slot], status))
         for batch, offered, offered_ids in self._batches(choices, sets):
             _, made, slots, arms, probabilities, statuses = zip(*batch, strict=True)
             ids, blank = [each.decision_id for each in made], [None] * len(batch)
+            parts = [self._shown(each.values()) for each in map(accounts.feedback_of, ids, slots)]
             yield Columns(
                 decision_id=ids,
                 slot=slots,
@@ -119,16 +128,32 @@ class RowMaker:
                 group=[_group(each.control, each.control_share) for each in made],
                 control_share=[each.control_share for each in made],
                 metrics=blank,
-                feedback=[self._feedback(parts.values()) for parts in map(accounts.feedback_of, ids, slots)],
+                feedback=list(map(self._feedback, parts)),
                 weight=blank,
                 allocation=[_allocation(each.allocation, None) for each in made],
-                corrected_at=blank,
+                corrected_at=[self.fed_at(None, each) for each in parts],
                 offered_id=offered_ids,
             )
 
-    def may_have_parts(self, row: ObservationRow) -> bool:
-        """Whether feedback may be stored beside the row, which under `first` holds it itself."""
-        return row.source not in self._without_parts
+    def of_unattributed(self, found: Sequence[Attribution]) -> Iterator[Columns]:
+        """Feedback that belongs to no choice. Its `arm` is the one that it named, if any."""
+        if not found:
+            return
+        parts = (
+            FeedbackRow("", 0, each.feedback_id, each.payoff, False, each.received_at, each.metrics)
+            for each in found
+        )
+        yield Columns._make([[None] * len(found)] * len(Columns._fields))._replace(
+            arm=[each.arm for each in found],
+            status=["unattributed"] * len(found),
+            context=["{}"] * len(found),
+            unit=[each.unit for each in found],
+            feedback=[self._feedback([part], "unattributed") for part in parts],
+            corrected_at=[each.received_at for each in found],
+        )
+
+    def _shown(self, parts: Iterable[FeedbackRow]) -> list[FeedbackRow]:
+        return [part for part in parts if part.received_at <= self._fed_through]
 
     def _batches(
         self, rows: Sequence[Row], sets: Mapping[bytes, bytes]
@@ -151,17 +176,16 @@ class RowMaker:
                 yield batch, offered, [_offered_id(each.arm_set) for each in batch] if self._written else []
                 start, size, offered = end, 0, []
 
-    def _feedback(self, parts: Iterable[FeedbackRow]) -> str | None:
+    def _feedback(self, parts: Iterable[FeedbackRow], status: str = "recorded") -> str | None:
         shown = [
             {
                 "payoff": part.payoff,
                 "feedback_id": part.feedback_id or None,
-                "status": "late" if part.late else "recorded",
+                "status": "late" if part.late else status,
                 "received_at": moment(part.received_at),
                 "payoffs" if self._allocates else "metrics": part.metrics and orjson.Fragment(part.metrics),
             }
             for part in sorted(parts, key=lambda part: part.received_at)
-            if part.received_at <= self._now
         ]
         return orjson.dumps(shown, option=orjson.OPT_UTC_Z).decode() if shown else None
 

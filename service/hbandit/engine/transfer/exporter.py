@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Self
 
 from hbandit.contract.transfer import ExportOptions
@@ -15,6 +15,7 @@ from hbandit.files.writing import WRITERS, Columns
 from hbandit.refusals import unknown_experiment
 from hbandit.store import arm_sets, corrections, decisions, experiments, exports, feedback
 from hbandit.store.database import Database, Transaction
+from hbandit.store.decisions import Decision
 from hbandit.store.experiments import ExperimentRow
 from hbandit.store.feedback import FeedbackRow
 from hbandit.store.observations import ObservationRow
@@ -25,18 +26,17 @@ _PAGE_PARTS = 20_000
 
 
 class Export:
-    """Observations in the order they were learned, then the choices that have none, by decision id."""
+    """Observations in the order they were learned, the choices that have none, and feedback that has none."""
 
-    def __init__(
-        self, database: Database, row: ExperimentRow, options: ExportOptions, last_id: str, now: float
-    ) -> None:
+    def __init__(self, database: Database, row: ExperimentRow, options: ExportOptions, last_id: str) -> None:
         self._database = database
         self._experiment = Experiment(row)
         self._head = row.head
         self._options = options
         self._last_id = last_id
+        self._fed_through = row.head.last_feedback_at or 0.0
         once = options.offered == "once"
-        self._maker = RowMaker(self._experiment, row.head.position, now, once)
+        self._maker = RowMaker(self._experiment, row.head, once)
         self._writer = WRITERS[options.format](with_offered_ids=once)
         self.media_type = self._writer.media_type
 
@@ -45,14 +45,14 @@ class Export:
         async with database.read() as transaction:
             if (row := await experiments.by_name(transaction, name)) is None:
                 raise unknown_experiment(name)
-            last_id = await exports.last_decision_id(transaction, row.id)
-            return cls(database, row, options, last_id, await experiments.now(transaction))
+            return cls(database, row, options, await exports.last_decision_id(transaction, row.id))
 
     async def stream(self) -> AsyncIterator[bytes]:
         yield await asyncio.to_thread(self._writer.start)
         is_whole = self._options.after is None and self._options.corrected_after is None
+        parts = (self._observed(), self._unobserved(), self._unattributed(0)) if is_whole else (self._news(),)
         try:
-            for part in (self._observed(), self._unobserved()) if is_whole else (self._news(),):
+            for part in parts:
                 async for batches in part:
                     pieces = map(self._writer.write, batches)
                     while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
@@ -64,14 +64,16 @@ class Export:
     async def _news(self) -> AsyncIterator[Iterator[Columns]]:
         end = self._head.position
         after = end if self._options.after is None else min(end, self._options.after)
+        parts = [self._observed(after)]
         if self._options.corrected_after is not None:
             since = _correction_number(self._options.corrected_after)
             async with self._database.read() as transaction:
                 first = await corrections.first_changed(transaction, self._experiment.id, since)
-            async for batches in self._observed(after if first is None else first - 1, after, since):
+            corrected = self._observed(after if first is None else first - 1, after, since)
+            parts = [corrected, *parts, self._fed(after, since), self._unattributed(since)]
+        for part in parts:
+            async for batches in part:
                 yield batches
-        async for batches in self._observed(after):
-            yield batches
 
     async def _observed(
         self, after: int = 0, until: int | None = None, corrected_after: int | None = None
@@ -82,7 +84,7 @@ class Export:
         ):
             rows = page.rows
             if corrected_after is not None:
-                rows = [row for row in rows if row.correction and row.correction.number > corrected_after]
+                rows = [row for row in rows if _is_corrected(row, corrected_after)]
             while rows:
                 covered, parts = await self._parts_of(rows)
                 yield self._maker.of_observations(rows[:covered], page.sets, parts)
@@ -90,8 +92,8 @@ class Export:
 
     async def _parts_of(self, rows: Sequence[ObservationRow]) -> tuple[int, list[FeedbackRow]]:
         """For how many of the first rows the stored feedback fits in a page, and that feedback."""
-        ids = [row.decision_id if self._maker.may_have_parts(row) else None for row in rows]
-        if not any(ids):
+        ids = [row.decision_id for row in rows]
+        if not (self._last_id and any(ids)):
             return len(rows), []
         async with self._database.read() as transaction:
             await self._check_alive(transaction)
@@ -103,35 +105,99 @@ class Export:
             ) if wanted else []
 
     async def _unobserved(self) -> AsyncIterator[Iterator[Columns]]:
-        after, experiment_id = "", self._experiment.id
-        while True:
+        after: str | None = ""
+        while after is not None:
             async with self._database.read() as transaction:
                 await self._check_alive(transaction)
-                page = await exports.unobserved_after(
-                    transaction, experiment_id, after, self._last_id, self._head.position, _PAGE_DECISIONS
+                ids, after = await exports.unobserved_after(
+                    transaction,
+                    self._experiment.id,
+                    after,
+                    self._last_id,
+                    self._head.position,
+                    _PAGE_DECISIONS,
                 )
-                if page.last_id is None:
-                    return
-                after = page.last_id
-                if not page.ids:
-                    continue
-                counts = await exports.feedback_counts(transaction, experiment_id, page.ids)
-                ids = page.ids[: _within_page(page.ids, counts)]
-                found = await decisions.by_ids(transaction, experiment_id, ids)
-                sets = await arm_sets.first_sets(
-                    transaction, experiment_id, [found[each].arm_set for each in ids]
+            async for decided, sets, accounts in self._accounts_of(ids):
+                yield self._maker.of_decisions(_choices(decided), sets, accounts)
+
+    async def _fed(self, through: int, since: int) -> AsyncIterator[Iterator[Columns]]:
+        """The choices with feedback after the number `since` that neither a correction nor a row above the
+        position `through` has brought along. Each comes with the page that has its last feedback."""
+        after = _time_past(since)
+        while after < self._fed_through:
+            async with self._database.read() as transaction:
+                await self._check_alive(transaction)
+                ids, end = await exports.fed_after(
+                    transaction, self._experiment.id, after, self._fed_through, _PAGE_DECISIONS
                 )
-                loaded = [found[each].arm_set in sets for each in ids]
-                decided = {each: found[each] for each in ids[: [*loaded, False].index(False)]}
-                accounts = await Accounts.read(transaction, self._experiment, decided, self._head.corrected)
-            if len(decided) < len(page.ids):
-                after = page.ids[len(decided) - 1]
-            yield self._maker.of_decisions(decided.values(), sets, accounts)
+            async for decided, sets, accounts in self._accounts_of(ids):
+                rows, parts, unobserved = [], list[FeedbackRow](), []
+                for decision, slot in _choices(decided):
+                    row = self._maker.observation(accounts, decision, slot)
+                    own = accounts.feedback_of(decision.decision_id, slot).values()
+                    if not after < (self._maker.fed_at(row, own) or 0) <= end:
+                        continue
+                    if row is None:
+                        unobserved.append((decision, slot))
+                    elif row.position <= through and not _is_corrected(row, since):
+                        rows.append(row._replace(context=decision.context))
+                        parts += own
+                yield self._maker.of_observations(rows, sets, parts)
+                yield self._maker.of_decisions(unobserved, sets, accounts)
+            after = end
+
+    async def _unattributed(self, since: int) -> AsyncIterator[Iterator[Columns]]:
+        after = _time_past(since)
+        while after < self._fed_through:
+            async with self._database.read() as transaction:
+                await self._check_alive(transaction)
+                found, after = await exports.unattributed_after(
+                    transaction, self._experiment.id, after, self._fed_through, _PAGE_ROWS
+                )
+            yield self._maker.of_unattributed(found)
+
+    async def _accounts_of(
+        self, ids: Sequence[str]
+    ) -> AsyncIterator[tuple[list[Decision], Mapping[bytes, bytes], Accounts]]:
+        """A few decisions at a time, with their arm sets."""
+        experiment_id = self._experiment.id
+        while ids:
+            async with self._database.read() as transaction:
+                await self._check_alive(transaction)
+                some = ids[
+                    : _within_page(ids, await exports.feedback_counts(transaction, experiment_id, ids))
+                ]
+                by_id = await decisions.by_ids(transaction, experiment_id, some)
+                # Retention may have removed some since their ids were read.
+                found = [by_id[each] for each in some if each in by_id]
+                sets = await arm_sets.first_sets(transaction, experiment_id, [each.arm_set for each in found])
+                decided = list(takewhile(lambda each: each.arm_set in sets, found))  # noqa: B023
+                accounts = await Accounts.read(
+                    transaction,
+                    self._experiment,
+                    {each.decision_id: each for each in decided},
+                    self._head.corrected,
+                )
+            ids = [*(each.decision_id for each in found[max(1, len(decided)) :]), *ids[len(some) :]]
+            yield decided, sets, accounts
 
     async def _check_alive(self, transaction: Transaction) -> None:
         """A deleted experiment loses rows, and an export that lacks some must not end as if it were whole."""
         if await experiments.progress(transaction, self._experiment.id) is None:
             raise Gone
+
+
+def _choices(decided: Iterable[Decision]) -> list[tuple[Decision, int]]:
+    return [(decision, slot) for decision in decided for slot in range(len(decision.chosen))]
+
+
+def _is_corrected(row: ObservationRow, since: int) -> bool:
+    return row.correction is not None and row.correction.number > since
+
+
+def _time_past(number: int) -> float:
+    """Times are shown to the microsecond, and one that is copied from an export must mean that very row."""
+    return (number + 0.5) / 1e6
 
 
 def _within_page(ids: Iterable[str | None], counts: Mapping[str, int]) -> int:

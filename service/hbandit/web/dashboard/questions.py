@@ -18,6 +18,7 @@ _WIRING_FAULTS: dict[str, tuple[str, Tone]] = {
     "feedback_stopped": ("Feedback stopped", "bad"),
     "missing_feedback": ("Feedback is missing", "bad"),
     "policy_failed": ("Learning has stopped", "bad"),
+    "silence_in_doubt": ("Silence is in doubt", "caution"),
     "uneven_feedback": ("Feedback is uneven", "caution"),
     "unattributed_feedback": ("Feedback goes astray", "caution"),
     "late_feedback": ("Feedback is late", "caution"),

@@ -192,7 +192,7 @@ def test_a_policy_that_cannot_learn_the_log_is_refused_with_the_cause(server):
     assert "observation 1 of the log: probability" in shop.patch(policy=needs_probabilities).json()["detail"]
     shop.select("open", arms=[{"id": "a", "features": {"colour": "red"}}])
     linear = {"name": "oful", **POLICIES["oful"].suggest(create_scenario("S3", 0).facts())}
-    assert "still open" in shop.patch(policy=linear).json()["detail"]
+    assert "may yet count" in shop.patch(policy=linear).json()["detail"]
     assert server.get(shop.path)["policy"]["name"] == "auto"
 
 

@@ -15,7 +15,7 @@ def play(server, name, payoff=1.0):
 
 
 def test_only_the_name_is_required_and_defaults_are_filled_in(server):
-    name = server.create()
+    name = server.create(stated=False)
     experiment = server.get(f"/experiments/{name}")
     assert experiment["policy"]["name"] == "auto"
     assert {key: value for key, value in experiment.items() if key not in ("policy", "created_at")} == {
@@ -25,9 +25,9 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
         "dimension": None,
         "feedback": {
             "window_seconds": 86400,
-            "default_payoff": None,
-            "aggregate": "first",
-            "revise_seconds": 0,
+            "default_payoff": "auto",
+            "aggregate": "auto",
+            "revise_seconds": 30 * 86400,
         },
         "control": None,
         "metric_goals": {},
@@ -41,7 +41,7 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
 
 
 def test_the_same_body_again_is_a_200_and_another_a_409(server):
-    name = server.create(arms=["a", 7])
+    name = server.create(stated=False, arms=["a", 7])
     again = server.http.post("/experiments", json={"name": name, "arms": ["a", "7"], "goal": "maximize"})
     assert (again.status_code, again.json()["arms"]) == (200, ["a", "7"])
     other = server.http.post("/experiments", json={"name": name, "arms": ["a", "7"], "goal": "minimize"})
@@ -50,7 +50,7 @@ def test_the_same_body_again_is_a_200_and_another_a_409(server):
 
 
 def test_a_start_up_script_may_repeat_its_create_after_a_change(server):
-    name = server.create(arms=["a"])
+    name = server.create(stated=False, arms=["a"])
     server.http.patch(f"/experiments/{name}", json={"arms": ["b"]})
     assert server.post("/experiments", name=name, arms=["a"])["arms"] == ["b"]
 

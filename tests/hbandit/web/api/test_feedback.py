@@ -10,9 +10,9 @@ DAY = 86_400
 class Experiment:
     """An experiment on arms a and b, with the given rules for feedback."""
 
-    def __init__(self, server, **rules):
+    def __init__(self, server, stated=True, **rules):
         self.server = server
-        self.name = server.create(arms=["a", "b"], feedback=rules)
+        self.name = server.create(stated, arms=["a", "b"], feedback=rules)
 
     def select(self, decision_id, **fields):
         return self.server.post("/select", experiment=self.name, decision_id=decision_id, **fields)

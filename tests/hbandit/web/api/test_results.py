@@ -74,25 +74,29 @@ def test_results_cover_a_long_import_at_once_and_then_need_only_their_snapshot(t
         assert [warning["code"] for warning in evaluation["warnings"]] == ["pruned_log"]
 
 
-def test_missing_and_late_feedback_are_warned_of(server):
-    silent, zeros = (
-        server.create(policy=UNIFORM, arms=["a"], feedback={"window_seconds": 1, "default_payoff": default})
-        for default in (None, 0)
+def test_feedback_that_is_all_late_is_told_apart_from_none_at_all(server):
+    name = server.create(policy=UNIFORM, arms=["a"], feedback={"window_seconds": 1})
+    server.post("/select/batch", requests=[{"experiment": name, "decision_id": each} for each in range(60)])
+    (never,) = results(server, name)["warnings"]
+    assert (never["code"], never["remedies"], "default_payoff" in never["message"]) == (
+        "no_feedback",
+        [],
+        False,
     )
-    for name in (silent, zeros):
-        requests = [{"experiment": name, "decision_id": number} for number in range(10)]
-        server.post("/select/batch", requests=requests)
-    assert "10 of 10" in eventually(lambda: warnings(server, silent).get("missing_feedback"))
-    eventually(lambda: results(server, zeros)["observations"] == 10)
-    assert warnings(server, zeros) == {}
-    assert server.post("/feedback", experiment=zeros, decision_id=0, payoff=5) == {"status": "late"}
-    assert list(warnings(server, zeros)) == ["late_feedback"]
+    eventually(lambda: server.get(f"/experiments/{name}/decisions/0")["closed"])
+    assert server.post("/feedback", experiment=name, decision_id=0, payoff=5) == {"status": "late"}
+    (late,) = results(server, name)["warnings"]
+    assert late["code"] == "late_feedback"
+    server.http.patch(f"/experiments/{name}", json=late["remedies"][0]["change"]).raise_for_status()
+    assert server.post("/feedback", experiment=name, decision_id=1, payoff=5) == {"status": "revised"}
+    assert "late_feedback" not in warnings(server, name)
 
 
 def test_missing_feedback_is_warned_of_before_any_window_closes(sqlite_server):
     name = sqlite_server.create(policy=UNIFORM, arms=["a"])
-    sqlite_server.post("/select/batch", requests=[{"experiment": name}] * 100)
-    assert "0 of 100" in warnings(sqlite_server, name)["missing_feedback"]
+    sales = iter([5, None, None, None] * 25)
+    play(sqlite_server, name, 100, lambda arm: next(sales))
+    assert "75%" in eventually(lambda: warnings(sqlite_server, name).get("missing_feedback"))
 
 
 def test_what_a_policy_cannot_use_is_warned_of(sqlite_server):

@@ -64,7 +64,8 @@ def test_an_arm_whose_calls_time_out_wins_nothing_until_they_are_reported(server
     play(server, name, 300, latency)
     message = eventually(lambda: warnings(server, name).get("uneven_feedback"))
     assert "'flaky'" in message and "timeout" in message and "`feedback.default_payoff` 0" not in message
-    assert (results(server, name)["leader"], results(server, name)["winner"]) == ("flaky", None)
+    eventually(lambda: results(server, name)["leader"] == "flaky")
+    assert results(server, name)["winner"] is None
     play(server, name, 300, lambda arm: latency(arm) or 1000)
     eventually(lambda: not {"uneven_feedback", "missing_feedback"} & set(warnings(server, name)))
 
@@ -77,16 +78,16 @@ def test_silence_that_means_no_purchase_is_not_uneven_feedback(sqlite_server):
     assert warnings(sqlite_server, name) == {}
 
 
-@pytest.mark.parametrize(("default", "never"), [(None, "missing_feedback"), (0, "no_feedback")])
-def test_feedback_that_never_came_or_has_stopped_is_warned_of_until_it_comes(sqlite_server, default, never):
+@pytest.mark.parametrize("default", [None, 0, "auto"])
+def test_feedback_that_never_came_or_has_stopped_is_warned_of_until_it_comes(sqlite_server, default):
     server = sqlite_server
     name = server.create(policy=UNIFORM, arms=["a"], feedback={"default_payoff": default})
     play(server, name, 60, lambda arm: None)
-    assert list(warnings(server, name)) == [never]
+    assert list(warnings(server, name)) == ["no_feedback"]
     play(server, name, 150, lambda arm: 1)
     assert warnings(server, name) == {}
     play(server, name, 60, lambda arm: None)
-    assert "60 decisions ago" in eventually(lambda: warnings(server, name).get("feedback_stopped"))
+    assert "default_payoff" not in eventually(lambda: warnings(server, name).get("feedback_stopped"))
     play(server, name, 150, lambda arm: 1)
     assert warnings(server, name) == {}
 
@@ -136,8 +137,10 @@ def test_the_policy_against_a_control_by_payoff_and_by_metric(sqlite_server, rng
     assert (errors["arms"], errors["versus_control"]["verdict"]) == ([{"arm": "new", "mean": 1}], "worse")
 
     play(server, name, 600, lambda arm: rng.normal(12) if arm == "new" else None)
-    found = warnings(server, name)
-    assert "control's group" in found["control_mismatch"] and "the control" in found["uneven_feedback"]
+    assert "the control" in eventually(lambda: warnings(server, name).get("uneven_feedback"))
+    assert "control's group" in warnings(server, name)["control_mismatch"]
+    shown = results(server, name)
+    assert shown["versus_control"]["verdict"] is shown["metrics"][0]["versus_control"]["verdict"] is None
 
 
 def test_feedback_that_finds_no_unit_is_warned_of(sqlite_server):

@@ -143,11 +143,11 @@ def test_the_service_starts_without_matplotlib():
 def test_an_owner_creates_freezes_ramps_switches_off_and_voids(page, sqlite_server):
     page.set_viewport_size({"width": 390, "height": 740})
     page.goto(sqlite_server.url)
-    act(page, "New experiment", "Create", name="owned", arms=" old\nnew\n\n", hours="2")
+    act(page, "New experiment", "Create", name="owned", arms=" old\nnew\n\n")
     expect(page.locator("h1")).to_have_text("owned")
     path = "/experiments/owned"
     created = sqlite_server.get(path)
-    assert (created["arms"], created["feedback"]["window_seconds"]) == (["old", "new"], 7200)
+    assert (created["arms"], created["feedback"]["default_payoff"]) == (["old", "new"], "auto")
     play(sqlite_server, "owned", 30, lambda arm: 1)
 
     page.get_by_role("button", name="Freeze").click()

@@ -26,12 +26,12 @@ const actions = {
     await send("DELETE", "session");
     location.reload();
   },
-  async create({ name, arms, policy, goal, hours, default_payoff }) {
-    const feedback = { window_seconds: 3600 * hours, default_payoff: default_payoff ? Number(default_payoff) : null };
-    await send("POST", "experiments", { name, arms: arms.trim() ? lines(arms) : null, policy: { name: policy }, goal, feedback });
+  async create({ name, arms, policy, goal }) {
+    await send("POST", "experiments", { name, arms: arms.trim() ? lines(arms) : null, policy: { name: policy }, goal });
     location.assign(`${address}?experiment=${encodeURIComponent(name)}`);
   },
   status: ({ status }) => send("PATCH", experimentPath(), { status }),
+  remedy: ({ change }) => send("PATCH", experimentPath(), JSON.parse(change)),
   share({ percent, arm }) {
     const arms = arm && lines(arm);
     return send("PATCH", experimentPath(), { control: { share: percent / 100, arm: arms?.length === 1 ? arms[0] : arms } });

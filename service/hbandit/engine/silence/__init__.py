@@ -1,0 +1,1 @@
+"""When a choice is due, and what its silence means."""
