@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from hbalgo.assumptions import MAX_HORIZON
-from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF
 from hbalgo.policy import Problem
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS
@@ -19,15 +18,6 @@ _SMALLEST_BOUND = 1e-30
 _SHORTEST_HORIZON = 10_000
 # The best payoff is at most so many times as far above the median as the 5th percentile is below it.
 _SHORT_TAIL = 3
-
-
-def suggest_parameters(
-    arms: list[Sample], payoffs: Sample, tail: Tail, goal: Goal
-) -> dict[str, dict[str, float]]:
-    """The moments alone."""
-    suggested = suggest_bounds({str(place): arm for place, arm in enumerate(arms)}, tail, Problem(goal))
-    others = ("horizon", "theta_bound")
-    return {name: {k: v for k, v in each.items() if k not in others} for name, each in suggested.items()}
 
 
 def suggest_bounds(

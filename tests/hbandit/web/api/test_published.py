@@ -42,6 +42,23 @@ def test_with_its_bounds_a_policy_has_the_published_defaults(sqlite_server):
         assert again.status_code == 200
 
 
+@pytest.mark.parametrize(("goal", "policies"), [("maximize", 2), ("minimize", 3)])
+def test_suggested_parameters_are_complete_and_accepted_as_they_stand(sqlite_server, goal, policies):
+    rng, arms = (
+        np.random.default_rng(0),
+        [{"id": "a", "features": [0.1, 0]}, {"id": "b", "features": [0, 0.1]}],
+    )
+    name = sqlite_server.create(policy={"name": "uniform"}, goal=goal, arms=arms)
+    play(sqlite_server, name, lambda arm: rng.lognormal(3, 0.6), 300)
+    suggested = sqlite_server.get(f"/experiments/{name}/results")["suggested_parameters"]
+    assert list(suggested) == ["menu", "tofu", "htinf"][:policies]
+    # Each arm's mean is about 24, so θ is about (240, 240).
+    assert 340 < suggested["tofu"]["theta_bound"] < 680
+    for policy, parameters in suggested.items():
+        made = sqlite_server.create(policy={"name": policy, **parameters}, goal=goal, arms=arms)
+        assert sqlite_server.get(f"/experiments/{made}/state")["state"]["estimated"] == {}
+
+
 @pytest.mark.parametrize(("bounds", "exploring"), [(BOUNDS, True), ({}, False)])
 def test_results_say_when_a_policy_is_mostly_exploring(sqlite_server, bounds, exploring):
     name = sqlite_server.create(policy={"name": "tofu", **bounds}, arms=["a", "b"])
