@@ -4,7 +4,7 @@ python -m benchmarks.intervals coverage [--runs N] [--first-seed N]
 python -m benchmarks.intervals evaluation [--runs N] [--first-seed N] [--data FOLDER]
 python -m benchmarks.intervals timing
 
-Each rewrites its own section of docs/results.md.
+Each rewrites its own section of docs/benchmarks/results.md.
 """
 
 import argparse
@@ -272,7 +272,7 @@ def main():
         "evaluation": partial(evaluation, seeds, options.data),
         "timing": timing,
     }
-    pages.rewrite("results.md", options.section, "\n".join(sections[options.section]()))
+    pages.rewrite("benchmarks/results.md", options.section, "\n".join(sections[options.section]()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Plays the recommender example's shop with late refunds on several seeds, and writes docs/corrections.md."""
+"""Plays the recommender example with late refunds on several seeds. Writes docs/benchmarks/feedback.md."""
 
 from concurrent.futures import ThreadPoolExecutor
 from statistics import mean
@@ -34,4 +34,4 @@ if __name__ == "__main__":
         (rule.capitalize(), *(_cell([run[rule] for run in runs]) for runs in shops)) for rule in REFUND_RULES
     ]
     print(figures := table(["Rule", *(f"{share:.0%} refunded" for share in REFUNDED)], rows))
-    rewrite("corrections.md", "refunds", figures)
+    rewrite("benchmarks/feedback.md", "refunds", figures)

@@ -1,4 +1,4 @@
-"""Callers who set nothing, beside those who know the best rules, on a real server. Writes docs/feedback.md.
+"""Callers who set nothing, beside those who know the best rules. Writes docs/benchmarks/feedback.md.
 
 Time is scaled down: a run makes 3,000 decisions in 30 seconds, and orders come within a fraction of one.
 """
@@ -185,7 +185,7 @@ def main() -> None:
     if not options.only:
         figures = table(["Caller", "No settings", "Best settings"], rows)
         rewrite(
-            "feedback.md",
+            "benchmarks/feedback.md",
             "silence",
             f"{figures}\n\nThe share of choices that were revised was {', '.join(revised)}.",
         )

@@ -1,4 +1,4 @@
-"""The cost of import and export, beside an earlier revision's. Rewrites its section of docs/import-export.md.
+"""The cost of import and export. Writes docs/benchmarks/transfer.md.
 
 Run from the repository's root, on Linux: python -m benchmarks.transfer
 """
@@ -121,7 +121,7 @@ def main() -> None:
     rates = ["Imported a second", "Exported a second, CSV", "Exported a second, JSON Lines"]
     text = table(["Database", "Policy", "Rows", *rates, "Peak memory, MB", "Select meanwhile, ms"], lines)
     text += f"\n\nIn brackets: the ratio to revision {options.against}, or its own figure; {machine()}."
-    rewrite("import-export.md", "transfer", text)
+    rewrite("benchmarks/transfer.md", "transfer", text)
 
 
 if __name__ == "__main__":

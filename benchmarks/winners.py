@@ -2,8 +2,8 @@
 
 python -m benchmarks.winners false|traps|misleading|naming|guardrail|long [--runs N] [--first-seed N]
 
-Each rewrites its own section of docs/verdicts.md, unless `--only WORD` picks some rows, or `--auto` has that
-policy play in place of the simple ones.
+Each rewrites its own section of docs/benchmarks/verdicts.md, unless `--only WORD` picks some rows, or
+`--auto` has that policy play in place of the simple ones.
 """
 
 import argparse
@@ -332,7 +332,9 @@ def main():
             runs = f"From seed {seeds[0]}:"
         elif options.section == "naming":
             runs = f"From seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
-        pages.rewrite("verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}")
+        pages.rewrite(
+            "benchmarks/verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}"
+        )
 
 
 if __name__ == "__main__":

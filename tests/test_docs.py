@@ -12,9 +12,14 @@ import pytest
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+INDEX = ROOT / "docs" / "README.md"
 PUBLIC = {"hbandit", "hbandit.tabular", "hbalgo", "hbalgo.allocation", "hbalgo.scenarios", "hbalgo.settings"}
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def script_of(page, language):
@@ -25,7 +30,7 @@ def languages_of(page):
     return dict.fromkeys(re.findall(r"^```(sh|python)$", page.read_text(), re.MULTILINE))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if languages_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if languages_of(page)], ids=name_of)
 def test_snippets_run_in_order(page, tmp_path):
     with Server(f"sqlite:///{tmp_path}/served.db") as server:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -44,7 +49,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -52,12 +57,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), anchor
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_index_lists_every_page():
+    pages = [page.relative_to(INDEX.parent).as_posix() for page in PAGES[1:] if page != INDEX]
+    assert [page for page in pages if f"({page})" not in INDEX.read_text()] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("examples/*.py"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("examples/*.py"))], ids=name_of)
 def test_only_exported_names_are_taught(page):
     for module, names in re.findall(r"^from (hb[\w.]+) import (.+)$", page.read_text(), re.MULTILINE):
         assert module in PUBLIC

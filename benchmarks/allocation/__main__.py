@@ -1,4 +1,4 @@
-"""Measures the `portfolio` policy and writes the tables of docs/allocation.md.
+"""Measures the `portfolio` policy and writes the tables of docs/benchmarks/allocation.md.
 
 python -m benchmarks.allocation [risk] [real] [gain] [misprint] [timing]
 """
@@ -15,7 +15,7 @@ PARTS = ("risk", "real", "gain", "misprint", "timing")
 
 def publish(marker: str, text: str) -> None:
     print(f"{text}\n", flush=True)
-    rewrite("allocation.md", marker, text)
+    rewrite("benchmarks/allocation.md", marker, text)
 
 
 def main(parts: list[str]) -> None:

@@ -1,3 +1,3 @@
 """The experiments of the two sources, repeated. `python -m benchmarks.reproduce` rewrites the page."""
 
-PAGE = "reproduction.md"
+PAGE = "benchmarks/reproduction.md"

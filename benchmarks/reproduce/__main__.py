@@ -1,4 +1,4 @@
-"""Repeat the sources' experiments, and rewrite the tables and plots of docs/reproduction.md."""
+"""Repeat the sources' experiments, and rewrite the tables and plots of docs/benchmarks/reproduction.md."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -1,6 +1,6 @@
 """The published policies with no parameters, beside their published constants and `auto`.
 
-`python -m benchmarks.reproduce.by_name --data FOLDER` rewrites the table in docs/reproduction.md.
+`python -m benchmarks.reproduce.by_name --data FOLDER` rewrites the table in docs/benchmarks/reproduction.md.
 """
 
 import math
