@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from tests.support.citus import Outside
 from tests.support.postgres import Cluster, find_binaries
-from tests.support.server import Server
+from tests.support.server import HBANDIT, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 # Under the default rules, what is learned depends on when feedback comes. A test that is about that, or about
 # the defaults themselves, passes `stated=False`.
 Server.stated_rules = {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
+Server.command = HBANDIT
 
 # These need Citus installed, so they run only when named: `pytest tests/citus`.
 collect_ignore = ["citus"]

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from hbandit.store.tables import metadata
+from tests.support import forks
 from tests.support.pgbouncer import PROGRAM, pgbouncer
-from tests.support.server import Server, environment, eventually, run_sql, serving_with
+from tests.support.server import HBANDIT, Server, environment, eventually, run_sql, serving_with
 from tests.support.traffic import CHEAP, Ledger, Traffic, assert_refused, is_ready
 
 RELEASES = {"format-1": "b83c52f", "format-2": "bbe5806"}
@@ -26,12 +27,11 @@ def release(request, tmp_path_factory):
         pytest.skip("git's history is not here")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     paths = [str(folder / name) for name in ("service", "migrations", "")]
-    return serving_with(f"import sys; sys.path[:0] = {paths}")
+    return sys.executable, *serving_with(f"import sys; sys.path[:0] = {paths}")[1:]
 
 
 def migrate(url):
-    command = [sys.executable, "-m", "hbandit", "migrate"]
-    done = subprocess.run(command, env=environment(url), capture_output=True, text=True)
+    done = forks.run([*HBANDIT, "migrate"], environment(url))
     assert done.returncode == 0, done.stderr
 
 

@@ -5,13 +5,15 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.proxy import Proxy
-from tests.support.server import Server
+from tests.support.server import FRESH_HBANDIT, HBANDIT, Server
 
 
 @pytest.fixture(scope="session")
 def _replicas(postgres):
     url = postgres.new_database()
-    servers = [Server(url, database_timeout_seconds=2) for _ in range(3)]
+    servers = [
+        Server(url, command=each, database_timeout_seconds=2) for each in (HBANDIT, HBANDIT, FRESH_HBANDIT)
+    ]
     with ExitStack() as stack:
         # All at once, so that they also race to migrate the empty database.
         for server in servers:

@@ -1,19 +1,17 @@
 """Starting, migrating and stopping."""
 
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.support.server import Server, environment, eventually, run_sql
+from tests.support import forks
+from tests.support.server import HBANDIT, Server, environment, eventually, run_sql
 from tests.support.traffic import CHEAP, Ledger, Traffic, assert_refused, connect, is_ready
 
 
 def hbandit(database_url, *arguments):
-    command = [sys.executable, "-m", "hbandit", *arguments]
-    return subprocess.run(command, env=environment(database_url), capture_output=True, text=True, timeout=120)
+    return forks.run([*HBANDIT, *arguments], environment(database_url))
 
 
 def stopped_cleanly(server):
@@ -47,9 +45,7 @@ start = context.Barrier(4)
 with context.Pool(4) as pool:
     print(*pool.map(run, range(4), chunksize=1))
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=environment(database_url), capture_output=True, text=True
-    )
+    done = forks.run([forks.WARM_PYTHON, "-c", script], environment(database_url))
     assert done.returncode == 0, done.stderr
     ((revision,),) = run_sql(database_url, "SELECT version_num FROM hbandit_version")
     assert done.stdout.split() == [revision] * 4
@@ -116,8 +112,7 @@ def test_sigterm_ends_a_replica_whose_database_is_stalled(proxied, proxy):
 def test_a_start_gives_up_on_a_database_that_stalls_after_the_handshake(proxied, proxy):
     proxy.stall_on = b"version()"
     variables = environment(proxy.url(proxied.database_url), database_timeout_seconds=0.5)
-    command = [sys.executable, "-m", "hbandit", "migrate"]
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+    done = forks.run([*HBANDIT, "migrate"], variables)
     assert (done.returncode, "cannot use the database" in done.stderr, proxy.stalled) == (1, True, True)
 
 

@@ -3,18 +3,22 @@
 import os
 import signal
 import sqlite3
-import subprocess
+import ssl
 import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import ClassVar
 
 import httpx
 
+from tests.support import forks
 from tests.support.postgres import free_port, run_on_postgres
+
+# Never used on loopback. Without it, each client would load the system's certificates.
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def eventually(condition, seconds=30):
@@ -46,7 +50,12 @@ def environment(database_url, **settings):
 
 def serving_with(code):
     """A `command` that runs some Python first."""
-    return sys.executable, "-c", f"{code}\nfrom hbandit.cli import main\nmain()"
+    return forks.WARM_PYTHON, "-c", f"{code}\nfrom hbandit.cli import main\nmain()"
+
+
+HBANDIT = serving_with("")
+# Forks share their parent's hash seed and imports. This one has its own.
+FRESH_HBANDIT = sys.executable, "-m", "hbandit"
 
 
 class Server:
@@ -57,18 +66,19 @@ class Server:
 
     # The feedback rules that `create` gives an experiment, unless it is told others.
     stated_rules: ClassVar[dict] = {}
+    command = FRESH_HBANDIT
 
-    def __init__(self, database_url, *arguments, command=(sys.executable, "-m", "hbandit"), **settings):
+    def __init__(self, database_url, *arguments, command=None, **settings):
         self.database_url = database_url
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [*command, "serve", "--port", str(self.port), *arguments]
+        self._command = [*(command or self.command), "serve", "--port", str(self.port), *arguments]
         self._environment = environment(database_url, **settings)
         self._folder = tempfile.TemporaryDirectory(prefix="hbandit-test-")
         self._log = Path(self._folder.name, "log")
         key = settings.get("admin_keys", "").partition(",")[0]
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=TLS)
         self.process = None
 
     def __enter__(self):
@@ -84,15 +94,8 @@ class Server:
         self._folder.cleanup()
 
     def launch(self):
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self._command,
-                env=self._environment,
-                cwd=self._folder.name,
-                stdout=log,
-                stderr=log,
-                process_group=0,
-            )
+        self._log.touch()
+        self.process = forks.start(self._command, self._environment, self._folder.name, self._log, self._log)
 
     def start(self):
         """Start, on the same port as before, unless already running. Returns once it answers."""
@@ -104,7 +107,9 @@ class Server:
     def kill(self):
         """SIGKILL, to its workers too."""
         if self.process is not None and self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
             self.process.wait()
 
     def restart(self):

@@ -3,7 +3,6 @@
 import itertools
 import json
 import random
-import ssl
 import threading
 import time
 import uuid
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from hbalgo import Arm, Observation, Offer, Problem, create_policy
 from hbandit.contract.fields import moment
-from tests.support.server import eventually
+from tests.support.server import TLS, eventually
 
 VECTORS = {"a": [1.0, 0.0, 0.2], "b": [0.0, 1.0, 0.4], "c": [0.5, 0.5, 1.0], "d": [0.9, 0.3, 0.0]}
 # Its state depends on the order of the observations and on every part of each.
@@ -23,12 +22,9 @@ LEARNING = {"policy": {"name": "auto"}, "dimension": 3}
 # For tests that need thousands of observations.
 CHEAP = {"policy": {"name": "tsallis-inf", "loss_scale": 10}, "goal": "minimize", "dimension": 3}
 
-# Never used on loopback. Without it, each client would load the system's certificates.
-_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
 
 def connect(url=""):
-    return httpx.Client(base_url=url, timeout=60, trust_env=False, verify=_TLS)
+    return httpx.Client(base_url=url, timeout=60, trust_env=False, verify=TLS)
 
 
 class Ledger:

@@ -1,11 +1,10 @@
 import gzip
 import json
-import subprocess
 import sys
 
 import pytest
 
-from tests.support import bombs
+from tests.support import bombs, forks
 from tests.support.server import Server, serving_with
 
 pytestmark = [
@@ -64,5 +63,5 @@ def test_large_files_that_users_bring_are_within_the_limits(sqlite_server):
 def test_the_commands_have_the_same_limits(tmp_path, command, name):
     format, build, refusal = bombs.BOMBS[name]
     (path := tmp_path / f"file.{format}").write_bytes(build())
-    done = subprocess.run([*CAPPED, command, path], capture_output=True, text=True)
+    done = forks.run([*CAPPED, command, path])
     assert done.returncode == 1 and refusal in done.stderr, done.stderr

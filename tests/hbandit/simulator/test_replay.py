@@ -83,7 +83,7 @@ def test_the_same_choices_when_the_server_is_killed_halfway(database_url):
         first_process = server.process
         with ThreadPoolExecutor(len(CASES)) as pool:
             assert list(pool.map(play, CASES)) == [{"decisions": n, "observations": n} for *_, n in CASES]
-        assert first_process.returncode == -signal.SIGKILL
+        assert first_process.poll() == -signal.SIGKILL
 
 
 def test_feedback_waits_for_the_delay_and_all_of_it_arrives():

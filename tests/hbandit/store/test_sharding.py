@@ -1,9 +1,7 @@
 """What can be shown of sharding without Citus. The rest is in tests/citus."""
 
-import subprocess
-import sys
-
-from tests.support.server import Server, environment, eventually, serving_with
+from tests.support import forks
+from tests.support.server import HBANDIT, Server, environment, eventually, serving_with
 from tests.support.traffic import CHEAP, Ledger
 
 # The statements for Citus are plain Postgres too.
@@ -15,10 +13,7 @@ primary._finds = schema._distribute = yes
 
 
 def test_distributing_without_citus_says_what_it_needs(tmp_path):
-    command = [sys.executable, "-m", "hbandit", "migrate", "--distribute"]
-    done = subprocess.run(
-        command, env=environment(f"sqlite:///{tmp_path}/a.db"), capture_output=True, text=True
-    )
+    done = forks.run([*HBANDIT, "migrate", "--distribute"], environment(f"sqlite:///{tmp_path}/a.db"))
     assert done.returncode == 1
     assert "CREATE EXTENSION citus" in done.stderr
 

@@ -19,11 +19,11 @@ def test_only_background_work_on_a_database_that_answers_times_out_alone(
         database = Database(
             ServiceSettings(database_url=proxy.url(postgres.url()), database_timeout_seconds=2)
         )
-        async with database.write():
+        async with database.write(guarded=False):
             pass
         proxy.stalled = stalled
         with pytest.raises(DatabaseUnavailable):
-            async with database.write(0.2, background=background) as transaction:
+            async with database.write(0.2, background=background, guarded=False) as transaction:
                 await transaction.execute(text("SELECT pg_sleep(30)"))
         assert (database.healthy_seconds > 0, database.refuses_writes) == (is_healthy, not is_healthy)
         await database.close()

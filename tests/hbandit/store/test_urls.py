@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 import subprocess
-import sys
 from urllib.parse import quote
 
 import certifi
@@ -14,8 +13,9 @@ from sqlalchemy import text
 from hbandit.refusals import DatabaseUnavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store.database import Database
+from tests.support import forks
 from tests.support.postgres import RUN_AS, Cluster, free_port, run_on_postgres
-from tests.support.server import Server, environment
+from tests.support.server import HBANDIT, Server, environment
 
 PASSWORD = "12/se?cr#e@t:+"
 ENCODED = quote(PASSWORD, safe="")
@@ -49,7 +49,7 @@ def ask(url, statement="SELECT 1"):
     async def run():
         database = Database(ServiceSettings(database_url=url))
         try:
-            async with database.write() as transaction:
+            async with database.write(guarded=False) as transaction:
                 return (await transaction.execute(text(statement))).scalar()
         finally:
             await database.close()
@@ -211,8 +211,7 @@ def test_a_url_that_cannot_work_is_refused_without_its_password(url, words):
 
 
 def refusal_at_the_start(url):
-    command = [sys.executable, "-m", "hbandit", "migrate"]
-    done = subprocess.run(command, env=environment(url), capture_output=True, text=True, timeout=60)
+    done = forks.run([*HBANDIT, "migrate"], environment(url))
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     return done.stdout + done.stderr
 

@@ -1,12 +1,10 @@
-import subprocess
-import sys
-
 import httpx
 import pytest
 
 from hbandit.settings import ServiceSettings
 from hbandit.web import keys
-from tests.support.server import Server, environment
+from tests.support import forks
+from tests.support.server import HBANDIT, Server, environment
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +86,7 @@ def test_with_no_keys_foreign_hosts_and_cross_site_writes_are_refused(sqlite_ser
 )
 def test_serve_refuses_to_start_and_names_the_remedy(tmp_path, arguments, settings, words):
     variables = environment(**{"database_url": "sqlite:///hbandit.db", **settings})
-    command = [sys.executable, "-m", "hbandit", "serve", "--port", "0", *arguments]
-    done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    done = forks.run([*HBANDIT, "serve", "--port", "0", *arguments], variables, tmp_path)
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.proxy import Proxy
-from tests.support.server import Server, eventually
+from tests.support.server import FRESH_HBANDIT, Server, eventually
 from tests.support.traffic import assert_refused, connect
 
 
@@ -16,7 +16,7 @@ def metric(text, name, **labels):
 
 
 def test_any_worker_reports_the_metrics_of_all(postgres):
-    with Server(postgres.new_database(), "--workers", "2") as server:
+    with Server(postgres.new_database(), "--workers", "2", command=FRESH_HBANDIT) as server:
         name = server.create(arms=["a", "b"])
 
         def play(_):
