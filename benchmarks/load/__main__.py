@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.load import growth, isolation, rebuilds, speed, storage
+from benchmarks.load import growth, isolation, offers, rebuilds, speed, storage
 from benchmarks.pages import machine, rewrite
 from tests.support.postgres import Cluster, run_on_postgres
 
 PARTS = {
+    "offers": offers.measure,
     "speed": speed.measure,
     "decisions": growth.measure_decisions,
     "experiments": growth.measure_experiments,

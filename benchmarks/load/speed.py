@@ -18,8 +18,6 @@ from benchmarks.load.traffic import (
     new_items,
     play,
     register,
-    send,
-    with_named_features,
     wrk,
 )
 from benchmarks.pages import table
@@ -27,7 +25,7 @@ from hbandit import Client
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
-_BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
+BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
 # Requests are prepared for this many a second, since one that came twice would cost less.
 _HIGHEST_RATE = 10_000
 
@@ -38,7 +36,7 @@ Pair = tuple[str, str, Callable[[], float], Callable[[], float]]
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
     with (
         Server(cluster.new_database()) as service,
-        Server(cluster.new_database(), command=_BARE) as bare,
+        Server(cluster.new_database(), command=BARE) as bare,
         Server(service.database_url, "--workers", "2") as two_workers,
     ):
         pairs = [*_throughputs(service, bare, two_workers, seconds), *_latencies(service, bare, seconds)]
@@ -81,25 +79,10 @@ def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: in
         return lambda: _new_selects(server, select, seconds).rate
 
     drawn = _selects(service, partial(drawn_from, ITEMS))
-    named = _selects(service, partial(drawn_from, with_named_features(ITEMS)))
     repeated = _selects(service, lambda: {"arms": ARMS})()
     sticky = _selects(service, lambda: {"arms": ARMS}, sticky_seconds=3600)()
-    feedback = {"experiment": drawn()["experiment"], "decision_id": "d@", "payoff": 1.5}
     yield (
-        "`/select` on a recommender's traffic, against its bare route",
-        "/s",
-        new(service, drawn),
-        new(bare, drawn),
-    )
-    yield "The same with named features", "/s", new(service, named), new(bare, named)
-    yield (
-        "`/feedback` on that traffic, against its bare route",
-        "/s",
-        partial(_first_feedback, service, seconds),
-        rate(bare, feedback, "/feedback"),
-    )
-    yield (
-        "`/select` on that traffic with two workers, against one",
+        "`/select` on a recommender's traffic with two workers, against one",
         "/s",
         new(two_workers, drawn),
         new(service, drawn),
@@ -124,23 +107,6 @@ def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: in
         lambda: rate(service, sticky | {"unit": f"{next(prefixes)}-@"})(),
         rate(service, repeated),
     )
-
-
-def _first_feedback(service: Server, seconds: int) -> float:
-    """Times feedback that is really recorded and learned: each request has a decision of its own."""
-    name = service.create(dimension=DIMENSION)
-    for start in range(0, _HIGHEST_RATE * seconds, 1000):
-        ids = range(start + 1, start + 1001)
-        send(
-            service,
-            "/select",
-            ({"experiment": name, "decision_id": f"d{number}", **drawn_from(ITEMS)} for number in ids),
-        )
-    timing = wrk(service, "/feedback", {"experiment": name, "decision_id": "d@", "payoff": 1.5}, seconds)
-    started = perf_counter()
-    if service.get(f"/experiments/{name}/state")["observations"] < timing.requests:
-        raise RuntimeError("some feedback was not learned")
-    return timing.requests / (timing.seconds + perf_counter() - started)
 
 
 def _latencies(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:

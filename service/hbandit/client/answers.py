@@ -8,6 +8,11 @@ class Allocation(TypedDict):
     weights: dict[str, float]
 
 
+class ArmEstimate(TypedDict):
+    mean: float
+    standard_error: float
+
+
 class ArmMetricView(TypedDict):
     arm: str
     mean: float
@@ -74,6 +79,11 @@ class EstimateView(TypedDict):
     estimator: Literal["doubly_robust", "ips", "snips"]
     value: float
     interval: list[float] | None
+
+
+class FeatureView(TypedDict):
+    feature: str
+    importance: float
 
 
 class FeedbackRules(TypedDict):
@@ -164,6 +174,11 @@ class Ranking(TypedDict):
     rewardActionId: str
 
 
+class Reason(TypedDict):
+    feature: str
+    effect: float
+
+
 class Receipt(TypedDict):
     status: Literal["duplicate", "late", "recorded", "revised", "unattributed"]
     decision_id: NotRequired[str]
@@ -180,6 +195,8 @@ class Selection(TypedDict):
     probability: float
     choices: list[ChoiceView]
     probabilities: NotRequired[dict[str, float]]
+    estimates: NotRequired[dict[str, ArmEstimate]]
+    reasons: NotRequired[list[Reason]]
     group: NotRequired[Literal["control", "policy"]]
     reused: NotRequired[bool]
 
@@ -188,6 +205,11 @@ class SilenceView(TypedDict):
     share: float | None
     counted_as: float | None
     due_seconds: float
+
+
+class SlotView(TypedDict):
+    slot: int
+    effect: float
 
 
 class StateView(TypedDict):
@@ -287,6 +309,9 @@ class DecisionView(TypedDict):
     choices: list[StoredChoice]
     offered: list[str | ArmObject | int]
     context: dict[str, Any]
+    scores: dict[str, float] | None
+    estimates: NotRequired[dict[str, ArmEstimate] | None]
+    reasons: NotRequired[list[Reason] | None]
     unit: str | None
     group: Literal["control", "policy"] | None
     control_share: float | None
@@ -303,6 +328,8 @@ class EvaluationView(TypedDict):
     effective_sample_size: float
     observations: int
     logged_mean: float
+    slots: int
+    assumption: str | None
     interval_kind: Literal["asymptotic_fixed_sample"]
     interval_level: float
     warnings: list[WarningView]
@@ -362,6 +389,8 @@ class ResultsView(TypedDict):
     lift: LiftView | None
     versus_control: VersusControlView | None
     metrics: list[MetricView]
+    features: list[FeatureView]
+    slots: list[SlotView]
     allocation: AllocationView | None
     tail_index: float | None
     suggested_parameters: dict[str, dict[str, int | float]]

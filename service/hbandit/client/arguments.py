@@ -55,7 +55,11 @@ def by_arm(numbers: Mapping[str, float] | None) -> dict[str, float] | None:
 
 
 def select_body(request: Mapping[str, Any]) -> dict[str, Any]:
-    return {"decision_id": new_id(), **given(**{**request, "arms": arms_body(request.get("arms"))})}
+    scores = request.get("scores")
+    if scores is not None and not hasattr(scores, "items"):
+        raise InvalidRequest("scores: must map each arm's id to a number")
+    converted = {"arms": arms_body(request.get("arms")), "scores": by_arm(scores)}
+    return {"decision_id": new_id(), **given(**{**request, **converted})}
 
 
 def feedback_body(request: Mapping[str, Any]) -> dict[str, Any]:

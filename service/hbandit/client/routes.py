@@ -60,6 +60,7 @@ class Routes:
         arms: "Arms | None" = None,
         context: NamedFeatures | None = None,
         *,
+        scores: Mapping[Any, float] | None = None,
         decision_id: Id | None = None,
         count: int = 1,
         explain: bool = False,
@@ -69,7 +70,7 @@ class Routes:
         fallback: Id | Sequence[Id] | None = None,
         timeout: float | None = None,
     ) -> Steps[Decision]:
-        """Choose `count` of the arms, by default of the experiment's own.
+        """Choose `count` of the arms, by default of those that `scores` ranks or else the experiment's own.
 
         With `fallback` (an arm, or one for each slot), a service that is down or slow gives that instead of
         an error, and `timeout` defaults to one second at most.
@@ -79,6 +80,7 @@ class Routes:
                 "experiment": experiment,
                 "arms": arms,
                 "context": context,
+                "scores": scores,
                 "decision_id": decision_id,
                 "count": count,
                 "explain": explain,
@@ -318,10 +320,13 @@ class Routes:
         *,
         arm: Id | None = None,
         policy: PolicySpec | None = None,
+        without: Collection[str] | None = None,
+        scores: bool = False,
+        last: int | None = None,
         timeout: float = _LOG_SECONDS,
     ) -> Steps[answers.EvaluationView]:
-        """Estimate from the log what one arm, or another policy, would have earned."""
-        body = given(arm=arm, policy=policy_body(policy))
+        """Estimate from the log what one arm, the selects' scores or another policy would have earned."""
+        body = given(arm=arm, policy=policy_body(policy), without=without, scores=scores or None, last=last)
         return cast(
             answers.EvaluationView,
             (yield Request("POST", path_of(experiment, "evaluate"), body, timeout=timeout)),
@@ -443,6 +448,8 @@ def _decision(answer: Any) -> Decision:
         answer.get("probabilities"),
         group=answer.get("group"),
         reused=answer.get("reused", False),
+        estimates=answer.get("estimates"),
+        reasons=answer.get("reasons"),
     )
 
 

@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from hbalgo import Arm
+    from hbandit.client.answers import ArmEstimate, Reason
 
 Id: TypeAlias = str | int
 NamedFeatures: TypeAlias = Mapping[str, float | str | bool | Collection[float] | Collection[str]]
-Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures"
+Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures | Mapping[str, Any]"
 Arms: TypeAlias = "Iterable[Id | Arm | Mapping[str, Any]] | Mapping[Any, Features | None] | NDArray[Any]"
 PolicySpec: TypeAlias = str | Mapping[str, Any]
 LogFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "xlsx"]
@@ -28,7 +29,7 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """The choices of one select. `probabilities` is set by `explain`.
+    """The choices of one select. `explain` sets `probabilities` and, under `auto`, `estimates` and `reasons`.
 
     A fallback has no `decision_id`, and its `error` says why the service was not used. `group` is
     set if the experiment has a control, and `reused` if this is the unit's earlier decision.
@@ -40,6 +41,8 @@ class Decision:
     error: Exception | None = None
     group: Literal["policy", "control"] | None = None
     reused: bool = False
+    estimates: "Mapping[str, ArmEstimate] | None" = None
+    reasons: "Sequence[Reason] | None" = None
 
     @property
     def arm(self) -> str:
@@ -63,6 +66,7 @@ class SelectRequest(TypedDict, total=False):
     experiment: Required[str]
     arms: "Arms | None"
     context: NamedFeatures | None
+    scores: Mapping[Any, float] | None
     decision_id: Id | None
     count: int
     explain: bool

@@ -16,7 +16,9 @@ from hbandit.contract.fields import (
     Id,
     Name,
     NamedFeatures,
+    OfferedArms,
     Payoff,
+    Scores,
     SlotArms,
     TextId,
     field_fault,
@@ -37,14 +39,24 @@ class Select(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [_SELECT_EXAMPLE]})
 
     experiment: Name
-    arms: Arms | None = Field(default=None, description="The arms on offer. Default: the experiment's.")
+    arms: OfferedArms | None = Field(
+        default=None,
+        description="The arms on offer. Default: the keys of `scores`, or else the experiment's.",
+    )
+    scores: Scores | None = Field(
+        default=None,
+        description="Your own ranking of this offer, in any unit. Higher is better under either goal.",
+    )
     context: NamedFeatures | None = Field(
         default=None,
         description="Named numbers, strings, booleans, embeddings (lists of numbers) and tags.",
     )
     decision_id: Id | None = Field(default=None, description="Sending it again returns the stored choices.")
     count: int = Field(default=1, ge=1, le=limits.COUNT, description="How many distinct arms to choose.")
-    explain: bool = Field(default=False, description="Also return the first choice's distribution.")
+    explain: bool = Field(
+        default=False,
+        description="Also return the first choice's distribution and, under `auto`, the reasons.",
+    )
     defer: bool = Field(
         default=False, description="Learn from this decision only if it is activated in its window."
     )
@@ -133,6 +145,20 @@ class ChoiceView(TypedDict):
     probability: float
 
 
+class ArmEstimate(TypedDict):
+    """What the policy expects of an arm in the first slot, in the payoff's unit."""
+
+    mean: float
+    standard_error: float
+
+
+class Reason(TypedDict):
+    """How much a feature adds to the first choice's estimate, beside the offer's average arm."""
+
+    feature: str
+    effect: float
+
+
 class Selection(TypedDict):
     """A committed decision. `arm` and `probability` are those of the first choice.
 
@@ -144,6 +170,8 @@ class Selection(TypedDict):
     probability: float
     choices: list[ChoiceView]
     probabilities: NotRequired[dict[str, float]]
+    estimates: NotRequired[dict[str, ArmEstimate]]
+    reasons: NotRequired[list[Reason]]
     group: NotRequired[Group]
     reused: NotRequired[bool]
 
@@ -215,6 +243,9 @@ class DecisionView(BaseModel):
     choices: list[StoredChoice]
     offered: Arms
     context: dict[str, Any]
+    scores: dict[str, float] | None
+    estimates: dict[str, ArmEstimate] | None = Field(None, description="Kept if the select was explained.")
+    reasons: list[Reason] | None = None
     unit: str | None
     group: Group | None
     control_share: float | None

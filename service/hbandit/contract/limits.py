@@ -1,9 +1,8 @@
 """Stated limits. docs/api.md lists them."""
 
 BODY_BYTES = 16 * 2**20
-# In one arm, one action or the rest of a body. A little more than the largest named features need.
-PART_VALUES = 300_000
-PART_CONTAINERS = 20_000
+# In one arm, or in the rest of a body. More than the largest context and the most scores need together.
+PART_VALUES = 400_000
 ARMS = 20_000
 NAMED_FEATURES = 256
 ID_LENGTH = 256

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from hbalgo.facts import Goal
 from hbalgo.statistics.intervals import LEVEL, Interval, Unproven, Withheld
 from hbalgo.statistics.off_policy import Estimator
-from hbandit.contract.fields import Body, Id
+from hbandit.contract import limits
+from hbandit.contract.fields import Body, Id, TextId, field_fault
 from hbandit.contract.policies import PolicyBody
 
 
@@ -117,6 +118,18 @@ class AllocationView(_View):
     versus_equal_weights: DifferenceView | None
 
 
+class FeatureView(_View):
+    """A feature, by the name that callers sent."""
+
+    feature: str
+    importance: float = Field(description="Its share of all that the features move the estimates by.")
+
+
+class SlotView(_View):
+    slot: int
+    effect: float = Field(description="What an arm pays there, as a multiple of what it pays in slot 0.")
+
+
 class ResultsView(_View):
     """What an experiment's log shows."""
 
@@ -136,6 +149,8 @@ class ResultsView(_View):
     lift: LiftView | None
     versus_control: VersusControlView | None = Field(description="Null until both groups have a payoff.")
     metrics: list[MetricView]
+    features: list[FeatureView] = Field([], description="What `auto` has found to matter, most first.")
+    slots: list[SlotView] = Field([], description="What `auto` has found each slot to be worth.")
     allocation: AllocationView | None = Field(
         default=None, description="Null unless the experiment allocates."
     )
@@ -150,23 +165,32 @@ class ResultsView(_View):
 
 
 class Evaluate(Body):
-    """Give `arm` or `policy`."""
+    """Give `arm`, `policy` or `scores`."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"policy": {"name": "uniform"}}]})
 
     arm: Id | None = Field(None, description="Always choose this arm.")
     policy: PolicyBody | None = Field(None, description="Starts from nothing, and learns the log in order.")
+    without: list[TextId] = Field(
+        [],
+        max_length=limits.NAMED_FEATURES,
+        fail_fast=True,
+        description="Features that `policy` does not see.",
+    )
+    scores: bool = Field(False, description="Fill the slots in the order of the scores that selects sent.")
     last: int | None = Field(None, ge=1, lt=2**63, description="Use only this many newest observations.")
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:
-        if (self.arm is None) == (self.policy is None):
-            raise ValueError("give either `arm` or `policy`")
+        if (self.arm is not None) + (self.policy is not None) + self.scores != 1:
+            raise ValueError("give either `arm` or `policy`, or set `scores`")
+        if self.without and self.policy is None:
+            raise field_fault("without", "goes with `policy`, since nothing else looks at features")
         return self
 
 
 class EstimateView(_View):
-    """The target's mean payoff."""
+    """The target's mean payoff for each decision, over all the slots that are valued."""
 
     estimator: Estimator
     value: float
@@ -179,7 +203,9 @@ class EvaluationView(_View):
     estimates: list[EstimateView]
     effective_sample_size: float
     observations: int = Field(description="How many were scored.")
-    logged_mean: float = Field(description="What the log earned on the same observations.")
+    logged_mean: float = Field(description="What the log earned on the same observations, for each decision.")
+    slots: int = Field(description="How many slots are valued.")
+    assumption: str | None = Field(description="What the values rest on, if decisions have several slots.")
     interval_kind: Literal["asymptotic_fixed_sample"] = Field(
         "asymptotic_fixed_sample", description="Holds for one look. Approximate, and widened for heavy tails."
     )

@@ -4,7 +4,6 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
-from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.deciding.decision_writer import DecisionWriter
 from hbandit.engine.deciding.select import Selector
@@ -12,6 +11,8 @@ from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.overseer import Overseer
+from hbandit.engine.offers.inheriting import Offers
+from hbandit.engine.offers.keeping import Keeper
 from hbandit.engine.reports.evaluation import Evaluations
 from hbandit.engine.reports.guardrails import Guardrails
 from hbandit.engine.reports.results import Results
@@ -36,19 +37,17 @@ class Engine:
         self.database = database = Database(settings)
         self.tasks = Tasks()
         self.readiness = Readiness(database, self.tasks)
-        arm_sets = ArmSetCache()
+        offers, keeper = Offers(database, self.tasks), Keeper()
         surroundings = Surroundings(database, self.tasks, Budget())
-        self.models = Models(surroundings, arm_sets.by_key, settings.live_models)
+        self.models = Models(surroundings, keeper.find, settings.live_models)
         self.experiments = Experiments(database, Overseer(database, self.models), settings.retention_days)
-        writer = DecisionWriter(database, arm_sets, self.tasks, settings.queue_depth)
+        writer = DecisionWriter(database, keeper, self.tasks, settings.queue_depth)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
-        self.catalogues = Catalogues(database, self.models, self.tasks)
-        self.selector = Selector(
-            database, self.models, arm_sets, self.catalogues, writer, self.feedback.report_many
-        )
+        self.catalogues = Catalogues(database, self.models, offers.mirrors)
+        self.selector = Selector(database, self.models, offers, writer, self.feedback.report_many)
         self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
         self.corrector = Corrector(database, self.models)
-        self.importer = Importer(database, self.models, self.catalogues, self.tasks)
+        self.importer = Importer(database, self.models, offers, self.tasks)
         self.results = Results(database, self.experiments, self.models)
         self.evaluations = Evaluations(database, self.experiments)
         self.upkeep = Upkeep(surroundings, self.models)

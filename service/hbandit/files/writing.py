@@ -34,6 +34,7 @@ class Columns(NamedTuple):
     weight: Sequence[float | None]
     allocation: Sequence[str | None]
     corrected_at: Sequence[float | None]
+    scores: Sequence[str | None]
     offered_id: Sequence[str | None]
 
 
@@ -42,7 +43,7 @@ _KINDS: Mapping[str, _Kind] = {
     **dict.fromkeys(("slot", "observation_number"), "integer"),
     **dict.fromkeys(("probability", "payoff", "control_share", "weight"), "number"),
     **dict.fromkeys(("decided_at", "corrected_at"), "time"),
-    **dict.fromkeys(("offered", "context", "metrics", "feedback", "allocation"), "json"),
+    **dict.fromkeys(("offered", "context", "scores", "metrics", "feedback", "allocation"), "json"),
 }
 _ROW_GROUP_BYTES = 8 * 2**20
 _HARMLESS = re.compile(r"\w[\w.:/-]*")

@@ -56,36 +56,35 @@ def arm_digest(arm_json: bytes) -> bytes:
 
 
 async def keep_arms(
-    transaction: Transaction, experiment_id: int, arms: Mapping[bytes, bytes]
+    transaction: Transaction, experiment_id: int, arms: Iterable[bytes]
 ) -> dict[bytes, bytes]:
-    """Store each arm's JSON, which is given by its `arm_digest`, and return its reference.
-
-    An arm is left out if others have both of its references.
-    """
+    """Store each arm's JSON, and return its reference by that. One is left out if others have both of its."""
+    digests = {arm: arm_digest(arm) for arm in arms}
     references: dict[bytes, bytes] = {}
     for size, first_bit in ((_SHORT_BYTES, 0), (_LONG_BYTES, _LONG_BIT)):
         tried = {
-            digest: bytes([digest[0] & ~_LONG_BIT | first_bit]) + digest[1:size]
-            for digest in arms.keys() - references
+            arm: bytes([digest[0] & ~_LONG_BIT | first_bit]) + digest[1:size]
+            for arm, digest in digests.items()
+            if arm not in references
         }
-        await keep(
-            transaction, {(experiment_id, reference): arms[digest] for digest, reference in tried.items()}
-        )
+        await keep(transaction, {(experiment_id, reference): arm for arm, reference in tried.items()})
         _, stored = await _read(transaction, experiment_id, set(tried.values()))
-        references |= {
-            digest: reference for digest, reference in tried.items() if stored.get(reference) == arms[digest]
-        }
+        references |= {arm: reference for arm, reference in tried.items() if stored.get(reference) == arm}
     return references
 
 
 def key_of(references: Iterable[bytes]) -> bytes:
     key = b"".join(references)
-    return key + b"\0" if len(key) == _WHOLE_KEY_BYTES else key
+    return key + b"\0" if is_whole(key) else key
 
 
-def _parts(key: bytes) -> list[bytes]:
+def is_whole(key: bytes) -> bool:
+    return len(key) == _WHOLE_KEY_BYTES
+
+
+def parts_of(key: bytes) -> list[bytes]:
     """What is stored for a key."""
-    return [key] if len(key) == _WHOLE_KEY_BYTES else _REFERENCE.findall(key)
+    return [key] if is_whole(key) else _REFERENCE.findall(key)
 
 
 @cache
@@ -115,7 +114,7 @@ async def first_sets(
     parts: dict[bytes, list[bytes]] = {}
     count = 0
     for key in dict.fromkeys(keys):
-        parts[key] = _parts(key)
+        parts[key] = parts_of(key)
         if (count := count + len(parts[key])) > _PAGE_REFERENCES:
             break
     wanted = set(chain.from_iterable(parts.values()))
@@ -128,8 +127,7 @@ async def first_sets(
     sets = {}
     for key, own in parts.items():
         with suppress(KeyError):
-            is_whole = len(key) == _WHOLE_KEY_BYTES
-            sets[key] = stored[key] if is_whole else b"[%b]" % b",".join(map(stored.__getitem__, own))
+            sets[key] = stored[key] if is_whole(key) else b"[%b]" % b",".join(map(stored.__getitem__, own))
     return sets
 
 

@@ -9,10 +9,11 @@ from hbalgo.allocation import Period, Portfolio
 from hbalgo.allocation.period import checked_holdings
 from hbandit.contract.allocations import Allocate
 from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
-from hbandit.engine.experiments.arms import PreparedArms, canonical
+from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.periods import NO_ARM, costs_of, pack_allocation
 from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.offers.arms import Offered
 from hbandit.ids import new_id
 
 _CHOICES = ((NO_ARM, 1.0),)
@@ -24,7 +25,7 @@ def fingerprint_of(sent_arms_digest: bytes, request: Allocate) -> int:
     return short_digest(sent_arms_digest + canonical(request.holdings or {}) + frozen)
 
 
-def is_heavy(request: Allocate, arms: PreparedArms) -> bool:
+def is_heavy(request: Allocate, arms: Offered) -> bool:
     """The solver takes milliseconds at the least."""
     return True
 
@@ -34,7 +35,7 @@ def draft_of(
     experiment: Experiment,
     request: Allocate,
     fingerprint: int,
-    arms: PreparedArms,
+    arms: Offered,
     unseeded: np.random.Generator,
 ) -> Draft:
     """Raises `InvalidInput` for arms or holdings that will not do."""

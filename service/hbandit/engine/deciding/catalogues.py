@@ -1,7 +1,6 @@
-"""Catalogues: changing them, and giving a select's bare ids their features."""
+"""Reading and changing catalogues."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import orjson
@@ -9,13 +8,12 @@ import orjson
 from hbalgo import Offer
 from hbandit.contract import limits
 from hbandit.contract.catalogue import CataloguePage, ChangeCatalogue
-from hbandit.contract.fields import ArmObject, WireArm
-from hbandit.engine.deciding.mirror import Mirrors
-from hbandit.engine.experiments.arms import MANY_ARMS, canonical, to_arm_set
+from hbandit.contract.fields import ArmObject
+from hbandit.engine.experiments.arms import canonical, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
-from hbandit.engine.runtime.tasks import Tasks
+from hbandit.engine.offers.mirror import Mirrors
 from hbandit.refusals import Invalid, NotFound
 from hbandit.store import catalogue, changes, experiments
 from hbandit.store.database import Database
@@ -24,10 +22,10 @@ _CHANGE_SECONDS = 30
 
 
 class Catalogues:
-    def __init__(self, database: Database, models: Models, tasks: Tasks) -> None:
+    def __init__(self, database: Database, models: Models, mirrors: Mirrors) -> None:
         self._database = database
         self._models = models
-        self._mirrors = Mirrors(database, tasks)
+        self._mirrors = mirrors
 
     async def change(self, name: str, request: ChangeCatalogue) -> int:
         """Returns the catalogue's new size."""
@@ -69,56 +67,6 @@ class Catalogues:
             arms=list(map(orjson.loads, found.values())), size=size, next=last if has_more else None
         )
 
-    async def with_features(
-        self, experiment: Experiment, sent: Sequence[WireArm] | None
-    ) -> Sequence[WireArm]:
-        """The arms that were sent, or the experiment's, or else the whole catalogue. Raises `Invalid`.
-
-        Bare ids get their features from the catalogue or, failing that, from the experiment's arms.
-        """
-        arms = await self._from_catalogue(experiment, sent) if experiment.has_catalogue else sent
-        if arms is None:
-            return experiment.arms or ()
-        return (
-            experiment.with_features(arms)
-            if len(arms) <= MANY_ARMS
-            else await asyncio.to_thread(experiment.with_features, arms)
-        )
-
-    async def _from_catalogue(
-        self, experiment: Experiment, sent: Sequence[WireArm] | None
-    ) -> Sequence[WireArm]:
-        known = self._mirrors.arms(experiment.id)
-        # The catalogue is newer than the features that the experiment's own arms have.
-        arms = sent or [arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ()]
-        if not arms:
-            known = await self._whole(experiment.id) if known is None else known
-            if len(known) > limits.ARMS:
-                raise Invalid(f"arms: is required, since the catalogue has over {limits.ARMS:,}")
-            arms = sorted(known)
-        elif known is None:
-            async with self._database.read() as transaction:
-                known = await catalogue.by_ids(
-                    transaction, experiment.id, {key for arm in arms if (key := _bare_id(arm))}
-                )
-        return (
-            _featured(arms, known)
-            if len(arms) <= MANY_ARMS
-            else await asyncio.to_thread(_featured, arms, known)
-        )
-
-    async def _whole(self, experiment_id: int) -> dict[str, bytes]:
-        """Or more than an offer can have."""
-        known: dict[str, bytes] = {}
-        async with self._database.read() as transaction:
-            while len(known) <= limits.ARMS and (
-                more := await catalogue.page(
-                    transaction, experiment_id, next(reversed(known), ""), limits.ARMS + 1
-                )
-            ):
-                known |= more
-        return known
-
 
 def _checked_changes(experiment: Experiment, request: ChangeCatalogue) -> dict[str, bytes | None]:
     if request.put and not experiment.allocates:
@@ -127,11 +75,3 @@ def _checked_changes(experiment: Experiment, request: ChangeCatalogue) -> dict[s
     if both := arms.keys() & request.delete:
         raise Invalid(f"delete: {min(both)!r} is also in `put`; leave it out of one")
     return arms | dict.fromkeys(request.delete)
-
-
-def _bare_id(arm: WireArm) -> str | None:
-    return arm if isinstance(arm, str) else arm["id"] if arm.get("features") is None else None
-
-
-def _featured(arms: Iterable[WireArm], known: Mapping[str, bytes]) -> list[WireArm]:
-    return [orjson.loads(found) if (found := known.get(_bare_id(arm) or "")) else arm for arm in arms]

@@ -2,15 +2,15 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from weakref import WeakValueDictionary
 
 from hbandit import metrics
 from hbandit.contract.decisions import Selection
-from hbandit.engine.deciding.arm_sets import ArmSetCache
 from hbandit.engine.deciding.drafts import Draft, Key, replay
-from hbandit.engine.deciding.keeping import Keeper
 from hbandit.engine.deciding.units import Reused, take_turns
+from hbandit.engine.offers.keeping import Keeper, Kept
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.refusals import DatabaseUnavailable, Refusal
@@ -19,8 +19,6 @@ from hbandit.store.database import Database, Transaction
 from hbandit.store.decisions import Decision
 
 _HEAVY_GROUP = 8
-# A lane that is dropped only has to store its arms again.
-_MOST_LANES = 256
 
 
 class Outdated:
@@ -43,23 +41,26 @@ class DecisionWriter:
     If the database is sharded, each experiment's are too, so that a commit needs one machine.
     """
 
-    def __init__(self, database: Database, arm_sets: ArmSetCache, tasks: Tasks, depth: int) -> None:
+    def __init__(self, database: Database, keeper: Keeper, tasks: Tasks, depth: int) -> None:
         self._database = database
-        writer_ids = {is_heavy: secrets.randbits(63) for is_heavy in (False, True)}
+        self._keeper = keeper
+        self._tasks = tasks
+        self._depth = depth
+        self._writer_ids = {is_heavy: secrets.randbits(63) for is_heavy in (False, True)}
+        # A lane lives for as long as a request waits on it.
+        self._lanes: WeakValueDictionary[object, GroupCommit[Draft, Written]] = WeakValueDictionary()
 
-        @lru_cache(_MOST_LANES)
-        def group_of(is_heavy: bool, experiment_id: int | None) -> GroupCommit[Draft, Written]:
-            commit = _Lane(database, arm_sets, writer_ids[is_heavy]).commit
-            if is_heavy:
-                return GroupCommit("select", commit, tasks, depth, _HEAVY_GROUP)
-            return GroupCommit("select", commit, tasks, depth)
-
-        self._group_of = group_of
+    def _lane(self, is_heavy: bool, experiment_id: int | None) -> GroupCommit[Draft, Written]:
+        if (lane := self._lanes.get((is_heavy, experiment_id))) is None:
+            commit, most = partial(self._commit, self._writer_ids[is_heavy]), [_HEAVY_GROUP] * is_heavy
+            lane = GroupCommit("select", commit, self._tasks, self._depth, *most)
+            self._lanes[is_heavy, experiment_id] = lane
+        return lane
 
     async def submit(self, drafts: Sequence[Draft]) -> Sequence[Written]:
         is_heavy = any(draft.is_heavy for draft in drafts)
         if not self._database.dialect.is_sharded:
-            return await self._group_of(is_heavy, None).submit(drafts)
+            return await self._lane(is_heavy, None).submit(drafts)
         by_experiment = defaultdict(list)
         for draft in drafts:
             by_experiment[draft.key[0]].append(draft)
@@ -67,29 +68,20 @@ class DecisionWriter:
         outage: list[Written] = []
         for experiment_id, own in by_experiment.items():
             # Otherwise each experiment in turn would wait out the same timeout.
-            written = outage * len(own) or await self._group_of(is_heavy, experiment_id).submit(own)
+            written = outage * len(own) or await self._lane(is_heavy, experiment_id).submit(own)
             if isinstance(written[0], DatabaseUnavailable):
                 outage = [written[0]]
             results[experiment_id] = iter(written)
         return [next(results[draft.key[0]]) for draft in drafts]
 
-
-class _Lane:
-    def __init__(self, database: Database, arm_sets: ArmSetCache, writer_id: int) -> None:
-        self._database = database
-        self._writer_id = writer_id
-        self._keeper = Keeper()
-        self._arm_sets = arm_sets
-        # By experiment, the decisions that it has committed. If the database counts others, it has been
-        # restored or has failed over, and may have lost arm sets too.
-        self._counted: dict[int, int] = {}
-
-    async def commit(self, drafts: list[Draft]) -> list[Written]:
+    async def _commit(self, writer_id: int, drafts: list[Draft]) -> list[Written]:
         current = dict(enumerate(drafts))
         written: dict[int, Written] = {}
         while current and not written:
             try:
-                written = dict(zip(current, await self._write(list(current.values())), strict=True))
+                written = dict(
+                    zip(current, await self._write(writer_id, list(current.values())), strict=True)
+                )
             except _Redo as redo:
                 current = {
                     place: draft
@@ -98,34 +90,31 @@ class _Lane:
                 }
         return [written.get(place) or Outdated() for place in range(len(drafts))]
 
-    async def _write(self, drafts: list[Draft]) -> list[Written]:
+    async def _write(self, writer_id: int, drafts: list[Draft]) -> list[Written]:
         async with self._database.write() as transaction:
             reused = await take_turns(transaction, drafts)
             new = [draft for place, draft in enumerate(drafts) if place not in reused]
             first = {draft.key: draft for draft in reversed(new)}
-            await self._keeper.keep(transaction, list(first.values()))
+            kept = {key: self._keeper.of(key, writer_id) for key in {draft.key[0] for draft in drafts}}
+            await _store_arms(transaction, kept, first.values())
             inserted = await decisions.insert(transaction, [draft.row for draft in first.values()])
-            added = dict.fromkeys((draft.key[0] for draft in drafts), 0)
+            added = dict.fromkeys(kept, 0)
             for experiment_id, _ in inserted:
                 added[experiment_id] += 1
-            stamps, counted = await decisions.count(transaction, self._writer_id, added)
-            if any(counted[key] != self._counted.get(key, 0) + added[key] for key in added):
-                relied = self._keeper.relied
-                self._keeper.forget()
-                if relied:
-                    raise _Redo(stamps)
+            stamps, counted = await decisions.count(transaction, writer_id, added)
+            if unsure := [key for key in kept if counted[key] != kept[key].decisions + added[key]]:
+                for key in unsure:
+                    self._keeper.start_again(key, writer_id, counted[key] - added[key])
+                raise _Redo(stamps)
             lost_a_turn = any(draft.row["turn"] and draft.key not in inserted for draft in new)
             if lost_a_turn or any(stamps[draft.key[0]] != draft.experiment.stamp for draft in drafts):
                 raise _Redo(stamps)
             won = {id(first[key]) for key in inserted}
             winners = await _read_winners(transaction, {draft.key for draft in new if id(draft) not in won})
-        self._counted |= counted
-        # A restore that undoes this commit is noticed only if it has added to every count.
-        if all(added[experiment_id] for experiment_id, _ in first):
-            self._keeper.committed()
-        for draft in first.values():
-            if draft.row["arm_set"] != draft.arms.digest:
-                self._arm_sets.listed[draft.key[0], draft.row["arm_set"]] = draft.arms.digest
+        for key, each in kept.items():
+            # A restore that undoes this commit is noticed only if it has added to the count.
+            if added[key]:
+                each.committed(added[key])
         metrics.DECISIONS.inc(len(inserted))
         return [
             reused.get(place)
@@ -136,6 +125,17 @@ class _Lane:
             )
             for place, draft in enumerate(drafts)
         ]
+
+
+async def _store_arms(transaction: Transaction, kept: Mapping[int, Kept], drafts: Iterable[Draft]) -> None:
+    by_experiment = defaultdict(list)
+    for draft in drafts:
+        by_experiment[draft.key[0]].append(draft)
+    # In one order, so that two groups cannot deadlock.
+    for experiment_id, own in sorted(by_experiment.items()):
+        keys = await kept[experiment_id].store(transaction, [draft.arms for draft in own])
+        for draft, key in zip(own, keys, strict=True):
+            draft.row["arm_set"] = key
 
 
 async def _read_winners(transaction: Transaction, keys: set[Key]) -> dict[Key, Decision]:

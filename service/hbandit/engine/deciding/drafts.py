@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from hbandit.contract.decisions import ChoiceView, Selection
-from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms
+from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.offers.arms import Offered
 from hbandit.refusals import Conflict
 from hbandit.store.decisions import Decision
 
@@ -26,7 +27,7 @@ class Draft(NamedTuple):
     key: Key
     experiment: Experiment
     row: dict[str, Any]
-    arms: PreparedArms
+    arms: Offered
     answer: Selection
     control_arms: Sequence[str] = ()
     sticky_seconds: float = 0
@@ -34,9 +35,7 @@ class Draft(NamedTuple):
     @property
     def is_heavy(self) -> bool:
         texts = (self.row["context"], self.row["probabilities"], self.row["allocation"])
-        # Arms that are stored one by one are mostly there already.
-        arms_bytes = len(self.arms.stored) if self.arms.arm_digests is None else 0
-        return arms_bytes + sum(len(text or "") for text in texts) > HEAVY_BYTES // 4
+        return self.arms.is_heavy or sum(map(len, filter(None, texts))) > HEAVY_BYTES // 4
 
     @property
     def explains(self) -> bool:
@@ -81,18 +80,34 @@ def selection(
     return answer
 
 
+def pack_explanation(probabilities: dict[str, float] | None, reasoning: Any) -> str | None:
+    """For the column `probabilities`: those alone, or in a pair with the policy's estimates and reasons."""
+    return (
+        orjson.dumps([probabilities, reasoning] if reasoning else probabilities).decode()
+        if probabilities
+        else None
+    )
+
+
+def explanation_of(stored: str | None) -> tuple[dict[str, float] | None, Any]:
+    found = orjson.loads(stored or "null")
+    return (found[0], found[1]) if isinstance(found, list) else (found, {})
+
+
 def stored_selection(stored: Decision, explain: bool) -> Selection:
-    probabilities = orjson.loads(stored.probabilities) if explain and stored.probabilities else None
+    probabilities, reasoning = explanation_of(stored.probabilities if explain else None)
     if stored.allocation is not None:
         probabilities = orjson.loads(stored.allocation)["weights"]
-    return selection(stored.decision_id, stored.chosen, probabilities, stored.control, stored.control_share)
+    answer = selection(stored.decision_id, stored.chosen, probabilities, stored.control, stored.control_share)
+    answer.update(reasoning)
+    return answer
 
 
 def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Conflict:
     if stored.fingerprint != fingerprint:
         return Conflict(
             "decision_conflict",
-            f"decision_id: {stored.decision_id!r} was used with other arms, context, count, unit "
+            f"decision_id: {stored.decision_id!r} was used with other arms, scores, context, count, unit "
             "or holdings; use a new id",
         )
     return stored_selection(stored, explain)

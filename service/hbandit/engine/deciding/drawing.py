@@ -1,22 +1,26 @@
 """From a select to a draft. A policy that fails does not fail the request."""
 
-import numpy as np
-import orjson
+from typing import Any
 
-from hbalgo import Choice, InvalidInput, Offer, create_policy, decision_rng
+import numpy as np
+
+from hbalgo import Choice, InvalidInput, Offer, Policy, create_policy, decision_rng
 from hbalgo.offer import Floats
 from hbalgo.policy import choose_and_explain
 from hbandit.contract.decisions import Select
 from hbandit.contract.ofrep import FlagSelect
-from hbandit.engine.deciding.drafts import Draft, new_row, selection, short_digest
+from hbandit.engine.deciding.drafts import Draft, new_row, pack_explanation, selection, short_digest
 from hbandit.engine.deciding.groups import control_arms, is_in_control
-from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, canonical
+from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
+from hbandit.engine.offers import particulars
+from hbandit.engine.offers.arms import HEAVY_SET_BYTES, Offered
 from hbandit.ids import new_id
 
 # Up to about this many fields, a context adds little to the cost of scoring an arm.
 _CHEAP_FIELDS = 4
+_MANY_DRAWS = 10_000
 
 
 def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
@@ -28,11 +32,14 @@ def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
     )
     if request.unit is not None or request.control_arm is not None:
         packed += canonical([request.unit, request.control_arm])
+    if request.scores:
+        packed += canonical({"": request.scores})
     return short_digest(packed)
 
 
-def is_heavy(request: Select, arms: PreparedArms) -> bool:
-    return arms.json_bytes * request.count * (1 + len(request.context or ()) // _CHEAP_FIELDS) > HEAVY_BYTES
+def is_heavy(request: Select, arms: Offered) -> bool:
+    scored_bytes = arms.json_bytes * (1 + len(request.context or ()) // _CHEAP_FIELDS)
+    return scored_bytes > HEAVY_SET_BYTES or len(arms.ids) * request.count > _MANY_DRAWS
 
 
 def draft_of(
@@ -40,31 +47,38 @@ def draft_of(
     experiment: Experiment,
     request: Select,
     fingerprint: int,
-    arms: PreparedArms,
+    arms: Offered,
     unseeded: np.random.Generator,
+    published: Policy[Any] | None = None,
 ) -> Draft:
-    """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in."""
+    """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in.
+
+    Without a `published` policy to choose from, call it only through the model's pacer.
+    """
     decision_id = request.decision_id or new_id()
-    offer, usual = Offer(arms.arms, request.context), control_arms(experiment, request, len(arms.arms))
+    offer = Offer(arms.arms, request.context, request.scores)
+    usual = control_arms(experiment, request, len(arms.ids))
+    reasoning: Any = {}
+    # Not the policy that serves: one that is being rebuilt will have to learn from this offer too.
+    experiment.blank_policy.check_offer(offer)
     if in_control := is_in_control(experiment, request.unit, decision_id):
-        experiment.blank_policy.check_offer(offer)
         pairs = [(arm, 1.0) for arm in usual]
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None
     else:
         rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
-        choices, first = _draw(model, offer, request.count, rng)
+        choices, first, reasoning = _draw(model, published or model.learner, offer, request, rng)
         pairs = [(choice.arm, choice.probability) for choice in choices]
         explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
     share = None if experiment.control is None else experiment.control.share
     row = new_row(experiment, decision_id, fingerprint, pairs) | {
         "active": not request.defer,
-        "context": canonical(request.context).decode() if request.context else None,
-        "probabilities": explained and orjson.dumps(explained).decode(),
+        "context": particulars.pack(offer),
+        "probabilities": pack_explanation(explained, reasoning),
         "unit": request.unit,
         "control": in_control or None,
         "control_share": share,
     }
-    answer = selection(decision_id, pairs, explained, in_control, share)
+    answer = selection(decision_id, pairs, explained, in_control, share) | reasoning
     return Draft(
         (experiment.id, decision_id),
         experiment,
@@ -84,19 +98,27 @@ def _sticky_seconds(experiment: Experiment, request: Select) -> float:
 
 
 def _draw(
-    model: LiveModel, offer: Offer, count: int, rng: np.random.Generator
-) -> tuple[list[Choice], Floats]:
-    """The choices, and the first one's distribution."""
-    if model.model.name.policy != model.experiment.policy_key:
-        # The policy that is being rebuilt will have to learn from this offer too.
-        model.experiment.blank_policy.check_offer(offer)
+    model: LiveModel, policy: Policy[Any], offer: Offer, request: Select, rng: np.random.Generator
+) -> tuple[list[Choice], Floats, dict[str, Any]]:
+    """The choices, the first one's distribution and, if they are asked for, the policy's reasons for it."""
     try:
-        choices, first = choose_and_explain(model.learner, offer, count, rng)
+        choices, first = choose_and_explain(policy, offer, request.count, rng)
         if not all(choice.probability > 0 for choice in choices):
             raise ArithmeticError("a probability is not a positive number")
+        return choices, first, reasoning_of(policy, offer, choices[0].arm) if request.explain else {}
     except InvalidInput:
         raise
     except Exception:
         model.failed_to_choose()
-        return choose_and_explain(create_policy("uniform"), offer, count, rng)
-    return choices, first
+        return *choose_and_explain(create_policy("uniform"), offer, request.count, rng), {}
+
+
+def reasoning_of(policy: Policy[Any], offer: Offer, arm: str) -> dict[str, Any]:
+    """`estimates` and `reasons` as answers have them, if the policy has any."""
+    if (explanation := policy.explain(offer, arm)) is None:
+        return {}
+    estimates = explanation.estimates.items()
+    return {
+        "estimates": {key: {"mean": mean, "standard_error": error} for key, (mean, error) in estimates},
+        "reasons": [{"feature": feature, "effect": effect} for feature, effect in explanation.reasons],
+    }

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from time import monotonic
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,40 +13,41 @@ from hbalgo import InvalidInput
 from hbandit.contract import limits
 from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import Activate, Select, Selection
+from hbandit.contract.parsing import UnreadArms
 from hbandit.engine.deciding import allocating, drawing
-from hbandit.engine.deciding.arm_sets import ArmSetCache, json_of
-from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
-from hbandit.engine.deciding.drafts import Draft, replay
+from hbandit.engine.deciding.drafts import Draft, stored_selection
 from hbandit.engine.deciding.units import Reused
-from hbandit.engine.experiments.arms import PreparedArms, digest_of
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
+from hbandit.engine.offers.arms import Offered
+from hbandit.engine.offers.inheriting import Offers
+from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
 
 Request = Select | Allocate
 # A request, its fingerprint, and its arms or why it has none.
-_Prepared = tuple[Request, int, PreparedArms | Invalid]
+_Prepared = tuple[Request, int | None, Offered | Invalid]
 
 _SLICE_BYTES = 4 * 2**20
-_CATALOGUE_ARM_BYTES = 1000
+_ARM_BYTES, _SENT_ARM_BYTES = 1000, 8
 
 
 class _Drafting(Protocol):
     """The module that makes drafts for one kind of request."""
 
     def fingerprint_of(self, sent_arms_digest: bytes, request: Any) -> int: ...
-    def is_heavy(self, request: Any, arms: PreparedArms) -> bool: ...
+    def is_heavy(self, request: Any, arms: Offered) -> bool: ...
     def draft_of(
         self,
         model: LiveModel,
         experiment: Experiment,
         request: Any,
         fingerprint: int,
-        arms: PreparedArms,
+        arms: Offered,
         unseeded: np.random.Generator,
     ) -> Draft: ...
 
@@ -59,17 +61,17 @@ class Selector:
         self,
         database: Database,
         models: Models,
-        arm_sets: ArmSetCache,
-        catalogues: Catalogues,
+        offers: Offers,
         writer: DecisionWriter,
         activate: Callable[[Sequence[Activate]], Awaitable[Sequence[object]]],
     ) -> None:
         self._database = database
         self._models = models
-        self._arm_sets = arm_sets
-        self._catalogues = catalogues
+        self._offers = offers
         self._writer = writer
         self._activate = activate
+        # For the models whose policy publishes, so that choosing never waits for learning.
+        self._pacers: WeakKeyDictionary[LiveModel, Pacer] = WeakKeyDictionary()
         # Seeded by the operating system, so that replicas never repeat each other's draws.
         self._unseeded = np.random.default_rng()
 
@@ -107,11 +109,13 @@ class Selector:
             experiment = (await self._models.find(request.experiment)).experiment
         except NotFound:
             return 0
-        if experiment.has_catalogue:
-            return len(request.arms or experiment.arms or range(limits.ARMS)) * _CATALOGUE_ARM_BYTES
-        if request.arms is None and not request.explain:
-            return 0
-        return len(request.arms or experiment.arms or ()) * (experiment.bytes_per_arm + 30 * request.explain)
+        sent: Any = request.arms or request.scores
+        if isinstance(sent, UnreadArms):
+            inherits = experiment.has_catalogue or experiment.arms
+            return sent.size * (_ARM_BYTES if inherits else 40) // _SENT_ARM_BYTES
+        if sent or experiment.has_catalogue:
+            return len(sent or experiment.arms or range(limits.ARMS)) * _ARM_BYTES
+        return len(experiment.arms or ()) * 100 * request.explain
 
     async def _select_slice(self, requests: Sequence[Request]) -> list[Selection | Refusal]:
         results: dict[int, Selection | Refusal] = {}
@@ -168,24 +172,27 @@ class Selector:
         prepared = [await self._prepare(experiment, request) for request in requests]
         drafting = _drafting(experiment)
         heavy = any(
-            isinstance(arms, PreparedArms) and drafting.is_heavy(request, arms)
-            for request, _, arms in prepared
+            isinstance(arms, Offered) and drafting.is_heavy(request, arms) for request, _, arms in prepared
         )
+
+        draft_of, pacer = drafting.draft_of, model.pacer
+        if not experiment.allocates and (published := model.learner.published()) is not None:
+            draft_of = partial(drawing.draft_of, published=published)
+            pacer = self._pacers.get(model) or self._pacers.setdefault(model, Pacer())
 
         def draw(each: _Prepared) -> Draft | Selection | Refusal:
             request, fingerprint, arms = each
+            if isinstance(arms, Invalid):
+                return arms
+            assert fingerprint is not None
             try:
-                return (
-                    arms
-                    if isinstance(arms, Invalid)
-                    else drafting.draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
-                )
+                return draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
             except InvalidInput as error:
                 return Invalid(str(error))
             except Invalid as refusal:
                 return refusal
 
-        drawn = await model.pacer.map(draw, prepared, heavy=heavy)
+        drawn = await pacer.map(draw, prepared, heavy=heavy)
         if any(isinstance(each, Invalid) for each in drawn):
             # Before blaming the request, rule out a change of the experiment's arms.
             await model.catch_up(began)
@@ -195,19 +202,15 @@ class Selector:
         return drawn
 
     async def _prepare(self, experiment: Experiment, request: Request) -> _Prepared:
-        sent = request.arms
-        arms_json = None if sent is None else await json_of(sent)
-        digest = b"" if arms_json is None else digest_of(arms_json)
-        fingerprint = _drafting(experiment).fingerprint_of(digest, request)
+        fingerprint = None
         try:
-            arms = await self._catalogues.with_features(experiment, sent)
-            if not arms:
-                raise Invalid("arms: is required, since the experiment has none")
-            is_own, is_as_sent = arms is experiment.arms, arms is sent
-            if not is_as_sent:
-                arms_json = None if is_own else await json_of(arms)
-                digest = experiment.arms_digest if arms_json is None else digest_of(arms_json)
-            return request, fingerprint, await self._arm_sets.prepare(arms, digest, arms_json)
+            sent = None if request.arms is None else await self._offers.sent(request.arms)
+            fingerprint = _drafting(experiment).fingerprint_of(sent.digest if sent else b"", request)
+            if sent is None and isinstance(request, Select) and request.scores is not None:
+                if not request.scores:
+                    raise Invalid("scores: must not be empty, since without `arms` its keys are the offer")
+                return request, fingerprint, await self._offers.on_offer(experiment, request.scores.keys())
+            return request, fingerprint, await self._offers.on_offer(experiment, sent)
         except InvalidInput as error:
             return request, fingerprint, Invalid(str(error))
         except Invalid as refusal:
@@ -219,8 +222,8 @@ class Selector:
         """A retry gets its stored choices even if the experiment's arms no longer allow the request."""
         refused = {
             place: request.decision_id
-            for place, (request, _, _) in enumerate(prepared)
-            if request.decision_id is not None and isinstance(drawn[place], Invalid)
+            for place, (request, fingerprint, _) in enumerate(prepared)
+            if request.decision_id and fingerprint is not None and isinstance(drawn[place], Invalid)
         }
         if not refused:
             return
@@ -229,4 +232,4 @@ class Selector:
         for place, decision_id in refused.items():
             request, fingerprint, _ = prepared[place]
             if decision_id in stored and stored[decision_id].fingerprint == fingerprint:
-                drawn[place] = replay(stored[decision_id], fingerprint, request.explain)
+                drawn[place] = stored_selection(stored[decision_id], request.explain)

@@ -62,6 +62,8 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
                 answer: Selection = {**earlier.answer, "reused": True}
                 if not draft.explains:
                     answer.pop("probabilities", None)
+                    answer.pop("estimates", None)
+                    answer.pop("reasons", None)
                 reused[place] = Reused(answer, draft.row["active"] and not earlier.active)
                 continue
             draft.row["turn"] = 1 if earlier is None else earlier.turn + 1

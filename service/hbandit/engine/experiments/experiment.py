@@ -1,6 +1,6 @@
 """An experiment as a replica caches it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,8 @@ from hbalgo.facts import Goal
 from hbalgo.registry import ALL_POLICIES, ALLOCATING_POLICIES
 from hbalgo.statistics import Guardrail
 from hbandit.contract.experiments import Control, FeedbackRules
-from hbandit.contract.fields import ArmObject, WireArm
-from hbandit.engine.experiments.arms import canonical, digest_of, to_arm_set
+from hbandit.contract.fields import WireArm
+from hbandit.engine.experiments.arms import canonical, to_arm_set
 from hbandit.refusals import Unavailable
 from hbandit.store.experiments import ExperimentRow
 
@@ -67,8 +67,6 @@ class Experiment:
         self.changed: dict[str, Any] = orjson.loads(row.changed or "{}")
         self.seed: int | None = self.definition["seed"]
         self.arms: list[WireArm] | None = orjson.loads(row.arms) if row.arms else None
-        self.arms_digest = digest_of((row.arms or "").encode())
-        self.bytes_per_arm = len(row.arms) // len(self.arms) if row.arms and self.arms else 0
         self.policy_key = canonical(self.changed["policy"]).decode() if "policy" in self.changed else ""
         self.policy = self.policy_under(self.policy_key)
         self.allocates = self.policy["name"] in ALLOCATING_POLICIES
@@ -132,20 +130,3 @@ class Experiment:
     def blank_policy(self) -> Policy[Any]:
         """One that never learns, for its checks."""
         return self.new_policy()
-
-    def with_features(self, arms: Sequence[WireArm]) -> Sequence[WireArm]:
-        """Gives each bare id the features that the experiment's arms have for it."""
-        if not (known := self.featured_arms):
-            return arms
-        featured = [
-            known.get(arm, arm)
-            if isinstance(arm, str)
-            else (known.get(arm["id"], arm) if arm.get("features") is None else arm)
-            for arm in arms
-        ]
-        # The same list, where nothing was added, spares select a second digest.
-        return arms if featured == arms else featured
-
-    @cached_property
-    def featured_arms(self) -> Mapping[str, ArmObject]:
-        return {arm["id"]: arm for arm in self.arms or () if not isinstance(arm, str) and arm.get("features")}

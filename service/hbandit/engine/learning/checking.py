@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from hbalgo import InvalidInput, Offer, Policy
-from hbandit.engine.experiments.arms import from_stored, to_arm_set
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.log import PAGE_ROWS, Page, pages, read_page
+from hbandit.engine.offers.arms import from_store
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import Invalid
 from hbandit.store import arm_sets, decisions, experiments, imports
@@ -110,7 +110,7 @@ class PolicyCheck:
 
     def _check_offer(self, stored: bytes) -> None:
         try:
-            self._policy.check_offer(Offer(to_arm_set(from_stored(stored))))
+            self._policy.check_offer(Offer(from_store(stored).arms))
         except InvalidInput as error:
             raise Invalid(
                 f"policy: {self._policy.name} cannot learn from a decision that may yet count: {error}"

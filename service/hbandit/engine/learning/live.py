@@ -1,6 +1,7 @@
 """What follows an experiment's log on a replica: its policy, and the summary behind its results."""
 
 import math
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
@@ -108,7 +109,7 @@ class LiveModel(Rebuilding[Any]):
         if monotonic() < self._failed_to_choose_at + _WARN_OF_CHOOSING_SECONDS:
             faults.append("The policy failed on some offers lately, and treated all their arms alike.")
         try:
-            described = self.learner.describe()
+            described: Description = self.learner.describe()
             described.warnings.extend(exploring_warnings(self.learner, self.model.learned))
         except Exception:
             self.report_fault("describe")
@@ -117,7 +118,7 @@ class LiveModel(Rebuilding[Any]):
         warnings = [
             LearningWarning("policy_failed", f"{fault} The service's log has the cause.") for fault in faults
         ]
-        return Description(described.state, [*warnings, *described.warnings])
+        return replace(described, warnings=[*warnings, *described.warnings])
 
 
 class LiveSummary(Rebuilding[Any]):

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-import orjson
-
-from hbalgo import Observation, Offer
-from hbandit.engine.experiments.arms import HEAVY_BYTES, PreparedArms, from_stored, to_arm_set
+from hbalgo import Observation
+from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.offers import particulars
+from hbandit.engine.offers.arms import Offered, from_store
 from hbandit.store import arm_sets, corrections, experiments, observations
 from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import Head
@@ -33,23 +33,22 @@ class Page:
         self,
         rows: Sequence[ObservationRow],
         sets: Mapping[bytes, bytes],
-        ready: Mapping[bytes, PreparedArms] | None = None,
+        ready: Mapping[bytes, Offered] | None = None,
         *,
         is_fresh: bool = False,
     ) -> None:
         self.rows = rows
         self.sets = sets
         self.ready = ready = ready or {}
-        stored = [*sets.values(), *(each.stored for each in self.ready.values())]
-        self.heavy = any(len(each) > HEAVY_BYTES // 4 for each in stored)
-        self.is_fresh = is_fresh
-        # The offer of a row with no context.
-        self._bare = lru_cache(2 if self.heavy else 64)(
-            lambda digest: Offer(
-                ready[digest].arms if digest in ready else to_arm_set(from_stored(sets[digest]))
-            )
+        self.heavy = any(len(each) > HEAVY_BYTES // 4 for each in sets.values()) or any(
+            each.is_heavy for each in ready.values()
         )
-        is_small = sum(map(len, stored)) < HEAVY_BYTES // 4
+        self.is_fresh = is_fresh
+        remembered = lru_cache(2 if self.heavy else 64)
+        arms = remembered(lambda key: (ready.get(key) or from_store(sets[key])).arms)
+        # The slots of a decision share one offer.
+        self._offer = remembered(lambda key, stored: particulars.unpack(arms(key), stored))
+        is_small = sum(map(len, sets.values())) < HEAVY_BYTES // 4 and not self.heavy
         self._shared: dict[int, Observation] | None = {} if is_fresh and is_small else None
 
     def observation(self, row: ObservationRow) -> Observation | None:
@@ -58,9 +57,7 @@ class Page:
             return self._shared[row.position]
         if (payoff := row.standing_payoff) is None or row.control:
             return None
-        offer = self._bare(row.arm_set)
-        if row.context:
-            offer = Offer(offer.arms, orjson.loads(row.context))
+        offer = self._offer(row.arm_set, row.context)
         observation = Observation(offer, row.arm, payoff, row.probability, row.slot, decided_at(row))
         if self._shared is not None:
             self._shared[row.position] = observation

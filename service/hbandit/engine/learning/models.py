@@ -7,11 +7,11 @@ from typing import TypeVar
 from cachetools import LRUCache
 
 from hbandit import metrics
-from hbandit.engine.experiments.arms import PreparedArms
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone, Page
+from hbandit.engine.offers.arms import Offered
 from hbandit.refusals import unknown_experiment
 from hbandit.store import experiments
 from hbandit.store.experiments import Head
@@ -26,7 +26,7 @@ class Models:
     """Finds an experiment's live model by name."""
 
     def __init__(
-        self, surroundings: Surroundings, prepared: Callable[[int, bytes], PreparedArms | None], capacity: int
+        self, surroundings: Surroundings, prepared: Callable[[int, bytes], Offered | None], capacity: int
     ) -> None:
         """`prepared` finds, by experiment and key, an arm set that need not be read from the database."""
         self._surroundings = surroundings
@@ -89,7 +89,20 @@ class Models:
         experiment = model.experiment
         cached, summary = self.cached(experiment)
         model = cached or model
-        model.acknowledge(head)
+        try:
+            await self._learn(experiment, model, summary, head, rows)
+        finally:
+            # Not before, or a select that needs none of these rows would wait until they are learned.
+            (self.cached(experiment)[0] or model).acknowledge(head)
+
+    async def _learn(
+        self,
+        experiment: Experiment,
+        model: LiveModel,
+        summary: LiveSummary | None,
+        head: Head,
+        rows: Sequence[ObservationRow],
+    ) -> None:
         if model.loaded:
             model.notice(head)
         if not rows:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from hbalgo import InvalidInput
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Evaluator, UnusableLog
+from hbalgo.statistics.targets import Ranking
 from hbandit.contract.results import Evaluate, EvaluationView
 from hbandit.engine.experiments.experiment import Experiment, policy_of
 from hbandit.engine.experiments.registry import Experiments
@@ -84,9 +85,8 @@ def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
     if experiment.allocates:
         raise Invalid("experiment: allocates, so its log has no choices to score; use `hbandit backtest`")
     if request.policy is not None:
-        return Evaluator(policy_of(request.policy.model_dump(), experiment.problem))
-    assert request.arm is not None
-    return Evaluator(request.arm)
+        return Evaluator(policy_of(request.policy.model_dump(), experiment.problem), request.without)
+    return Evaluator(Ranking() if request.arm is None else request.arm)
 
 
 async def _score(evaluator: Evaluator, page: Page, probabilities: _Probabilities, pacer: Pacer) -> None:

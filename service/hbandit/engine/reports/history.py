@@ -6,8 +6,10 @@ from hbandit.contract.allocations import StoredAllocation
 from hbandit.contract.corrections import ChangePage, ChangeView
 from hbandit.contract.decisions import DecisionView, StoredChoice, StoredFeedback
 from hbandit.contract.fields import moment
-from hbandit.engine.experiments.arms import from_stored
+from hbandit.engine.deciding.drafts import explanation_of
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.offers import particulars
+from hbandit.engine.offers.arms import from_store
 from hbandit.engine.settling.accounts import Accounts
 from hbandit.refusals import unknown_decision
 from hbandit.store import arm_sets, changes, decisions
@@ -52,13 +54,16 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
     if decision.allocation is not None:
         allocation = StoredAllocation(**orjson.loads(decision.allocation), payoffs=choices[0].metrics or None)
         choices[0].metrics = {}
+    offered = from_store(sets[decision.arm_set])
+    offer = particulars.unpack(offered.arms, decision.context)
     return DecisionView(
         decision_id=decision_id,
         arm=choices[0].arm,
         probability=choices[0].probability,
         choices=choices,
-        offered=from_stored(sets[decision.arm_set]),
-        context=orjson.loads(decision.context or "{}"),
+        offered=orjson.loads(offered.json),
+        context=particulars.context_of(decision.context),
+        scores=dict(offer.scores) or None,
         unit=decision.unit,
         group=None if decision.control_share is None else "control" if decision.control else "policy",
         control_share=decision.control_share,
@@ -68,6 +73,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         decided_at=moment(decision.decided_at),
         closes_at=moment(decision.closes_at),
         feedback=sorted(feedback, key=lambda each: each.received_at),
+        **explanation_of(decision.probabilities)[1],
     )
 
 

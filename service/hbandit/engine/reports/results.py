@@ -9,7 +9,15 @@ from weakref import WeakKeyDictionary
 from hbalgo.allocation import AllocationSummary
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Findings, Summary
-from hbandit.contract.results import AllocationView, MetricView, ResultsView, SilenceView, WarningView
+from hbandit.contract.results import (
+    AllocationView,
+    FeatureView,
+    MetricView,
+    ResultsView,
+    SilenceView,
+    SlotView,
+    WarningView,
+)
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.live import LiveModel, LiveSummary
@@ -59,12 +67,16 @@ class Results:
         await summary.reach(row.head.position)
         reading = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
         view = reading.view
-        described = await model.pacer.in_thread(lambda: model.describe().warnings)
+        described = await model.pacer.in_thread(model.describe)
         diagnosis = await diagnose(self._database, experiment, row)
         warnings: list[object] = [*_stop_warnings(experiment), *filter(None, [diagnosis.warning])]
-        warnings += [*_progress_warnings(summary, row), *described, *view.warnings]
+        warnings += [*_progress_warnings(summary, row), *described.warnings, *view.warnings]
         changes = {"warnings": list(map(WarningView.model_validate, warnings)), "silence": diagnosis.silence}
-        view = view.model_copy(update=changes)
+        learned = {
+            "features": [FeatureView(feature=key, importance=share) for key, share in described.features],
+            "slots": [SlotView(slot=slot, effect=effect) for slot, effect in described.slots],
+        }
+        view = view.model_copy(update={**changes, **learned})
         return reading._replace(view=_undecided(view) if diagnosis.misleads else view)
 
     def _reading(self, summary: LiveSummary, experiment: Experiment) -> Reading:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
 from hbandit.contract.fields import moment
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.offers import particulars
+from hbandit.engine.offers.arms import from_store
 from hbandit.engine.settling.accounts import Accounts, feedback_beside, observed_status
 from hbandit.files.offers import OfferWriter
 from hbandit.files.writing import Columns
@@ -77,7 +79,7 @@ class RowMaker:
                 decided_at=of["decided_at"],
                 observation_number=of["position"],
                 offered=offered,
-                context=[context or "{}" for context in of["context"]],
+                **_particulars(of["arm_set"], of["context"], sets),
                 unit=of["unit"],
                 group=list(map(_group, of["control"], of["control_share"])),
                 control_share=of["control_share"],
@@ -123,7 +125,7 @@ class RowMaker:
                 decided_at=[each.decided_at for each in made],
                 observation_number=blank,
                 offered=offered,
-                context=[each.context or "{}" for each in made],
+                **_particulars([each.arm_set for each in made], [each.context for each in made], sets),
                 unit=[each.unit for each in made],
                 group=[_group(each.control, each.control_share) for each in made],
                 control_share=[each.control_share for each in made],
@@ -188,6 +190,23 @@ class RowMaker:
             for part in sorted(parts, key=lambda part: part.received_at)
         ]
         return orjson.dumps(shown, option=orjson.OPT_UTC_Z).decode() if shown else None
+
+
+def _particulars(
+    keys: Sequence[bytes], stored: Sequence[str | None], sets: Mapping[bytes, bytes]
+) -> dict[str, Any]:
+    """The columns `context` and `scores`."""
+    if all(map(particulars.is_context_alone, set(stored))):
+        return {"context": [each or "{}" for each in stored], "scores": [None] * len(stored)}
+
+    @lru_cache(4)
+    def split(key: bytes, text: str | None) -> tuple[str, str | None]:
+        offer = particulars.unpack(from_store(sets[key]).arms, text)
+        return orjson.dumps(offer.context).decode(), orjson.dumps(
+            offer.scores
+        ).decode() if offer.scores else None
+
+    return dict(zip(("context", "scores"), zip(*map(split, keys, stored), strict=True), strict=True))
 
 
 def _group(control: bool | None, share: float | None) -> str | None:

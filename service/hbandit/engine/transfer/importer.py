@@ -7,7 +7,7 @@ before it is thrown away, and one that stops after it is finished by any replica
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from io import BufferedReader
@@ -18,15 +18,15 @@ from typing import Any, TypeVar
 from anyio import CapacityLimiter, from_thread, to_thread
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportOptions, ImportReport
-from hbandit.engine.deciding.catalogues import Catalogues
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.checking import PolicyCheck
 from hbandit.engine.learning.follower import Follower
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.log import Gone, Page, read_head
 from hbandit.engine.learning.models import Models
+from hbandit.engine.offers.arms import Offered
+from hbandit.engine.offers.inheriting import Offers, inheriting
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
 from hbandit.engine.transfer.staging import CHUNK_ROWS, Chunk, Stager
@@ -50,10 +50,10 @@ _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned":
 
 
 class Importer:
-    def __init__(self, database: Database, models: Models, catalogues: Catalogues, tasks: Tasks) -> None:
+    def __init__(self, database: Database, models: Models, offers: Offers, tasks: Tasks) -> None:
         self._database = database
         self._models = models
-        self._catalogues = catalogues
+        self._offers = offers
         self._tasks = tasks
         self._turns = asyncio.Semaphore(_IMPORTS_AT_ONCE)
         # Their own threads, which slow senders can block without taking any that others need.
@@ -156,11 +156,14 @@ class Importer:
         options: ImportOptions,
         take: Callable[[Chunk], Coroutine[Any, Any, None]],
     ) -> Stager:
-        def with_features(sent: Sequence[WireArm] | None) -> Sequence[WireArm]:
+        own = await self._offers.own(experiment)
+
+        # A row's own features are those that it saw, and so are not merged with today's.
+        def with_features(sent: Offered | None) -> Offered:
             if sent is not None and not experiment.has_catalogue:
                 # Spares each row a trip to the event loop.
-                return experiment.with_features(sent)
-            return from_thread.run(self._catalogues.with_features, experiment, sent)
+                return inheriting(sent, {}, own, merges=False)
+            return from_thread.run(partial(self._offers.on_offer, experiment, sent, merges=False))
 
         def read() -> Stager:
             with unzipped(BufferedReader(upload, 2**16)) as stream:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
-from cachetools import LRUCache
-
 from hbalgo import InvalidInput, Observation, Offer
 from hbalgo.allocation import Costs
 from hbandit.contract import limits
 from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportedPeriod, ImportedRow, ImportOptions
-from hbandit.engine.experiments.arms import PreparedArms, canonical
+from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.periods import check_returns, costs_of, pack_allocation, period_of
+from hbandit.engine.offers import particulars
+from hbandit.engine.offers.arms import Offered, as_sent
 from hbandit.files.cells import shown
 from hbandit.files.reading import Reader
 from hbandit.store.imports import UNNUMBERED, StagedRow
@@ -22,10 +22,9 @@ from hbandit.store.imports import UNNUMBERED, StagedRow
 # What one transaction writes, so that it keeps others waiting for milliseconds only.
 CHUNK_ROWS = 1000
 _CHUNK_BYTES = 2 * 2**20
-_CACHE_BYTES = 16 * 2**20
 
-# Gives arms, or for None the experiment's own, the features that a select would give them.
-WithFeatures = Callable[[Sequence[WireArm] | None], Sequence[WireArm]]
+# Gives arms, or for None the experiment's own, the features that bare ids inherit.
+WithFeatures = Callable[[Offered | None], Offered]
 
 
 @dataclass
@@ -51,9 +50,8 @@ class Stager:
         # Never updated: the checks ignore what a policy has learned.
         self._policy = experiment.new_policy()
         self._experiment = experiment
-        self._prepared: LRUCache[bytes, PreparedArms] = LRUCache(_CACHE_BYTES, PreparedArms.memory)
-        self._own_arms = self._prepare(None) if experiment.arms else None
-        self._last_offered: tuple[object, PreparedArms] | None = None
+        self._own_arms = with_features(None) if experiment.arms else None
+        self._last_offered: tuple[object, Offered] | None = None
         self._loose_arms: set[str] = set()
         self._widest = 1
         self.reader = Reader(
@@ -80,10 +78,10 @@ class Stager:
                 yield chunk
                 chunk = Chunk()
         if (usual := self._usual_offer()) is not None:
-            chunk.sets[usual.digest], self.usual_digest = usual.stored, usual.digest
+            self.usual_digest, chunk.sets[usual.digest] = usual.whole()
         yield chunk
 
-    def _usual_offer(self) -> PreparedArms | None:
+    def _usual_offer(self) -> Offered | None:
         """The arms of the rows that name none: the experiment's or, if it has none, all that they chose."""
         if not self._loose_arms:
             return self._own_arms
@@ -92,6 +90,8 @@ class Stager:
         return prepared
 
     def _add(self, chunk: Chunk, number: int, row: ImportedRow) -> None:
+        if row.offered is None and row.scores:
+            row.offered = list(row.scores)
         allocation, metrics = None, canonical(row.metrics).decode() if row.metrics else None
         if isinstance(row, ImportedPeriod):
             allocation, metrics = _settled(row, self._experiment)
@@ -99,14 +99,14 @@ class Stager:
             # Or its arm would join the offer of the other rows.
             row.offered = row.offered or [row.arm]
         arms = self._offer_of(row)
+        offer = Offer(arms.arms, row.context, row.scores)
         # No policy learns the control's group, whose arm need not be on offer.
         if allocation is None and row.group != "control":
-            offer = Offer(arms.arms, row.context)
             self._policy.check_observation(Observation(offer, row.arm, row.payoff, row.probability, row.slot))
         if row.offered is not None and arms.digest not in chunk.sets:
-            chunk.sets[arms.digest] = arms.stored
-            chunk.size += len(arms.stored)
-        context = canonical(row.context).decode() if row.context else None
+            _, chunk.sets[arms.digest] = arms.whole()
+            chunk.size += len(chunk.sets[arms.digest])
+        context = particulars.pack(offer)
         if context or metrics or allocation:
             width = len(context or "") + len(metrics or "") + len(allocation or "")
             chunk.size += width
@@ -133,7 +133,7 @@ class Stager:
             )
         )
 
-    def _offer_of(self, row: ImportedRow) -> PreparedArms:
+    def _offer_of(self, row: ImportedRow) -> Offered:
         if row.offered is None and self._own_arms is not None:
             if row.arm not in self._own_arms.arms.index and row.group != "control":
                 raise InvalidInput(
@@ -150,18 +150,12 @@ class Stager:
                 )
         elif self._last_offered is not None and self._last_offered[0] is row.offered:
             return self._last_offered[1]
-        arms = row.offered or [row.arm]
-        arms_json = canonical(arms)
-        if (prepared := self._prepared.get(arms_json)) is None:
-            prepared = self._prepare(arms)
-            if prepared.memory() <= _CACHE_BYTES:
-                self._prepared[arms_json] = prepared
+        prepared = self._prepare(row.offered or [row.arm])
         self._last_offered = row.offered, prepared
         return prepared
 
-    def _prepare(self, sent: Sequence[WireArm] | None) -> PreparedArms:
-        arms = self._with_features(sent)
-        return PreparedArms.of(arms, canonical(arms))
+    def _prepare(self, sent: Sequence[WireArm]) -> Offered:
+        return self._with_features(as_sent(sent))
 
 
 def _settled(row: ImportedPeriod, experiment: Experiment) -> tuple[str, str | None]:

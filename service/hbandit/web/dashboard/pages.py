@@ -10,9 +10,10 @@ from markupsafe import Markup
 from hbalgo import ALLOCATING_POLICIES
 from hbandit.contract.corrections import ChangePage
 from hbandit.engine.reports.overview import Overview
+from hbandit.engine.reports.reasons import Explained
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
-from hbandit.web.dashboard import arms, charts, learned, numbers, questions, snippets
+from hbandit.web.dashboard import arms, charts, learned, numbers, questions, reasons, snippets
 from hbandit.web.dashboard.changes import Entry, entries
 from hbandit.web.dashboard.paging import Address, Page
 
@@ -51,6 +52,9 @@ _templates.filters.update(
     change=numbers.change,
     duration=numbers.duration,
     prose=prose,
+    importances=reasons.importances,
+    effects=reasons.effects,
+    considered=reasons.considered,
     answers=questions.answers,
     alarms=questions.alarms,
     unread=questions.unread,
@@ -82,8 +86,15 @@ def experiments(
 
 
 def experiment(
-    site: Site, address: Address, overview: Overview, changes: ChangePage, state: Mapping[str, Any]
+    site: Site,
+    address: Address,
+    overview: Overview,
+    changes: ChangePage,
+    state: Mapping[str, Any],
+    why: Explained | Refusal | None,
+    latest: str | None,
 ) -> str:
+    """`why` is of the decision that the address asks about, and `latest` the id of one to suggest."""
     view, reading, told = overview.experiment, overview.reading, entries(changes.changes)
     allocates = view.policy["name"] in ALLOCATING_POLICIES
     if isinstance(reading, Refusal) or not reading.view.observations:
@@ -93,6 +104,7 @@ def experiment(
     else:
         template, shown = "choices.html", _of_choices(reading, address, told)
         shown |= {"state": state, "drawing": learned.drawing(reading.findings.problem, state)}
+        shown |= {"why": why, "latest": latest}
     return _templates.get_template(template).render(
         site=site,
         address=address,

@@ -19,6 +19,7 @@ class Address(BaseModel):
     sort: str = ""
     page: int = 1
     span: str = ""
+    decision: str = ""
 
     def link(self, **changes: object) -> str:
         return "?" + urlencode(self.model_copy(update=changes).model_dump(exclude_defaults=True))

@@ -8,8 +8,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from hbandit.contract.fields import Body
+from hbandit.engine.core import Engine
 from hbandit.engine.reports.history import change_page
 from hbandit.engine.reports.overview import Order, Overviews
+from hbandit.engine.reports.reasons import Explained, explained, latest_learned
 from hbandit.engine.reports.results import Reading
 from hbandit.engine.reports.state import read_state
 from hbandit.refusals import Forbidden, Invalid, Refusal
@@ -31,7 +33,7 @@ class SignIn(Body):
 
 @router.get("/")
 async def dashboard(request: Request, address: Annotated[Address, Query()]) -> HTMLResponse:
-    if "\0" in address.search + (address.experiment or ""):
+    if "\0" in address.search + address.decision + (address.experiment or ""):
         raise Invalid("query: must not contain the NUL character")
     engine, site = engine_of(request), _site(request)
     overviews = Overviews(engine.database, engine.experiments, engine.results, engine.tasks)
@@ -47,10 +49,21 @@ async def dashboard(request: Request, address: Annotated[Address, Query()]) -> H
             state = {}
             if overview.experiment.policy["name"] in DRAWN_POLICIES and isinstance(overview.reading, Reading):
                 state = (await read_state(engine.models, address.experiment)).state
-            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes, state)
+            why = await _why(engine, address.experiment, address.decision.strip())
+            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes, state, *why)
     except Refusal as refusal:
         return _respond(site, pages.refusal(site, refusal), refusal.status)
     return _respond(site, html, 200)
+
+
+async def _why(engine: Engine, name: str, decision_id: str) -> tuple[Explained | Refusal | None, str | None]:
+    row = await engine.experiments.row(name)
+    if not decision_id:
+        return None, await latest_learned(engine.database, row.id, row.head.position)
+    try:
+        return await explained(engine.database, engine.models, row, decision_id), None
+    except Refusal as refusal:
+        return refusal, None
 
 
 @router.get("/session")

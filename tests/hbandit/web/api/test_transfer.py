@@ -29,6 +29,7 @@ LATER_COLUMNS = [
     "weight",
     "allocation",
     "corrected_at",
+    "scores",
 ]
 AWKWARD = ["=1+1", "-5", "'=x", " padded ", 'a,"b"\r\nc', "x;@y", "größe", "\tz"]
 
@@ -174,7 +175,7 @@ def test_allocations_and_choices_do_not_mix(sqlite_server):
     period = {"weights": {"A": 0.75, "B": 0.25}, "holdings": {}, "payoffs": {"A": 0.5, "B": -1}}
     import_rows(server, book, [{"allocation": period}])
     (row,) = rows_of(server, book)
-    assert (row["payoff"], row["allocation"], row["metrics"]) == (0.125, period, None)
+    assert (row["payoff"], row["allocation"], row["metrics"]) == (0.125, period | {"cost": 0}, None)
     assert "chooses arms" in send(server, other, export(server, book), "jsonl").json()["detail"]
     assert "no column 'allocation'" in send(server, book, "arm,payoff\nA,1\n").json()["detail"]
     short = json.dumps({"allocation": period | {"weights": {"A": 0.5, "B": 0.25}}})
