@@ -57,7 +57,7 @@ def draft_of(
     """
     decision_id = request.decision_id or new_id()
     offer = Offer(arms.arms, request.context, request.scores)
-    usual = control_arms(experiment, request, len(arms.ids))
+    usual = control_arms(experiment, request, offer)
     reasoning: Any = {}
     # Not the policy that serves: one that is being rebuilt will have to learn from this offer too.
     experiment.blank_policy.check_offer(offer)

@@ -1,26 +1,27 @@
 """Who is in the control's group, and what they get."""
 
 import hashlib
+import heapq
 
+from hbalgo import Offer
 from hbandit.contract.decisions import Select
 from hbandit.engine.experiments.experiment import Experiment
-from hbandit.refusals import Invalid
 
 
-def control_arms(experiment: Experiment, request: Select, offered: int) -> list[str]:
-    """One for each slot; none if there is no control. A request is refused alike in both groups."""
+def control_arms(experiment: Experiment, request: Select, offer: Offer) -> list[str]:
+    """One for each slot; none if there is no control. It refuses nothing, so switching off fails no select.
+
+    The slots that no arm is named for get the caller's own ranking: by score, or else in the offer's order.
+    """
     if experiment.control is None:
         return []
     named = experiment.control.arm if request.control_arm is None else request.control_arm
-    if named is None:
-        raise Invalid("control_arm: is required, since the experiment's control has no `arm`")
-    arms = [named] if isinstance(named, str) else named
-    if request.control_arm is None:
-        arms = arms[: request.count]
-    slots = min(request.count, offered)
-    if not slots <= len(set(arms)) == len(arms) <= request.count:
-        raise Invalid(f"control_arm: must list a different arm for each of the {slots} slots")
-    return arms[:slots]
+    arms = dict.fromkeys([named] if isinstance(named, str) else named or ())
+    slots = min(request.count, len(offer.arms))
+    if len(arms) < slots:
+        scored = heapq.nlargest(slots, offer.scores, key=offer.scores.__getitem__)
+        arms |= dict.fromkeys([*scored, *offer.arms.ids[:slots]])
+    return list(arms)[:slots]
 
 
 def is_in_control(experiment: Experiment, unit: str | None, decision_id: str) -> bool:

@@ -135,14 +135,31 @@ def test_a_lower_share_moves_units_one_way_and_one_switches_the_policy_off(serve
 
 def test_the_control_gets_the_arms_that_a_select_names_and_teaches_nothing(server):
     site = Site(server, control={"share": 1})
-    for fields in ({}, {"control_arm": "x", "count": 2}):
-        answer = server.http.post("/select", json={"experiment": site.name, **fields})
-        assert answer.json()["detail"].startswith("control_arm: ")
     choices = site.select("d", count=2, control_arm=["x", 7])["choices"]
     assert choices == [{"arm": "x", "probability": 1}, {"arm": "7", "probability": 1}]
     assert site.feedback("d", 9, arm="x") == "recorded"
     assert (site.learned(), server.get(f"{site.path}/results")["observations"]) == (0, 0)
     assert (site.decision("d")["group"], site.decision("d")["control_share"]) == ("control", 1)
+
+
+@pytest.mark.parametrize(
+    ("arm", "fields", "expected"),
+    [
+        ("b", {"count": 3}, "bac"),
+        ("x", {"count": 9}, "xab"),
+        (["c", "b", "a"], {"count": 2}, "cb"),
+        (None, {"arms": ["z", "y"]}, "z"),
+        (None, {"count": 3, "arms": ["a", "b", "c", "d"], "scores": {"c": -1, "d": 2}}, "dca"),
+        ("a", {"count": 2, "scores": {"a": 1, "b": 2, "c": 3}}, "ac"),
+        ("a", {"count": 2, "control_arm": ["c", "c"]}, "ca"),
+        ("a", {"control_arm": ["c", "b"]}, "c"),
+    ],
+)
+def test_switching_off_fails_no_select_and_follows_the_callers_ranking(sqlite_server, arm, fields, expected):
+    site = Site(sqlite_server, control={"arm": arm, "share": 0})
+    assert len(site.visit("u", **fields)["choices"]) == len(expected)
+    site.patch(control={"share": 1})
+    assert "".join(choice["arm"] for choice in site.visit("u", **fields)["choices"]) == expected
 
 
 @pytest.mark.slow
