@@ -1,13 +1,15 @@
 """The two ways to carry out the methods of `Routes`: blocking, and awaited."""
 
+import os
 from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import anyio
 import httpx
 import tenacity
 
-from hbandit.client.deadline import HandshakeCloser, ending_at, heed_deadlines
+from hbandit.client.deadline import Errand, HandshakeCloser
 from hbandit.client.errors import HbanditError, InvalidRequest
 from hbandit.client.exchange import Exchange, Request
 from hbandit.client.routes import Routes
@@ -39,13 +41,22 @@ class _Connected(Routes, Generic[H]):
             raise InvalidRequest("timeout must be above 0, and retries at least 0")
         self._timeout = timeout
         self._retries = retries
-        self._http: H = self._http_type(base_url=_checked_url(url), **{"mounts": _NO_PROXY, **httpx_options})
-        if key := (key or "").strip():
-            if not (key.isascii() and key.isprintable()):
-                raise InvalidRequest("key: must be printable ASCII")
-            self._http.headers["Authorization"] = f"Bearer {key}"
-        if isinstance(self._http, httpx.Client):
-            heed_deadlines(self._http)
+        self._key = (key or "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InvalidRequest("key: must be printable ASCII")
+        self._options = {"base_url": _checked_url(url), "mounts": _NO_PROXY, **httpx_options}
+        self._pools: dict[int, H] = {os.getpid(): self._connect()}
+
+    def _connect(self) -> H:
+        http: H = self._http_type(**self._options)
+        if self._key:
+            http.headers["Authorization"] = f"Bearer {self._key}"
+        return http
+
+    @property
+    def _http(self) -> H:
+        """This process's own: a forked one must leave its parent's connections alone."""
+        return self._pools.get(process := os.getpid()) or self._pools.setdefault(process, self._connect())
 
     def _exchange(self, request: Request) -> Exchange:
         return Exchange(request, self._http.base_url, self._timeout, self._retries)
@@ -80,17 +91,20 @@ class Client(_Connected[httpx.Client]):
             return cast(R, done.value)
 
     def _attempt(self, exchange: Exchange) -> Any:
-        with (
-            exchange.translating_errors(),
-            ending_at(exchange.deadline),
-            self._http.stream(**exchange.attempt()) as response,
-        ):
+        arguments, errand = exchange.attempt(), Errand(exchange.deadline)
+        if exchange.request.upload is not None:
+            arguments["content"] = errand.from_caller(exchange.request.upload)
+        with exchange.translating_errors():
+            return errand.run(partial(self._carry_out, exchange, arguments, errand))
+
+    def _carry_out(self, exchange: Exchange, arguments: dict[str, Any], errand: Errand) -> Any:
+        with self._http.stream(**arguments) as response:
+            chunks = errand.in_time(response.iter_bytes())
             if response.is_success and (target := exchange.request.download) is not None:
-                for chunk in response.iter_bytes():
-                    target.write(chunk)
+                for chunk in chunks:
+                    errand.by_caller(target.write, chunk)
                 return None
-            response.read()
-        return exchange.answer(response)
+            return exchange.answer(response, b"".join(chunks))
 
 
 class AsyncClient(_Connected[httpx.AsyncClient]):
@@ -135,8 +149,7 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
                     async for chunk in response.aiter_bytes():
                         target.write(chunk)
                     return None
-                await response.aread()
-        return exchange.answer(response)
+                return exchange.answer(response, await response.aread())
 
 
 async def _awaitable_chunks(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:

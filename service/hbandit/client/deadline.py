@@ -1,105 +1,82 @@
 """Deadlines for requests. httpx times each read and write alone, so a slow drip never ends."""
 
-import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
-from contextvars import ContextVar
-from threading import Thread
+from contextvars import copy_context
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import Thread, get_ident
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
-import httpcore
-import httpx
-
-_WRITE_BYTES = 2**15
-# Of the calling thread, and not of a client: several clients may share one transport.
-_DEADLINE: ContextVar[float | None] = ContextVar("deadline", default=None)
+T = TypeVar("T")
 
 
-def heed_deadlines(client: httpx.Client) -> None:
-    """httpcore takes a network backend, but httpx has no argument that passes one on."""
-    for transport in (client._transport, *client._mounts.values()):
-        if isinstance(transport, httpx.HTTPTransport):
-            pool = transport._pool
-            if type(pool._network_backend) is httpcore.SyncBackend:
-                pool._network_backend = _Backend()
+class Errand:
+    """Blocking work in a thread of its own, which the caller stops waiting for at a deadline.
+
+    Only the caller's thread touches the caller's files and generators, and none does once it has left.
+    """
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+        self._caller = get_ident()
+        # What the caller is to do next. None says that the work is done.
+        self._chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Raises `TimeoutError`."""
+        outcome: Future[T] = Future()
+
+        def attend() -> None:
+            _settle(outcome, work)
+            self._chores.put(None)
+
+        try:
+            Thread(target=copy_context().run, args=(attend,), name="hbandit-request", daemon=True).start()
+        except RuntimeError:
+            # From Python 3.12 on, a function that runs at exit can start no thread.
+            return work()
+        try:
+            while chore := self._chores.get(timeout=self._left()):
+                chore()
+        except Empty:
+            raise TimeoutError from None
+        return outcome.result()
+
+    def by_caller(self, function: Callable[..., T], *arguments: Any) -> T:
+        if get_ident() == self._caller:
+            return function(*arguments)
+        outcome: Future[T] = Future()
+        self._chores.put(partial(_settle, outcome, partial(function, *arguments)))
+        return outcome.result(self._left())
+
+    def from_caller(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        return iter(partial(self.by_caller, next, iter(chunks), None), None)
+
+    def in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Ends the work that nobody waits for any more."""
+        for chunk in chunks:
+            self._left()
+            yield chunk
+
+    def _left(self) -> float:
+        if (seconds := self._deadline - monotonic()) <= 0:
+            raise TimeoutError
+        return seconds
 
 
-@contextmanager
-def ending_at(deadline: float) -> Iterator[None]:
-    token = _DEADLINE.set(deadline)
+def _settle(outcome: Future[T], work: Callable[[], T]) -> None:
     try:
-        yield
-    finally:
-        _DEADLINE.reset(token)
-
-
-def _left(timeout: float | None, expired: type[httpcore.TimeoutException]) -> float | None:
-    if (deadline := _DEADLINE.get()) is None:
-        return timeout
-    if (seconds := deadline - monotonic()) <= 0:
-        raise expired
-    return seconds
-
-
-class _Stream(httpcore.NetworkStream):
-    def __init__(self, stream: httpcore.NetworkStream) -> None:
-        self._stream = stream
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        return self._stream.read(max_bytes, _left(timeout, httpcore.ReadTimeout))
-
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), _WRITE_BYTES):
-            self._stream.write(buffer[start : start + _WRITE_BYTES], _left(timeout, httpcore.WriteTimeout))
-
-    def start_tls(
-        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
-    ) -> httpcore.NetworkStream:
-        try:
-            seconds = _left(timeout, httpcore.ConnectTimeout)
-        except httpcore.ConnectTimeout:
-            self.close()
-            raise
-        return _Stream(self._stream.start_tls(ssl_context, server_hostname, seconds))
-
-    def close(self) -> None:
-        self._stream.close()
-
-    def get_extra_info(self, info: str) -> Any:
-        return self._stream.get_extra_info(info)
-
-
-class _Backend(httpcore.SyncBackend):
-    def connect_tcp(
-        self, host: str, port: int, timeout: float | None = None, *args: Any, **options: Any
-    ) -> httpcore.NetworkStream:
-        """In a thread, since looking up a name has no timeout, and each of its addresses gets a whole one."""
-        seconds, connect = _left(timeout, httpcore.ConnectTimeout), super().connect_tcp
-        connected: Future[httpcore.NetworkStream] = Future()
-
-        def attempt() -> None:
-            try:
-                connected.set_result(connect(host, port, seconds, *args, **options))
-            except Exception as error:
-                connected.set_exception(error)
-
-        Thread(target=attempt, daemon=True).start()
-        try:
-            return _Stream(connected.result(seconds))
-        except TimeoutError:
-            connected.add_done_callback(lambda late: None if late.exception() else late.result().close())
-            raise httpcore.ConnectTimeout from None
-
-    def connect_unix_socket(self, *args: Any, **options: Any) -> httpcore.NetworkStream:
-        return _Stream(super().connect_unix_socket(*args, **options))
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
 
 
 class HandshakeCloser:
-    """An httpcore `trace`. httpcore leaves the socket open when an async TLS handshake is cancelled."""
+    """For httpx's extension `trace`. A cancelled TLS handshake would leave its socket open."""
 
-    _stream: httpcore.AsyncNetworkStream | None = None
+    _stream: Any = None
 
     async def __call__(self, event: str, details: dict[str, Any]) -> None:
         if event == "connection.connect_tcp.complete":

@@ -84,12 +84,12 @@ class Exchange:
         except httpx.InvalidURL as error:
             raise InvalidRequest(f"the name or id does not fit in a URL: {error}") from error
 
-    def answer(self, response: httpx.Response) -> Any:
+    def answer(self, response: httpx.Response, content: bytes) -> Any:
         """The JSON of a success. Anything else is raised, a proxy's own pages included."""
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
         try:
-            document = orjson.loads(response.content)
+            document = orjson.loads(content)
         except orjson.JSONDecodeError:
             document = None
         if response.is_success and isinstance(document, dict):

@@ -83,3 +83,20 @@ def test_a_name_that_is_slow_to_look_up(connect, monkeypatch):
         assert_falls_back(connect("http://localhost:1"))
     finally:
         released.set()
+
+
+def test_only_the_callers_thread_touches_its_files(client, sqlite_server):
+    name, threads = sqlite_server.create(arms=["a"]), set()
+
+    def chunks():
+        for chunk in (b'{"arm": "a", ', b'"payoff": 1}\n'):
+            threads.add(threading.get_ident())
+            yield chunk
+
+    class Target:
+        def write(self, _):
+            threads.add(threading.get_ident())
+
+    assert client.import_decisions(name, chunks())["imported"] == 1
+    client.export_decisions(name, Target())
+    assert threads == {threading.get_ident()}
