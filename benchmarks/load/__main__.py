@@ -1,4 +1,4 @@
-"""Runs the load benchmark and rewrites the tables of docs/performance.md. Needs Linux, wrk and Postgres."""
+"""Runs the load benchmark and rewrites the tables of its page in the docs. Needs Linux, wrk and Postgres."""
 
 from typing import Annotated
 
@@ -30,7 +30,9 @@ def main(
             figures = PARTS[part](cluster, seconds, rounds)
             version = run_on_postgres(cluster.url(), "SHOW server_version")[0][0].split()[0]
         typer.echo(figures)
-        rewrite("performance.md", part, f"{figures}\n\nMeasured on {machine()}, Postgres {version}.")
+        rewrite(
+            "benchmarks/performance.md", part, f"{figures}\n\nMeasured on {machine()}, Postgres {version}."
+        )
 
 
 typer.run(main)

@@ -82,7 +82,11 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
                     runs[pair].append((pair.ours(), pair.baseline()))
             learned = _batched_feedback(service)
     selects, reports, batched = (median(ours.figures[0] for ours, _ in runs[pairs[at]]) for at in (0, 2, 4))
-    rewrite("performance.md", "capacity", capacity(_both(selects, reports), _both(batched, learned), learned))
+    rewrite(
+        "benchmarks/performance.md",
+        "capacity",
+        capacity(_both(selects, reports), _both(batched, learned), learned),
+    )
     header = ["Measure", "hbandit", "Baseline", "Ratio", "Server CPU, µs each", "Baseline's"]
     return table(header, [row for pair in pairs for row in rows_of(pair, runs[pair])])
 
