@@ -15,6 +15,7 @@ from hbalgo.offer import MAX_PAYOFF
 MAX_ARMS = 1000
 _ROUNDING = 1e-6
 _MOST_HELD = 1.01 + 1e-9
+_LARGE, _TELLING = 0.5, 5
 
 Weights = Mapping[str, float]
 
@@ -102,6 +103,16 @@ def check_return(payoff: float, subject: str, goal: Goal) -> None:
         raise InvalidInput(
             f"{subject}: a return of {payoff:g} loses more than everything; "
             "send fractions, such as -0.03 for -3%"
+        )
+
+
+def check_fractions(returns: Collection[float]) -> None:
+    """In percent, one period's returns are mostly large in both directions, as those of no market are."""
+    large = [each for each in returns if abs(each) > _LARGE]
+    if len(returns) >= _TELLING and 2 * len(large) > len(returns) and min(large) < 0 < max(large):
+        raise InvalidInput(
+            f"payoffs: {len(large)} of {len(returns)} returns pass ±{_LARGE:.0%}, as percentages would; send "
+            "fractions, such as -0.03 for -3%, or set returns that are real by a correction"
         )
 
 

@@ -9,7 +9,8 @@ from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF
 from hbalgo.policy import MAX_DIMENSION
 from hbandit.contract import limits
-from hbandit.contract.fields import Arms, Body, Name, Payoff, SlotArms, TextId
+from hbandit.contract.arm_values import OwnArms, OwnSlotArms
+from hbandit.contract.fields import Arms, Body, Name, Payoff, TextId
 from hbandit.contract.policies import AnyPolicyBody
 
 Status = Literal["running", "frozen"]
@@ -64,7 +65,7 @@ class GuardrailRule(Body):
 class Control(Body):
     """A share of the units that gets what the existing system would have done."""
 
-    arm: SlotArms | None = Field(default=None, description="For a select that names no `control_arm`.")
+    arm: OwnSlotArms | None = Field(default=None, description="For a select that names no `control_arm`.")
     share: float = Field(default=0.1, ge=0, le=1, description="1 is the off switch.")
     guardrails: list[GuardrailRule] = Field(default=[], max_length=limits.METRICS + 1, fail_fast=True)
 
@@ -98,7 +99,7 @@ class CreateExperiment(Body):
     name: Name
     policy: AnyPolicyBody = Field({"name": "auto"}, validate_default=True)
     goal: Goal = Field("maximize", description="`minimize` for latency or cost.")
-    arms: Arms | None = Field(
+    arms: OwnArms | None = Field(
         None, description="Used by a select that offers none. A bare id in a select inherits these features."
     )
     dimension: int | None = Field(
@@ -136,7 +137,7 @@ class ChangeExperiment(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"feedback": {"window_seconds": 3600}}]})
 
     policy: AnyPolicyBody | None = Field(None, description="It learns the log from its start.")
-    arms: Arms | None = None
+    arms: OwnArms | None = None
     feedback: ChangeFeedback | None = None
     control: Control | None = None
     metric_goals: _MetricGoals | None = Field(None, description="Replaces them all; `{}` removes them.")

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
+from hbandit.contract.arm_values import ArmValue
 from hbandit.contract.decisions import Group, ProblemDocument, Select
 from hbandit.contract.fields import STRICT, Body, NamedFeatures
 
@@ -53,10 +54,10 @@ class FlagMetadata(TypedDict):
 
 
 class FlagValue(TypedDict):
-    """`value` and `variant` are the chosen arm."""
+    """`variant` is the chosen arm's id, and `value` that arm in the type that the arms were given in."""
 
     key: str
-    value: str
+    value: ArmValue
     variant: str
     reason: Literal["SPLIT"]
     metadata: FlagMetadata

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from hbalgo.offer import MAX_EMBEDDING, MAX_TAGS
 from hbandit.contract import limits
+from hbandit.contract.decisions import Feedback
 from hbandit.contract.fields import Body, Id, Payoff
 from hbandit.refusals import Invalid
 
@@ -51,6 +52,10 @@ class Reward(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"value": 54.9}]})
 
     value: Payoff
+
+
+class EventFeedback(Feedback):
+    """Its sender expects an event with no reward to count as 0, as it does in Azure."""
 
 
 class RankedAction(TypedDict):

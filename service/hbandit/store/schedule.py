@@ -62,6 +62,7 @@ class Schedule:
         answered_through: the newest decision that has had feedback.
         due_through: all choices up to here are due, and those up to `settled_through` have been learned.
         redo: the stretch of decisions that may have been settled under other rules than today's.
+        expects_zeros: rewards come by Personalizer's protocol, in which silence is 0.
     """
 
     habits: Habits | None = None
@@ -76,6 +77,7 @@ class Schedule:
     settled_through: float = 0.0
     redo: tuple[float, float] | None = None
     outages: list[Outage] = field(default_factory=list)
+    expects_zeros: bool = False
 
     @classmethod
     def load(cls, stored: str | None) -> Self:

@@ -6,6 +6,7 @@ from functools import partial
 from fastapi import APIRouter, Request
 
 from hbandit.contract import limits
+from hbandit.contract.arm_values import value_of
 from hbandit.contract.fields import NAME_PATTERN
 from hbandit.contract.ofrep import (
     FLAGS,
@@ -47,7 +48,9 @@ async def evaluate_flag(request: Request, name: NameInPath, body: FlagRequest) -
     if left_out:
         metadata["ignored"] = ", ".join(left_out)[: limits.TEXT_LENGTH]  # type: ignore[typeddict-unknown-key]
     arm = selection["arm"]
-    return {"key": name, "value": arm, "variant": arm, "reason": "SPLIT", "metadata": metadata}
+    experiment = (await engine_of(request).models.find(name)).experiment
+    value = value_of(arm, (experiment.definition | experiment.changed).get("arm_type", "string"))
+    return {"key": name, "value": value, "variant": arm, "reason": "SPLIT", "metadata": metadata}
 
 
 @router.post(FLAGS, include_in_schema=False)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
-from hbandit.contract.decisions import Activate, Feedback, Select, Selection
-from hbandit.contract.personalizer import ErrorResponse, Rank, Ranking, Reward, named_features
-from hbandit.ids import new_id
+from hbandit.contract.decisions import Activate, Select, Selection
+from hbandit.contract.personalizer import ErrorResponse, EventFeedback, Rank, Ranking, Reward, named_features
+from hbandit.ids import RETRY_MARK, new_id
 from hbandit.refusals import Conflict, Invalid, NotFound
 from hbandit.web.problems import documented_as
 from hbandit.web.routing import JsonRoute, NameInPath, engine_of, read_json
@@ -54,14 +54,14 @@ async def personalizer_rank(request: Request, name: NameInPath, body: Rank) -> R
 async def personalizer_reward(
     request: Request, name: NameInPath, event_id: EventInPath, body: Reward
 ) -> Response:
-    """Report an event's reward. Under `first`, a second one is ignored."""
+    """Report an event's reward. A second one is ignored, unless the experiment says `sum`."""
     with in_their_words(_THEIR_NAMES), suppress(Conflict):
-        feedback = Feedback(
+        feedback = EventFeedback(
             experiment=name,
             decision_id=event_id,
             payoff=body.value,
             arm=None,
-            feedback_id=_feedback_id(request, body),
+            feedback_id=RETRY_MARK + _feedback_id(request, body),
         )
         await engine_of(request).feedback.report(feedback)
     return Response(status_code=204)

@@ -27,10 +27,12 @@ def by_python(url, key, calls):
     provider.session.trust_env = False
     api.set_provider_and_wait(provider)
     with provider.session:
-        for flag, context in calls:
+        for flag, context, *rest in calls:
+            fallback = rest[0] if rest else "fallback"
+            kind = {str: "string", int: "integer", float: "float", bool: "boolean"}[type(fallback)]
             attributes = dict(context)
             given = EvaluationContext(attributes.pop("targetingKey", None), attributes)
-            found = api.get_client().get_string_details(flag, "fallback", given)
+            found = getattr(api.get_client(), f"get_{kind}_details")(flag, fallback, given)
             yield found.value, found.reason, found.error_code and found.error_code.value, found.flag_metadata
     api.shutdown()
 
@@ -55,6 +57,41 @@ def test_a_flag_is_a_sticky_decision_that_takes_feedback_by_unit(server, evaluat
     row = server.get(f"/experiments/{name}/decisions")
     assert (row["arm"], row["probability"], row["unit"]) == (arm, metadata["probability"], "user-1")
     assert row["context"] == {"plan.seats": 3, "tags": ["new"], "cart[0].sku": "x"}
+
+
+@PROVIDERS
+def test_a_flag_has_the_type_that_its_arms_were_given_in(server, evaluate):
+    off = {"share": 1}
+    cases = [
+        ({"arms": [10]}, -1, 10),
+        ({"arms": [{"id": 0.5, "features": {"a": 1}}]}, -1.5, 0.5),
+        ({"arms": [1, 2.5], "control": off | {"arm": 1}}, -1.5, 1.0),
+        ({"arms": [True]}, False, True),
+        ({"arms": [True], "control": off | {"arm": False}}, True, False),
+        ({"arms": ["10"]}, "fallback", "10"),
+        ({"arms": [10, "none"], "control": off | {"arm": 10}}, "fallback", "10"),
+        ({"arms": [2**60]}, "fallback", str(2**60)),
+    ]
+    calls = [(server.create(**settings), USER, fallback) for settings, fallback, _ in cases]
+    found = [each[:3] for each in evaluate(server.url, "client", calls)]
+    assert found == [(value, "SPLIT", None) for *_, value in cases]
+
+
+def test_the_type_follows_the_arms_and_an_experiment_from_before_types_keeps_its_strings(server):
+    def value_after(name, arms):
+        server.http.patch(f"/experiments/{name}", json={"arms": arms}).raise_for_status()
+        return server.post(f"{FLAGS}/{name}", context=USER)["value"]
+
+    name = server.create(arms=[10])
+    assert server.post("/select", experiment=name)["arm"] == "10"
+    changes = [(["20"], 20), ([False], False), (["30"], "30"), ([0.5], 0.5)]
+    assert [value_after(name, arms) for arms, _ in changes] == [value for _, value in changes]
+
+    old = server.create(stated=False, arms=[10])
+    earlier = "json_remove(definition, '$.arm_type', '$.says_sticky')"
+    server.sql(f"UPDATE experiments SET definition = {earlier} WHERE name = '{old}'")
+    assert server.post("/experiments", name=old, arms=[10])["arms"] == ["10"]
+    assert value_after(old, [20]) == "20"
 
 
 @PROVIDERS
@@ -106,7 +143,8 @@ def test_a_flag_stays_for_the_window_and_a_plain_select_does_not(server):
 def test_an_experiment_may_say_that_its_flag_is_not_sticky(server):
     name = server.create(arms=ARMS)
     server.http.patch(f"/experiments/{name}", json={"sticky_seconds": 0}).raise_for_status()
-    assert decision_for(server, name) != decision_for(server, name)
+    for each in (name, server.create(arms=ARMS, sticky_seconds=0)):
+        assert decision_for(server, each) != decision_for(server, each)
 
 
 def test_the_answer_names_the_controls_group(server):

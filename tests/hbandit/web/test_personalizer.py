@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support.node import script
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -100,7 +100,7 @@ def test_the_ranking_leads_with_the_choice_and_ends_with_the_excluded(server, co
 
 @pytest.mark.parametrize("event_id", ["2026/12/a b%2F?é", "x/reward"])
 def test_a_deferred_event_waits_for_activation_and_a_second_reward_is_ignored(server, connect, event_id):
-    name = server.create(policy=UNIFORM)
+    name = server.create(stated=False, policy=UNIFORM)
     with connect(name) as azure:
         azure.rank({"actions": ACTIONS, "eventId": event_id, "deferActivation": True})
         azure.reward(event_id, -250.0)
@@ -109,6 +109,19 @@ def test_a_deferred_event_waits_for_activation_and_a_second_reward_is_ignored(se
         azure.activate(event_id)
     (row,) = map(json.loads, server.http.get(f"/experiments/{name}/decisions").iter_lines())
     assert (row["decision_id"], row["payoff"], row["observation_number"]) == (event_id, -250, 1)
+
+
+@pytest.mark.parametrize("rewards", [(1.0, 1.0), (1.0, 0.0), (-1.0, -1.0)])
+def test_with_no_settings_an_event_with_no_reward_counts_as_0(server, connect, rewards):
+    name = server.create(stated=False, policy=UNIFORM)
+    with connect(name) as azure:
+        for visit in range(40):
+            event_id = azure.rank({"actions": ACTIONS})["eventId"]
+            if visit % 2:
+                azure.reward(event_id, rewards[visit // 2 % 2])
+    eventually(lambda: observations(server, name) == 40)
+    results = server.get(f"/experiments/{name}/results")
+    assert (results["mean"], results["silence"]["counted_as"]) == (pytest.approx(sum(rewards) / 4), 0)
 
 
 def test_under_sum_rewards_add_up_and_a_retried_request_counts_once(server, connect):
@@ -198,7 +211,7 @@ def ranking_with(features):
         ("rank", ranking_with('{"x": NaN}'), 422, "contextFeatures.x"),
         ("rank", ranking_with(f'{{"x": {10**400}}}'), 422, "contextFeatures.x"),
         ("rank", ranking_with(r'{"x": "\u0000"}'), 422, "NUL"),
-        ("rank", ranking_with(f'{{"x": {[0] * 50_000}}}'), 422, "contextFeatures.x: must have at most 1024"),
+        ("rank", ranking_with(f'{{"x": {[0] * 300_000}}}'), 422, "contextFeatures"),
         ("rank", ranking_with(json.dumps({"x": [True] * 257})), 422, "over 256 features"),
         ("rank", ranking_with('{"name":' * 100 + "1" + "}" * 100), 422, "full name"),
         ("v1.0/events/e/reward", '{"value": 1e309}', 422, "value"),

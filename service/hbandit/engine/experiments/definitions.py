@@ -7,9 +7,11 @@ import orjson
 
 from hbalgo import Offer, Policy
 from hbalgo.allocation import Portfolio
+from hbalgo.allocation.period import check_return
 from hbalgo.facts import Goal
 from hbalgo.offer import ArmSet
 from hbalgo.registry import ALLOCATING_POLICIES
+from hbandit.contract.arm_values import type_of
 from hbandit.contract.corrections import ChangeKind
 from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperiment, FeedbackRules
 from hbandit.engine.experiments.arms import canonical, to_arm_set
@@ -30,9 +32,12 @@ def checked_definition(request: CreateExperiment, retention_days: float | None) 
     if retention_days is not None:
         defaults["revise_seconds"] = min(defaults["revise_seconds"], retention_days * 86_400)
     rules = FeedbackRules(**defaults | request.feedback.model_dump(exclude_unset=True))
-    definition = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
+    definition: dict[str, Any] = {**request.model_dump(exclude={"name", "arms"}), "arms": request.arms}
     definition |= {"feedback": rules.model_dump(), "feedback_defaults": defaults}
+    definition["arm_type"] = type_of(request.arms or ())
+    definition["says_sticky"] = "sticky_seconds" in request.model_fields_set
     _check_settings(rules, request.control, request.sticky_seconds, definition["policy"])
+    _check_default(rules, definition)
     _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
@@ -51,6 +56,8 @@ def differing_field(row: ExperimentRow, definition: Mapping[str, Any], rules: Fe
     # A rule that is left out means the default of the day on which the experiment was created.
     defaults = stored.setdefault("feedback_defaults", FORMER_FEEDBACK)
     asked = {"feedback": defaults | rules.model_dump(exclude_unset=True), "feedback_defaults": defaults}
+    # These are of how the request was written. Formats 1 and 2 have neither.
+    asked |= {name: stored.setdefault(name, None) for name in ("arm_type", "says_sticky")}
     return next((name for name, value in {**definition, **asked}.items() if stored[name] != value), None)
 
 
@@ -84,9 +91,13 @@ class Amendment:
             self.new_policy = policy_of(policy, experiment.problem)
             self.columns["policy_revision"] = self.new_policy.revision
             changed["policy"] = policy
+            # Periods of format 2 have no costs of their own, and go on paying those of this policy.
+            changed.setdefault("summary_policy", experiment.policy_key)
         if "arms" in request.model_fields_set:
             self.columns["arms"] = request.arms and canonical(request.arms).decode()
             self.detail["arms"] = request.arms and len(request.arms)
+            if request.arms and (before := (experiment.definition | changed).get("arm_type")):
+                changed["arm_type"] = type_of(request.arms, before)
         if request.feedback is not None:
             rules = request.feedback.given()
             if "window_seconds" in rules:
@@ -105,6 +116,8 @@ class Amendment:
         )
         _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
         _check_goals(after.metric_goals, after.control)
+        if self.recounts:
+            _check_default(after.feedback, experiment.definition)
         if after.arms is not None and (request.arms or self.new_policy):
             _check_arms(after.new_policy(), to_arm_set(after.arms))
 
@@ -131,6 +144,11 @@ def _check_goals(metric_goals: Mapping[str, Goal], control: Control | None) -> N
     for rule in control.guardrails if control else ():
         if rule.goal and metric_goals.get(rule.metric, rule.goal) != rule.goal:
             raise Invalid(f"metric_goals: {rule.metric!r} has the other goal in its guardrail; give it one")
+
+
+def _check_default(feedback: FeedbackRules, definition: Mapping[str, Any]) -> None:
+    if definition["policy"]["name"] in ALLOCATING_POLICIES and isinstance(feedback.default_payoff, float):
+        check_return(feedback.default_payoff, "feedback.default_payoff", definition["goal"])
 
 
 def _check_settings(

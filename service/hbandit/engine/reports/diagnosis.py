@@ -38,8 +38,8 @@ async def diagnose(database: Database, experiment: Experiment, row: ExperimentRo
     found = await survey(database, experiment, schedule, now, briefly=True)
     habits = found.habits
     # What is learned follows the stored habits; what is said of today's feedback follows the fresh ones.
-    timing = Timing(experiment, schedule.habits or habits)
-    due_seconds = Timing(experiment, habits).due_seconds
+    timing = Timing(experiment, schedule.habits or habits, schedule.expects_zeros)
+    due_seconds = Timing(experiment, habits, schedule.expects_zeros).due_seconds
     wait = min(habits.delay, due_seconds) if habits else 0.0
     has_stopped = await overdue(database, experiment.id, habits, found.answered_through, now - wait)
 

@@ -46,7 +46,7 @@ class Corrector:
             briefs = await decisions.by_ids(transaction, experiment.id, ids, briefly=True)
             decided = await whole(transaction, experiment.id, list(briefs.values()), 0)
             ledger = await Ledger.open(transaction, experiment, decided, head, ids)
-            count = set_payoffs(ledger, items)
+            count = set_payoffs(ledger, items, experiment.problem.goal)
             await changes.add(
                 transaction, experiment.id, head, "correction", {"payoffs": len(items), "corrected": count}
             )

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import orjson
 
+from hbalgo import InvalidInput
+from hbalgo.allocation.period import check_return
+from hbalgo.facts import Goal
 from hbandit.contract.corrections import FinalPayoff
 from hbandit.engine.settling.accounts import ChoiceKey
 from hbandit.engine.settling.ledger import Ledger, slot_of
@@ -21,7 +24,7 @@ class _Final(NamedTuple):
     place: int
 
 
-def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff]) -> int:
+def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff], goal: Goal) -> int:
     """Returns how many choices changed."""
     arms = ledger.chosen_arms()
     finals: dict[ChoiceKey, _Final] = {}
@@ -30,6 +33,8 @@ def set_payoffs(ledger: Ledger, items: Sequence[FinalPayoff]) -> int:
         with _naming(place):
             allocation = ledger.allocation_of(item.decision_id)
             key = _choice(item, arms) if allocation is None else (item.decision_id, 0)
+            if allocation is not None and item.payoff is not None:
+                check_return(item.payoff, "payoff", goal)
             # An allocation's items may each set one arm's return.
             first = seen.setdefault((key, item.arm if allocation else None), place)
             if items[first].payoff != item.payoff:
@@ -69,10 +74,10 @@ def _with_return(
     allocation: str, metrics: str | None, arm: str, payoff: float | None
 ) -> tuple[float | None, str | None]:
     """The total and the returns, with one arm's set or made unknown. With none left, the period is void."""
-    if arm not in orjson.loads(allocation)["weights"]:
-        raise Invalid(f"arm: {arm!r} is not among the arms of this allocation")
-    returns = orjson.loads(metrics or "{}") | {arm: payoff}
-    known = {name: value for name, value in returns.items() if value is not None}
+    stored, returns = orjson.loads(allocation), orjson.loads(metrics or "{}")
+    if stored["weights"] and arm not in stored["weights"] | stored["holdings"]:
+        raise Invalid(f"arm: {arm!r} is not among the arms or the holdings of this allocation")
+    known = {name: value for name, value in (returns | {arm: payoff}).items() if value is not None}
     return amount_of_returns(allocation, known) if known else (None, None)
 
 
@@ -80,6 +85,8 @@ def _with_return(
 def _naming(place: int) -> Iterator[None]:
     try:
         yield
+    except InvalidInput as error:
+        raise Invalid(f"payoffs[{place}].{error}") from None
     except Refusal as refusal:
         refusal.detail = f"payoffs[{place}].{refusal.detail}"
         raise

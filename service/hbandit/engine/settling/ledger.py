@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
+from hbandit.contract.personalizer import EventFeedback
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.settling.accounts import Accounts, ChoiceKey, held_by
-from hbandit.engine.settling.parts import Amount, amount_of, check_total, total
+from hbandit.engine.settling.parts import Amount, amount_of, check_reported, check_total, total
 from hbandit.engine.silence.pace import note_report
 from hbandit.engine.silence.timing import Timing
 from hbandit.ids import RETRY_MARK
@@ -57,7 +58,7 @@ class Ledger(Accounts):
 
     @cached_property
     def _timing(self) -> Timing:
-        return Timing(self._experiment, self._schedule.habits)
+        return Timing(self._experiment, self._schedule.habits, self._schedule.expects_zeros)
 
     def can_take(self, decision_id: str, request: Feedback) -> bool:
         """Whether it would be learned as new feedback."""
@@ -88,9 +89,14 @@ class Ledger(Accounts):
             )
         outcome = self._timeliness(decision, key)
         part = FeedbackRow(*key, feedback_id, amount.payoff, outcome == "late", decision.now, amount.metrics)
+        if decision.allocation is not None:
+            check_reported([*earlier.values(), part], self._experiment.problem.goal)
         if earlier:
             check_total([*earlier.values(), part], self._experiment.allocates)
         if self._experiment.is_swept and not part.late:
+            if isinstance(request, EventFeedback) and not self._schedule.expects_zeros:
+                self._schedule.expects_zeros = True
+                self._schedule.start_over(decision.now)
             note_report(self._schedule, self._head, self._timing, decision)
             self._has_reports = True
         self._keep(decision, part._replace(received_at=self._head.stamp(decision.now)))

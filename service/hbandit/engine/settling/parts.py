@@ -8,11 +8,13 @@ from typing import NamedTuple
 import orjson
 
 from hbalgo import InvalidInput
+from hbalgo.allocation.period import check_fractions
+from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback
 from hbandit.engine.experiments.arms import canonical
-from hbandit.engine.experiments.periods import period_of
+from hbandit.engine.experiments.periods import check_returns, period_of
 from hbandit.refusals import Invalid
 from hbandit.store.decisions import Decision
 from hbandit.store.feedback import FeedbackRow
@@ -54,6 +56,16 @@ def total(parts: Iterable[FeedbackRow]) -> Amount:
     timely = [part for part in parts if not part.late]
     metrics = _metrics(timely)
     return Amount(math.fsum(part.payoff for part in timely), canonical(metrics).decode() if metrics else None)
+
+
+def check_reported(parts: Collection[FeedbackRow], goal: Goal) -> None:
+    """Refuses an allocation's parts if they add up to what is no return."""
+    amount = total(parts)
+    try:
+        check_returns(*amount, goal)
+        check_fractions(orjson.loads(amount.metrics or "{}").values())
+    except InvalidInput as error:
+        raise Invalid(str(error)) from None
 
 
 def check_total(parts: Collection[FeedbackRow], allocates: bool) -> None:

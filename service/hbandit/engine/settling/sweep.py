@@ -70,7 +70,7 @@ class Sweep:
 
     @property
     def _timing(self) -> Timing:
-        return Timing(self._experiment, self._schedule.habits)
+        return Timing(self._experiment, self._schedule.habits, self._schedule.expects_zeros)
 
     async def _survey(self) -> None:
         schedule, before = self._schedule, self._timing

@@ -26,9 +26,9 @@ class Timing:
         due_seconds: how old a choice is when it is due, if the sender has caught up past it.
     """
 
-    def __init__(self, experiment: Experiment, habits: Habits | None) -> None:
+    def __init__(self, experiment: Experiment, habits: Habits | None, expects_zeros: bool = False) -> None:
         rules = experiment.feedback
-        self.meaning = meaning = _meaning(experiment, habits)
+        self.meaning = meaning = _meaning(experiment, habits, expects_zeros)
         self.counted_as: float | None = None if meaning == "nothing" else 0.0
         nearly_all = habits and habits.nearly_all
         if meaning == "named":
@@ -54,10 +54,12 @@ def timeout_of(experiment: Experiment, habits: Habits) -> float:
     return max(-MAX_PAYOFF, min(-2 * experiment.sign * habits.high_cost, MAX_PAYOFF))
 
 
-def _meaning(experiment: Experiment, habits: Habits | None) -> Meaning:
+def _meaning(experiment: Experiment, habits: Habits | None, expects_zeros: bool) -> Meaning:
     named = experiment.feedback.default_payoff
     if named != "auto":
         return "nothing" if named is None else "named"
+    if habits is not None and expects_zeros and experiment.sign > 0:
+        return "zero"
     if habits is None or experiment.allocates or (habits.reports_zeros and not habits.uneven):
         return "nothing"
     if habits.zero_is_worse:

@@ -140,3 +140,58 @@ def test_an_import_keeps_each_periods_costs_and_refuses_what_is_no_return(server
     send(server.http.get(f"{book.path}/decisions").content).raise_for_status()
     assert copy.results() == book.results()
     assert "more than everything" in send('{"allocation": {"payoffs": {"A": -3}}}').json()["detail"]
+
+
+def test_what_cannot_be_a_return_is_refused_wherever_it_is_sent(server):
+    book = Book(server, feedback={"aggregate": "auto"})
+    book.allocate("d")
+    assert "payoffs.A: a return of -3" in book.refusal("/feedback", decision_id="d", payoffs={"A": -3})
+    assert "payoff: a return of -1.01" in book.refusal("/feedback", decision_id="d", payoff=-1.01)
+    assert book.report("d", payoffs={"A": -0.6}, feedback_id="one") == "recorded"
+    assert "-1.2" in book.refusal("/feedback", decision_id="d", payoffs={"A": -0.6}, feedback_id="two")
+    for arm in ("A", None):
+        refused = book.ask(payoffs=[{"decision_id": "d", "arm": arm, "payoff": -3}])
+        assert refused.status_code == 422 and "payoffs[0].payoff: a return" in refused.json()["detail"]
+    assert book.decision("d")["allocation"]["payoffs"] == {"A": -0.6}
+
+    silence = {"feedback": {"default_payoff": -2}}
+    created = server.http.post("/experiments", json={"name": "x", "policy": {"name": "portfolio"}, **silence})
+    for refused in (created, book.patch(**silence)):
+        assert refused.status_code == 422 and "feedback.default_payoff" in refused.json()["detail"]
+    book.name = server.create(arms=["A", "B"], policy={"name": "portfolio"}, goal="minimize", **silence)
+    book.allocate("d")
+    assert book.report("d", payoffs={"A": -3}) == "recorded"
+
+
+def test_returns_that_are_plainly_in_percent_are_refused_and_a_crash_is_not(server):
+    book, percent = Book(server), dict(zip("ABCDE", (1.2, -0.8, 0.1, 0.7, -0.3), strict=True))
+    for day in "de":
+        book.allocate(day, arms=list(percent))
+    assert "3 of 5 returns pass" in book.refusal("/feedback", decision_id="d", payoffs=percent)
+    real = [{"decision_id": "d", "arm": arm, "payoff": each} for arm, each in percent.items()]
+    assert book.ask(payoffs=real).json()["corrected"] == 1
+    assert book.report("e", payoffs=dict.fromkeys(percent, -0.7)) == "recorded"
+
+
+def test_a_holding_that_is_no_longer_offered_takes_a_return_and_a_correction(server):
+    book = Book(server)
+    assert book.allocate("d", holdings={"A": 0.8, "halted": 0.2}, frozen=["halted"])["halted"] == 0.2
+    book.report("d", payoffs={"A": 0, "halted": -1})
+    assert book.results()["max_drawdown"] == pytest.approx(0.2)
+    book.allocate("e", holdings={"A": 0.5, "delisted": 0.5})
+    book.report("e", payoffs={"A": 0, "delisted": -1})
+    assert book.results()["max_drawdown"] == pytest.approx(0.6)
+    book.ask(payoffs=[{"decision_id": "e", "arm": "delisted", "payoff": -0.5}]).raise_for_status()
+    assert book.results()["max_drawdown"] == pytest.approx(0.4)
+    assert book.ask(payoffs=[{"decision_id": "e", "arm": "Z", "payoff": 0}]).status_code == 422
+
+
+def test_a_period_that_was_stored_without_its_cost_keeps_the_one_that_it_had(server):
+    book = Book(server, cost=0.001)
+    book.allocate(book.name)
+    without = "replace(allocation, '\"cost\":0.001,', '')"
+    server.sql(f"UPDATE decisions SET allocation = {without} WHERE decision_id = '{book.name}'")
+    book.report(book.name, payoff=0.01)
+    for cost in (0.002, 0.003):
+        book.patch(policy={"name": "portfolio", "cost": cost}).raise_for_status()
+        assert book.results()["mean"] == pytest.approx(0.009)
