@@ -182,7 +182,8 @@ def test_every_policy_can_take_over_and_be_corrected(sqlite_server, policy):
     shop.correct(d1=0.9, d2=None)
     shop.check()
     # A program that sends its create request at every start.
-    assert sqlite_server.post("/experiments", name=shop.name, arms=["a", "b"])["policy"]["name"] == policy
+    request = {"name": shop.name, "arms": ["a", "b"], "feedback": sqlite_server.stated_rules}
+    assert sqlite_server.post("/experiments", **request)["policy"]["name"] == policy
 
 
 def test_a_policy_that_cannot_learn_the_log_is_refused_with_the_cause(server):
