@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import IO, Any
 
-from hbandit.files.numbers import DecimalMark
+from hbandit.files.read.numbers import DecimalMark
 from hbandit.files.series import read_series
 
 __all__ = ["read_numbers"]

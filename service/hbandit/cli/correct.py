@@ -39,7 +39,7 @@ def correct(
 ) -> None:
     """Replace past payoffs with those of a file. The experiment then learns its corrected log."""
     from hbalgo import InvalidInput
-    from hbandit.files.corrections import checked_requests, read_payoffs
+    from hbandit.files.read.corrections import checked_requests, read_payoffs
 
     names = column_names(column, _FIELDS)
     rows = read_payoffs(file, names=names, decimal=decimal, format=format, sheet=sheet)

@@ -76,7 +76,7 @@ def import_log(
 ) -> None:
     """Teach an experiment a past log: all of its rows, or none if one has a fault."""
     from hbandit.contract.transfer import FIELDS, LATER_FIELDS
-    from hbandit.files.formats import format_of
+    from hbandit.files.read.formats import format_of
 
     of_log = _given(
         **column_names(column, (*FIELDS, *LATER_FIELDS)),
@@ -209,7 +209,7 @@ def export_log(
     key: Key = None,
 ) -> None:
     """Write an experiment's log, one row for each choice."""
-    from hbandit.files.formats import format_of
+    from hbandit.files.read.formats import format_of
 
     if (chosen := format or format_of(file) or "jsonl") not in ("csv", "jsonl", "parquet"):
         fail(

@@ -14,7 +14,7 @@ from hbalgo.facts import Goal
 from hbalgo.offer import MAX_PAYOFF, Floats
 from hbalgo.scenarios import SCENARIOS, Scenario, create_scenario, from_table
 from hbalgo.scenarios.scenario import Block
-from hbandit.files.cells import shown
+from hbandit.files.read.cells import shown
 from hbandit.files.series import Series, read_series
 
 _RESAMPLED_ROUNDS = 10_000

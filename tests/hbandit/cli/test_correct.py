@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from hbandit.cli import main
 from hbandit.contract import limits
-from hbandit.files.corrections import checked_requests
+from hbandit.files.read.corrections import checked_requests
 
 HEADER = "decision_id,payoff,arm\n"
 

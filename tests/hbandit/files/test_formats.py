@@ -10,8 +10,8 @@ import pytest
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportOptions
-from hbandit.files.corrections import read_payoffs
-from hbandit.files.reading import Reader
+from hbandit.files.read.corrections import read_payoffs
+from hbandit.files.read.log import Reader
 
 NOON = datetime(2026, 1, 2, 12, 0, 0, 250_000)
 

@@ -8,7 +8,7 @@ import pytest
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import EXPORT_SIGNATURE, ImportOptions
-from hbandit.files.reading import Reader
+from hbandit.files.read.log import Reader
 
 EVENT = {
     "_label_cost": -2.5,

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbalgo import InvalidInput
-from hbandit.files.cells import guarded
-from hbandit.files.tabular import Table, find_column
+from hbandit.files.read.cells import guarded
+from hbandit.files.read.table import Table, find_column
 from hbandit.tabular import read_numbers
 
 

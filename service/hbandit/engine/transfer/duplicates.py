@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from hbandit.contract.transfer import ImportWarning
-from hbandit.files.cells import shown
+from hbandit.files.read.cells import shown
 from hbandit.store import decisions, exports, observations
 from hbandit.store.database import Transaction
 from hbandit.store.decisions import Decision

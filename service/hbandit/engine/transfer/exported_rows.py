@@ -12,8 +12,8 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import from_store
 from hbandit.engine.settling.accounts import Accounts, feedback_beside, observed_status
-from hbandit.files.offers import OfferWriter
-from hbandit.files.writing import Columns
+from hbandit.files.read.offers import OfferWriter
+from hbandit.files.write import Columns
 from hbandit.store import arm_sets
 from hbandit.store.decisions import Decision
 from hbandit.store.experiments import Head

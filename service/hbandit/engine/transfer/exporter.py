@@ -11,7 +11,7 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.log import Gone, pages
 from hbandit.engine.settling.accounts import Accounts
 from hbandit.engine.transfer.exported_rows import RowMaker
-from hbandit.files.writing import WRITERS, Columns
+from hbandit.files.write import WRITERS, Columns
 from hbandit.refusals import unknown_experiment
 from hbandit.store import arm_sets, corrections, decisions, experiments, exports, feedback
 from hbandit.store.database import Database, Transaction

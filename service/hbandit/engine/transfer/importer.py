@@ -31,8 +31,8 @@ from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.transfer.duplicates import Duplicates
 from hbandit.engine.transfer.staging import CHUNK_ROWS, Chunk, Stager
 from hbandit.engine.transfer.upload import Upload
-from hbandit.files.formats import unzipped
-from hbandit.files.reading import Reader
+from hbandit.files.read.formats import unzipped
+from hbandit.files.read.log import Reader
 from hbandit.refusals import Unavailable, unknown_experiment
 from hbandit.store import arm_sets, changes, experiments, imports, observations
 from hbandit.store.database import Database, Transaction

@@ -15,8 +15,8 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.experiments.periods import check_returns, costs_of, pack_allocation, period_of
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import Offered, as_sent
-from hbandit.files.cells import shown
-from hbandit.files.reading import Reader
+from hbandit.files.read.cells import shown
+from hbandit.files.read.log import Reader
 from hbandit.store.imports import UNNUMBERED, StagedRow
 
 # What one transaction writes, so that it keeps others waiting for milliseconds only.

@@ -9,9 +9,9 @@ import numpy as np
 
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
-from hbandit.files import times
-from hbandit.files.asides import is_summary
-from hbandit.files.cells import MISSING, column_key, listed, shown
+from hbandit.files.read import times
+from hbandit.files.read.asides import is_summary
+from hbandit.files.read.cells import MISSING, column_key, listed, shown
 from hbandit.files.series.grid import Column, Grid
 
 _TIME_NAMES = ("date", "time", "datetime", "timestamp", "day", "week", "month")

@@ -12,13 +12,13 @@ import numpy as np
 
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
-from hbandit.files.asides import Asides
-from hbandit.files.cells import MISSING, Row, Unreadable, listed, shown, text_of
-from hbandit.files.limits import SERIES_CELLS
-from hbandit.files.numbers import DecimalMark, Numbers, is_number
+from hbandit.files.read.asides import Asides
+from hbandit.files.read.cells import MISSING, Row, Unreadable, listed, shown, text_of
+from hbandit.files.read.limits import SERIES_CELLS
+from hbandit.files.read.numbers import DecimalMark, Numbers, is_number
+from hbandit.files.read.table import Table, find_column
+from hbandit.files.read.times import is_date
 from hbandit.files.series.shape import too_large
-from hbandit.files.tabular import Table, find_column
-from hbandit.files.times import is_date
 
 # What R, pandas and databases write for no value.
 _BLANKS = ("", "NA", "NaN", "nan", "null", "NULL")

@@ -12,14 +12,14 @@ import numpy as np
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
 from hbandit.contract.transfer import DateOrder, ImportFormat
-from hbandit.files import limits, times
-from hbandit.files.cells import arm_key, column_key, listed, shown
-from hbandit.files.formats import format_of, opened
-from hbandit.files.numbers import PLAIN, DecimalMark
+from hbandit.files.read import limits, times
+from hbandit.files.read.cells import arm_key, column_key, listed, shown
+from hbandit.files.read.formats import format_of, opened
+from hbandit.files.read.numbers import PLAIN, DecimalMark
+from hbandit.files.read.table import Table, find_column
 from hbandit.files.series.columns import are_one_assets_quotes, arms_among, clocks_among, named_columns
 from hbandit.files.series.grid import Column, Grid
 from hbandit.files.series.shape import Series
-from hbandit.files.tabular import Table, find_column
 
 MARKER = "if it stands for no value, name it with --missing; if it is real, add --as-is"
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
-from hbandit.files.cells import shown
+from hbandit.files.read.cells import shown
 from hbandit.files.series.reading import MARKER, looks_like_prices, read_series
 from hbandit.files.series.shape import Series
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from hbalgo import InvalidInput
 from hbalgo.offer import Floats
-from hbandit.files.cells import shown
-from hbandit.files.limits import SERIES_CELLS
+from hbandit.files.read.cells import shown
+from hbandit.files.read.limits import SERIES_CELLS
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import IO, Any
 
 from hbalgo import InvalidInput
 from hbandit.contract.limits import BODY_BYTES
-from hbandit.files import limits
-from hbandit.files.formats import lines_of
+from hbandit.files.read import limits
+from hbandit.files.read.formats import lines_of
 
 _REMEDY = "write one JSON object on each line"
 

@@ -11,9 +11,9 @@ from subprocess import PIPE, Popen
 from typing import IO, Any
 
 from hbalgo import InvalidInput
-from hbandit.files import limits
-from hbandit.files.cells import Row
-from hbandit.files.formats import on_disk
+from hbandit.files.read import limits
+from hbandit.files.read.cells import Row
+from hbandit.files.read.formats import on_disk
 
 _PROGRAM = sys.executable, "-P", str(Path(__file__).with_name("parquet_process.py"))
 # Other allocators, and pools of threads, reserve far more than they use.

@@ -13,11 +13,11 @@ from hbandit.contract import limits
 from hbandit.contract.corrections import FinalPayoff
 from hbandit.contract.faults import invalid
 from hbandit.contract.transfer import ImportFormat
-from hbandit.files.cells import shown
-from hbandit.files.formats import format_of, opened
-from hbandit.files.numbers import DecimalMark
-from hbandit.files.records import Records, Wanted
-from hbandit.files.repeats import scratch_database
+from hbandit.files.read.cells import shown
+from hbandit.files.read.formats import format_of, opened
+from hbandit.files.read.numbers import DecimalMark
+from hbandit.files.read.records import Records, Wanted
+from hbandit.files.read.repeats import scratch_database
 
 NumberedRow = tuple[int, dict[str, Any]]
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar
 
 from hbalgo import InvalidInput
-from hbandit.files.cells import shown, text_of
+from hbandit.files.read.cells import shown, text_of
 
 DecimalMark = Literal[".", ","]
 Column = TypeVar("Column", bound=Hashable)

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from hbandit.contract.transfer import FeatureType, ImportWarning
-from hbandit.files.cells import ERROR, MISSING, shown, text_of
-from hbandit.files.numbers import is_number, truth_of
-from hbandit.files.records import Records
+from hbandit.files.read.cells import ERROR, MISSING, shown, text_of
+from hbandit.files.read.numbers import is_number, truth_of
+from hbandit.files.read.records import Records
 
 # No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
 _CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")

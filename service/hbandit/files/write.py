@@ -10,7 +10,7 @@ import orjson
 
 from hbandit.contract.fields import moment
 from hbandit.contract.transfer import ExportFormat
-from hbandit.files.cells import guarded
+from hbandit.files.read.cells import guarded
 
 
 class Columns(NamedTuple):

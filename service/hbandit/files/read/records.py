@@ -9,11 +9,11 @@ from typing import IO, Any, NamedTuple
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import EXPORT_SIGNATURE, FIELDS, ImportFormat
 from hbandit.files import dsjson
-from hbandit.files.asides import Asides
-from hbandit.files.cells import ERROR, Unreadable, column_key, listed, shown, text_of
-from hbandit.files.json_lines import json_objects
-from hbandit.files.numbers import DecimalMark, Numbers, truth_of
-from hbandit.files.tabular import Table, find_column
+from hbandit.files.read.asides import Asides
+from hbandit.files.read.cells import ERROR, Unreadable, column_key, listed, shown, text_of
+from hbandit.files.read.json_lines import json_objects
+from hbandit.files.read.numbers import DecimalMark, Numbers, truth_of
+from hbandit.files.read.table import Table, find_column
 
 _MOST_NAMES = 1000
 _IDS = ("decision_id", "arm", "unit")

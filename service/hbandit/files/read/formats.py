@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportFormat
-from hbandit.files import limits
+from hbandit.files.read import limits
 
 STANDARD_STREAM = Path("-")
 

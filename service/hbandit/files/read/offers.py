@@ -7,8 +7,8 @@ from pydantic_core import to_json
 
 from hbalgo import InvalidInput
 from hbandit.contract.fields import Arms, Body, WireArm
-from hbandit.files.cells import text_of
-from hbandit.files.limits import parsed_json
+from hbandit.files.read.cells import text_of
+from hbandit.files.read.limits import parsed_json
 
 # An export writes a set again once this much JSON of others has passed, so that no reader has to keep all.
 _RECALLED_CHARACTERS = 32 * 2**20

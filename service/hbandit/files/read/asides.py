@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from hbalgo import InvalidInput
-from hbandit.files import limits
-from hbandit.files.cells import shown, text_of
-from hbandit.files.numbers import is_number
-from hbandit.files.times import is_date
+from hbandit.files.read import limits
+from hbandit.files.read.cells import shown, text_of
+from hbandit.files.read.numbers import is_number
+from hbandit.files.read.times import is_date
 
 _TOTAL = (
     "(grand |sub-?)?totals?|total g[eé]n[eé]ral|sous-total|totale|totaal|totalt|(gesamt|zwischen)summe"

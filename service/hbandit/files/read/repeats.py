@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportedRow
-from hbandit.files.cells import shown
+from hbandit.files.read.cells import shown
 
 T = TypeVar("T")
 _Rows = Iterator[tuple[int, ImportedRow]]

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from dateutil import parser  # type: ignore[import-untyped]
 
 from hbandit.contract.transfer import DateOrder
-from hbandit.files.cells import text_of
+from hbandit.files.read.cells import text_of
 
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 # A spreadsheet's day numbers, from 1968 to 2064.

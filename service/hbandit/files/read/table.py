@@ -5,12 +5,12 @@ from typing import IO, Any
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportFormat
-from hbandit.files import limits
-from hbandit.files.cells import Row, column_key, shown, unguarded
-from hbandit.files.delimited import Delimited
-from hbandit.files.header import trimmed
-from hbandit.files.numbers import DecimalMark
-from hbandit.files.parquet import parquet_rows
+from hbandit.files.read import limits
+from hbandit.files.read.cells import Row, column_key, shown, unguarded
+from hbandit.files.read.delimited import Delimited
+from hbandit.files.read.header import trimmed
+from hbandit.files.read.numbers import DecimalMark
+from hbandit.files.read.parquet import parquet_rows
 
 
 class Table:
@@ -36,7 +36,7 @@ class Table:
             self._rows = parquet_rows(stream, keys)
         elif format == "xlsx":
             # It takes a while to import.
-            from hbandit.files.workbook import workbook_rows
+            from hbandit.files.read.workbook import workbook_rows
 
             self._rows = workbook_rows(stream, keys, sheet)
         else:

@@ -24,13 +24,13 @@ from hbandit.contract.transfer import (
     ImportOptions,
     ImportWarning,
 )
-from hbandit.files import times
-from hbandit.files.cells import arm_key, column_key, listed, shown, text_of
-from hbandit.files.features import Features
-from hbandit.files.limits import parsed_json
-from hbandit.files.offers import OfferReader
-from hbandit.files.records import Record, Records, Wanted
-from hbandit.files.repeats import agreeing, held_back
+from hbandit.files.read import times
+from hbandit.files.read.cells import arm_key, column_key, listed, shown, text_of
+from hbandit.files.read.features import Features
+from hbandit.files.read.limits import parsed_json
+from hbandit.files.read.offers import OfferReader
+from hbandit.files.read.records import Record, Records, Wanted
+from hbandit.files.read.repeats import agreeing, held_back
 
 _NEVER_LEARNED = ("pending", "expired", "inactive", "unattributed")
 _FAULT = re.compile(r"(\w+)([^:]*): (.*)", re.DOTALL)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hbalgo import InvalidInput
-from hbandit.files.cells import Row, column_key, text_of
-from hbandit.files.numbers import PLAIN
-from hbandit.files.times import is_date
+from hbandit.files.read.cells import Row, column_key, text_of
+from hbandit.files.read.numbers import PLAIN
+from hbandit.files.read.times import is_date
 
 # How far into a file its header is looked for.
 HEAD_ROWS = 100

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import IO
 
 from hbalgo import InvalidInput
-from hbandit.files import limits
-from hbandit.files.cells import Row
-from hbandit.files.formats import lines_of
-from hbandit.files.header import HEAD_ROWS, find_header
+from hbandit.files.read import limits
+from hbandit.files.read.cells import Row
+from hbandit.files.read.formats import lines_of
+from hbandit.files.read.header import HEAD_ROWS, find_header
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
 

@@ -18,11 +18,11 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format  # type: ign
 from openpyxl.utils import column_index_from_string, datetime, escape  # type: ignore[import-untyped]
 
 from hbalgo import InvalidInput
-from hbandit.files import limits
-from hbandit.files.cells import Row, Unreadable, column_key, listed, shown, text_of
-from hbandit.files.formats import on_disk
-from hbandit.files.header import HEAD_ROWS, find_header
-from hbandit.files.numbers import is_number
+from hbandit.files.read import limits
+from hbandit.files.read.cells import Row, Unreadable, column_key, listed, shown, text_of
+from hbandit.files.read.formats import on_disk
+from hbandit.files.read.header import HEAD_ROWS, find_header
+from hbandit.files.read.numbers import is_number
 
 # Of the XML that is parsed at once: a row, a text or the list of sheets.
 _ELEMENT_BYTES = 4 * 2**20

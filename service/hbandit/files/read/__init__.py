@@ -1,0 +1,1 @@
+"""From bytes to rows (`table`, `json_lines`), then `records`, then a `log` or a file of `corrections`."""
