@@ -89,7 +89,7 @@ def import_log(
     of_history = _given(
         prices=prices or None,
         percent=percent or None,
-        columns=split_names(columns),
+        columns=split_names(columns) or None,
         date_column=date_column,
         arm_column=arm_column,
         missing=missing,
