@@ -253,6 +253,13 @@ class VersusControlView(TypedDict):
     per: Literal["decision", "unit"]
 
 
+class VoidPreview(TypedDict):
+    corrected: int
+    observations: int
+    mean: float | None
+    arms: dict[str, int]
+
+
 class WarningView(TypedDict):
     code: str
     message: str

@@ -258,11 +258,16 @@ class Routes:
         self, experiment: str, start: datetime | str, end: datetime | str, *, arm: Id | None = None
     ) -> Steps[answers.Corrected]:
         """Void what was decided from `start` until just before `end`. A time with no zone is UTC."""
-        times = {
-            name: time.isoformat() if isinstance(time, datetime) else time
-            for name, time in (("from", start), ("to", end))
-        }
-        return (yield from _correct(experiment, {"void": given(**times, arm=arm)}))
+        return (yield from _correct(experiment, _void(start, end, arm)))
+
+    @method
+    def preview_void(
+        self, experiment: str, start: datetime | str, end: datetime | str, *, arm: Id | None = None
+    ) -> Steps[answers.VoidPreview]:
+        """What `void` would remove. Nothing is changed."""
+        path = path_of(experiment, "corrections", "preview")
+        answer = yield Request("POST", path, _void(start, end, arm), timeout=_LOG_SECONDS)
+        return cast(answers.VoidPreview, answer)
 
     @method
     def erase(self, experiment: str, unit: Id) -> Steps[answers.Corrected]:
@@ -400,6 +405,14 @@ def _select_or_fall_back(
         with suppress(Unavailable):
             yield Request("POST", "/activate", activation, timeout=deadline - monotonic(), retries=1)
     return _decision(answer)
+
+
+def _void(start: datetime | str, end: datetime | str, arm: Id | None) -> dict[str, Any]:
+    times = {
+        name: time.isoformat() if isinstance(time, datetime) else time
+        for name, time in (("from", start), ("to", end))
+    }
+    return {"void": given(**times, arm=arm)}
 
 
 def _correct(experiment: str, body: dict[str, Any]) -> Steps[answers.Corrected]:

@@ -72,6 +72,23 @@ class Corrected(TypedDict):
     relearned: NotRequired[bool]
 
 
+class PreviewVoid(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"void": {"from": "2026-03-02T09:00Z", "to": "2026-03-02T11:00Z"}}]}
+    )
+
+    void: Stretch
+
+
+class VoidPreview(BaseModel):
+    """What a void would remove now, of both groups."""
+
+    corrected: int = Field(description="The choices that would change, also those that await feedback.")
+    observations: int = Field(description="Those of them that have a payoff.")
+    mean: float | None = Field(description="Of those payoffs.")
+    arms: dict[str, int] = Field(description="The observations of the 20 arms that would lose most.")
+
+
 class ChangeView(BaseModel):
     at: datetime
     kind: ChangeKind

@@ -145,6 +145,19 @@ async def standing_since(transaction: Transaction, experiment_id: int, after: in
     return {position: payoff is not None for position, payoff in found}
 
 
+async def owners_since(transaction: Transaction, experiment_id: int, after: int) -> tuple[bool, bool]:
+    """Whether an owner has voided a stretch, and whether one has set a payoff, since that number."""
+    found: list[Any] = [
+        select(table.c.number)
+        .where(table.c.experiment_id == experiment_id, table.c.number > after, *conditions)
+        .limit(1)
+        .scalar_subquery()
+        for table, conditions in ((voids, ()), (corrections, (corrections.c.final,)))
+    ]
+    voided, corrected = (await transaction.execute(select(*found))).one()
+    return voided is not None, corrected is not None
+
+
 async def first_changed(transaction: Transaction, experiment_id: int, after: int) -> int | None:
     """The lowest position that a correction numbered above `after` has changed."""
     lowest: list[Any] = [

@@ -23,6 +23,7 @@ def test_corrections(client, sqlite_server):
         client.select(name, decision_id=number, unit=number)
     assert client.correct(name, [{"decision_id": 0, "payoff": 5}]) == {"corrected": 1}
     assert client.erase(name, 1) == {"corrected": 1, "relearned": True}
+    assert client.preview_void(name, "2020-01-01T00:00", "2100-01-01T00:00", arm="a")["mean"] == 5
     assert client.void(name, "2020-01-01T00:00", datetime(2100, 1, 1, tzinfo=UTC)) == {"corrected": 2}
     changed = client.update_experiment(name, policy="uniform", revise_seconds=60)
     assert (changed["policy"], changed["feedback"]["revise_seconds"]) == ({"name": "uniform"}, 60)

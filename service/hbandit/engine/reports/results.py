@@ -26,8 +26,10 @@ from hbandit.engine.learning.models import Models
 from hbandit.engine.reports.diagnosis import diagnose
 from hbandit.engine.reports.setup_warnings import setup_warnings
 from hbandit.refusals import Unavailable
+from hbandit.store import corrections
 from hbandit.store.database import Database
 from hbandit.store.experiments import ExperimentRow
+from hbandit.store.schedule import Schedule
 
 _Holder = TypeVar("_Holder", ResultsView, MetricView)
 
@@ -65,11 +67,14 @@ class Results:
         experiment = model.experiment
         summary = self._models.summary(experiment)
         await summary.reach(row.head.position)
+        counted_through = summary.model.name.corrected
         reading = await summary.pacer.in_thread(partial(self._reading, summary, experiment))
         view = reading.view
         described = await model.pacer.in_thread(model.describe)
         diagnosis = await diagnose(self._database, experiment, row)
         warnings: list[object] = [*_stop_warnings(experiment), *filter(None, [diagnosis.warning])]
+        is_void, is_corrected = await self._outdated(row, counted_through)
+        warnings += _recounting_warnings(is_void, is_corrected)
         warnings += [*_progress_warnings(summary, row), *described.warnings, *view.warnings]
         changes = {"warnings": list(map(WarningView.model_validate, warnings)), "silence": diagnosis.silence}
         learned = {
@@ -77,7 +82,17 @@ class Results:
             "slots": [SlotView(slot=slot, effect=effect) for slot, effect in described.slots],
         }
         view = view.model_copy(update={**changes, **learned})
-        return reading._replace(view=_undecided(view) if diagnosis.misleads else view)
+        if is_void:
+            view = view.model_copy(update={"leader": None})
+        return reading._replace(view=_undecided(view) if diagnosis.misleads or is_void else view)
+
+    async def _outdated(self, row: ExperimentRow, counted_through: int) -> tuple[bool, bool]:
+        """Whether the results count what no longer counts, and whether they lack corrected payoffs."""
+        voided = corrected = False
+        if counted_through < row.head.corrected:
+            async with self._database.read() as transaction:
+                voided, corrected = await corrections.owners_since(transaction, row.id, counted_through)
+        return voided or Schedule.load(row.head.schedule).redo is not None, corrected
 
     def _reading(self, summary: LiveSummary, experiment: Experiment) -> Reading:
         key = summary.learner, summary.position, experiment.stamp
@@ -123,7 +138,7 @@ def _of_allocations(experiment: Experiment, summary: AllocationSummary) -> Readi
     return Reading(view, findings, summary.growth(), dict(summary.latest_weights))
 
 
-def _view(experiment: Experiment, findings: Findings, warnings: list[LearningWarning]) -> ResultsView:
+def _view(experiment: Experiment, findings: Findings, warnings: Sequence[object]) -> ResultsView:
     return ResultsView.model_validate(
         {
             "observations": findings.digest.size,
@@ -147,10 +162,21 @@ def _stop_warnings(experiment: Experiment) -> list[LearningWarning]:
     if experiment.stopped is None:
         return []
     message = (
-        f"A guardrail has set the control's share to 1. {experiment.stopped} Lower `control.share` to try "
-        "again; the guardrails then judge later decisions only."
+        f"A guardrail has switched the policy off. {experiment.stopped} If you switch it on again by "
+        "lowering `control.share`, the guardrails judge later decisions only."
     )
     return [LearningWarning("guardrail", message)]
+
+
+def _recounting_warnings(is_void: bool, is_corrected: bool) -> list[LearningWarning]:
+    if is_void:
+        message = (
+            "The results are being counted again, after a void or a change in how feedback counts. Until "
+            "that ends, the figures are the earlier ones, and no leader, winner or verdict is given."
+        )
+    else:
+        message = "The results are being counted again. Until that ends, they lack the latest corrections."
+    return [LearningWarning("recounting", message)] if is_void or is_corrected else []
 
 
 def _progress_warnings(summary: LiveSummary, row: ExperimentRow) -> list[LearningWarning]:
@@ -161,8 +187,6 @@ def _progress_warnings(summary: LiveSummary, row: ExperimentRow) -> list[Learnin
         )
         return [LearningWarning("policy_failed", message)]
     if summary.position < row.head.position:
-        message = (
-            f"These results cover {summary.position:,} of {row.head.position:,} observations. Ask again soon."
-        )
+        message = f"These results cover {summary.position:,} of {row.head.position:,} observations so far."
         return [LearningWarning("catching_up", message)]
     return []

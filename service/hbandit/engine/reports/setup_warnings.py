@@ -1,14 +1,14 @@
 """Warnings about an experiment's traffic, and about a policy that does not suit its data or its question."""
 
-from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Findings
+from hbandit.contract.results import Remedy, WarningView
 from hbandit.engine.experiments.experiment import Experiment
 
 # Before so many observations, nobody expects a winner.
 _PATIENCE = 100
 
 
-def setup_warnings(experiment: Experiment, findings: Findings) -> list[LearningWarning]:
+def setup_warnings(experiment: Experiment, findings: Findings) -> list[WarningView]:
     policy = experiment.policy_type
     found = {
         "traffic_mismatch": _traffic_mismatch(findings),
@@ -22,7 +22,12 @@ def setup_warnings(experiment: Experiment, findings: Findings) -> list[LearningW
         "averaged_over_time": _averaged_over_time(experiment, findings),
         "undecided": experiment.policy.get("aim") == "earn" and _undecided(findings),
     }
-    return [LearningWarning(code, message) for code, message in found.items() if isinstance(message, str)]
+    prove = Remedy(when="Prove a winner sooner", change={"policy": experiment.policy | {"aim": "prove"}})
+    return [
+        WarningView(code=code, message=message, remedies=[prove] if code == "undecided" else [])
+        for code, message in found.items()
+        if isinstance(message, str)
+    ]
 
 
 def _traffic_mismatch(findings: Findings) -> str | None:
@@ -74,6 +79,6 @@ def _undecided(findings: Findings) -> str | None:
     return (
         f"No winner yet: {findings.leader!r} leads, but is not shown to beat {rival.arm!r} "
         f"(observations: {rival.observations:,}){more}. More traffic for the arms behind would settle it, "
-        "unless they are as good, and this policy gives them few because it aims to earn. To know sooner, at "
-        'some cost in payoff, PATCH the experiment with the policy {"name": "auto", "aim": "prove"}.'
+        "unless they are as good, and this policy gives them few because it aims to earn. With the aim to "
+        "prove, it would know sooner, at some cost in payoff."
     )

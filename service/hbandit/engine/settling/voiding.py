@@ -1,9 +1,10 @@
 """Voids a stretch of time. Counting it takes long and no lock; storing it takes one row."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
-from hbandit.contract.corrections import Stretch
+from hbandit.contract.corrections import Stretch, VoidPreview
 from hbandit.contract.fields import moment
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.log import PAGE_ROWS, Gone
@@ -22,6 +23,22 @@ _HALF_MICROSECOND = 5e-7
 _RESTARTS = 2
 # What is known of an observation: it lies in the stretch, it is not void, and it was counted while open.
 _COVERED, _STANDS, _WAS_OPEN = 1, 2, 4
+_PREVIEWED_ARMS = 20
+
+
+async def preview_void(database: Database, experiment_id: int, stretch: Stretch) -> VoidPreview:
+    """Counts as a void does, and takes no lock."""
+    survey = await _Survey.begin(database, experiment_id, stretch)
+    await survey.count_unobserved(database)
+    while survey.position < survey.head.position:
+        async with database.read() as transaction:
+            await survey.count_page(transaction, survey.head.position)
+    return VoidPreview(
+        corrected=survey.choices,
+        observations=survey.observations,
+        mean=survey.payoffs / survey.observations if survey.observations else None,
+        arms=dict(survey.arms.most_common(_PREVIEWED_ARMS)),
+    )
 
 
 async def void_stretch(database: Database, experiment_id: int, stretch: Stretch) -> tuple[Head, int]:
@@ -74,6 +91,7 @@ class _Survey:
         covers_dormant: it covers a choice that does not count now, but might under other rules.
         marks: a byte for each observation past the base, so that a later correction needs no second reading.
         voided_from: the first position that another void may have changed meanwhile.
+        arms, payoffs: the counts and the sum of what it has read that stands. Only a preview uses them.
     """
 
     experiment: Experiment
@@ -85,6 +103,8 @@ class _Survey:
     covers_dormant: bool = False
     marks: bytearray = field(default_factory=bytearray)
     voided_from: float = math.inf
+    arms: Counter[str] = field(default_factory=Counter)
+    payoffs: float = 0.0
 
     @property
     def choices(self) -> int:
@@ -181,4 +201,7 @@ class _Survey:
             self.marks[row.position - self.head.base - 1] = (
                 _COVERED | _STANDS * (row.standing_payoff is not None) | _WAS_OPEN * was_open
             )
+            if row.standing_payoff is not None:
+                self.arms[row.arm] += 1
+                self.payoffs += row.standing_payoff
         self.position = last

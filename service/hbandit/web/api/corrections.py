@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from hbandit.contract.corrections import ChangePage, Correct, Corrected
+from hbandit.contract.corrections import ChangePage, Correct, Corrected, PreviewVoid, VoidPreview
 from hbandit.engine.reports.history import change_page
+from hbandit.engine.settling.voiding import preview_void
 from hbandit.web.problems import documented
 from hbandit.web.routing import JsonRoute, NameInPath, engine_of
 
@@ -16,6 +17,15 @@ router = APIRouter(route_class=JsonRoute, tags=["corrections"])
 async def correct(request: Request, name: NameInPath, body: Correct) -> Corrected:
     """Change what was reported. The model is then rebuilt, while the previous one goes on serving."""
     return await engine_of(request).corrector.correct(name, body)
+
+
+@router.post("/experiments/{name}/corrections/preview", responses=documented(404, 409))
+async def preview_correction(request: Request, name: NameInPath, body: PreviewVoid) -> VoidPreview:
+    """Tell what a void would remove. Nothing is changed."""
+    engine = engine_of(request)
+    return await engine.models.using(
+        name, lambda model: preview_void(engine.database, model.experiment.id, body.void)
+    )
 
 
 @router.get("/experiments/{name}/changes", responses=documented(404))

@@ -51,7 +51,7 @@ def test_earning_without_a_winner_says_what_would_settle_it(sqlite_server, rng):
     for aim in ("earn", "prove"):
         name = sqlite_server.create(policy={"name": "auto", "aim": aim}, arms=["a", "b"], seed=1)
         play(sqlite_server, name, 200, lambda arm: rng.normal())
-        assert ('"aim": "prove"' in warnings(sqlite_server, name).get("undecided", "")) == (aim == "earn")
+        assert ("aim to prove" in warnings(sqlite_server, name).get("undecided", "")) == (aim == "earn")
 
 
 @pytest.mark.slow
