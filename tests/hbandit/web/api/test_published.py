@@ -33,7 +33,7 @@ def test_a_name_is_enough(sqlite_server, policy, shown):
 
 def test_with_its_bounds_a_policy_has_the_published_defaults(sqlite_server):
     for bounds, ridge in ((BOUNDS, 1), ({"horizon": 2800}, None)):
-        name = sqlite_server.create(policy={"name": "tofu", **bounds}, arms=["a", "b"])
+        name = sqlite_server.create(stated=False, policy={"name": "tofu", **bounds}, arms=["a", "b"])
         shown = sqlite_server.get(f"/experiments/{name}")["policy"]
         assert shown["ridge"] == ridge
         again = sqlite_server.http.post(
