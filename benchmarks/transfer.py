@@ -4,11 +4,8 @@ Run from the repository's root, on Linux: python -m benchmarks.transfer
 """
 
 import argparse
-import os
 import random
 import re
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,15 +17,9 @@ import numpy as np
 from benchmarks.pages import machine, rewrite, table
 from hbandit import Client
 from tests.support.postgres import Cluster
-from tests.support.server import Server
+from tests.support.server import FRESH_HBANDIT, Server
 
-ROOT = Path(__file__).parents[1]
-CASES = [
-    "SQLite:uniform:100000",
-    "Postgres:uniform:100000",
-    "Postgres:auto:100000",
-    "Postgres:uniform:1000000",
-]
+CASES = ["SQLite:uniform:50000", "Postgres:uniform:50000", "Postgres:auto:50000", "Postgres:uniform:250000"]
 ARMS = [f"arm-{number}" for number in range(10)]
 
 
@@ -63,11 +54,9 @@ class Figures(NamedTuple):
     waits: str
 
 
-def measure(source: Path, database_url: str, log: Path, rows: int, policy: str) -> Figures:
-    paths = os.pathsep.join(str(source / each) for each in ("", "service", "migrations"))
-    command = ("env", f"PYTHONPATH={paths}", sys.executable, "-m", "hbandit")
+def measure(database_url: str, log: Path, rows: int, policy: str) -> Figures:
     with (
-        Server(database_url, command=command) as server,
+        Server(database_url, command=FRESH_HBANDIT) as server,
         Client(server.url) as client,
         ThreadPoolExecutor(1) as pool,
     ):
@@ -88,39 +77,24 @@ def measure(source: Path, database_url: str, log: Path, rows: int, policy: str) 
         return Figures([rows / each for each in seconds], peak_megabytes(server), percentiles(waits))
 
 
-def check_out(revision: str, folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", revision], cwd=ROOT, check=True, capture_output=True).stdout
-    folder.mkdir()
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
-def cells(now: Figures, before: Figures) -> list[str]:
-    rates = [f"{new:,.0f} (×{new / old:.1f})" for new, old in zip(now.rates, before.rates, strict=True)]
-    return [*rates, f"{now.megabytes:.0f} ({before.megabytes:.0f})", f"{now.waits} ({before.waits})"]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", default="b83c52f", help="the git revision to compare with")
     parser.add_argument("--cases", nargs="+", default=CASES, help="each DATABASE:POLICY:ROWS")
     options = parser.parse_args()
     lines = []
     with TemporaryDirectory() as temporary, Cluster() as cluster:
         folder = Path(temporary)
-        sources = ROOT, check_out(options.against, folder / "source")
         for database, policy, count in (case.split(":") for case in options.cases):
             write_log(log := folder / "log.csv", rows := int(count))
-            figures = []
-            for source in sources:
-                with TemporaryDirectory() as home:
-                    url = f"sqlite:///{home}/log.db" if database == "SQLite" else cluster.new_database()
-                    figures.append(measure(source, url, log, rows, policy))
-            lines.append([database, f"`{policy}`", f"{rows:,}", *cells(*figures)])
+            with TemporaryDirectory() as home:
+                url = f"sqlite:///{home}/log.db" if database == "SQLite" else cluster.new_database()
+                figures = measure(url, log, rows, policy)
+            counts = (f"{each:,.0f}" for each in (rows, *figures.rates, figures.megabytes))
+            lines.append([database, f"`{policy}`", *counts, figures.waits])
             print(*lines[-1], sep=" | ", flush=True)
     rates = ["Imported a second", "Exported a second, CSV", "Exported a second, JSON Lines"]
     text = table(["Database", "Policy", "Rows", *rates, "Peak memory, MB", "Select meanwhile, ms"], lines)
-    text += f"\n\nIn brackets: the ratio to revision {options.against}, or its own figure; {machine()}."
+    text += f"\n\nMeasured on {machine()}."
     rewrite("benchmarks/transfer.md", "transfer", text)
 
 

@@ -1,4 +1,4 @@
-"""What keeps a small file from costing much time or memory. docs/import-export.md states these limits."""
+"""What keeps a small file from costing much time or memory. docs/methods/files.md states the limits."""
 
 from typing import Any
 
