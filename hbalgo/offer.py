@@ -153,9 +153,14 @@ class ArmSet:
             self._derived[function] = function(self)
         return cast(T, self._derived[function])
 
-    def without(self, index: int) -> "ArmSet":
-        """The arms that remain once one is chosen."""
-        return Remainder(self, index)
+    def only(self, places: Sequence[int]) -> "ArmSet":
+        """The arms at these places, which must not repeat."""
+        arms = ArmSet.__new__(ArmSet)
+        arms._derived, arms.ids = {}, tuple(map(self.ids.__getitem__, places))
+        arms.has_vector = self.has_vector[places]
+        arms.vectors = None if self.vectors is None else self.vectors[places]
+        arms.named = self.named and tuple(map(self.named.__getitem__, places))
+        return arms
 
 
 def _stacked(rows: Sequence[Any] | Floats) -> Floats:
@@ -171,25 +176,6 @@ def _one_length(lengths: set[int]) -> int:
             "give each one `dimension` numbers"
         )
     return min(lengths)
-
-
-class Remainder(ArmSet):
-    """The arms left for a later slot. What is known of the `whole` set holds at their `places` in it."""
-
-    def __init__(self, arms: ArmSet, index: int) -> None:
-        self._derived = {}
-        self.whole: ArmSet = arms.whole if isinstance(arms, Remainder) else arms
-        earlier = arms.places if isinstance(arms, Remainder) else np.arange(len(arms))
-        self.places: NDArray[np.intp] = np.delete(earlier, index)
-        self.ids = arms.ids[:index] + arms.ids[index + 1 :]
-        self.has_vector = self.whole.has_vector[self.places]
-        self.named = None if arms.named is None else arms.named[:index] + arms.named[index + 1 :]
-        order = arms.by_id[arms.by_id != index]
-        self.by_id = order - (order > index)
-
-    @cached_property
-    def vectors(self) -> Floats | None:  # type: ignore[override]
-        return None if self.whole.vectors is None else self.whole.vectors[self.places]
 
 
 def checked_features(features: NamedFeatures, owner: str) -> NamedFeatures:
@@ -236,16 +222,19 @@ class Offer:
     """The arms on hand (D_t), the context, and the caller's own scores of the arms.
 
     A higher score is better under either goal, in any unit. An arm without one ranks with the lowest.
-    Without `arms`, the keys of `scores` are the offer.
+    Without `arms`, the keys of `scores` are the offer. `pins` gives some slots their arms, and `excluded`
+    names arms that may not be chosen. Both are for `hbalgo.rules.decide`; a policy ignores them.
     """
 
-    __slots__ = ("arms", "context", "scores")
+    __slots__ = ("arms", "context", "excluded", "pins", "scores")
 
     def __init__(
         self,
         arms: ArmSet | Iterable[str | Arm] | Floats | None = None,
         context: NamedFeatures | None = None,
         scores: Mapping[str, float] | None = None,
+        pins: Mapping[int, str] | None = None,
+        excluded: Iterable[str] = (),
     ) -> None:
         if scores is not None and not isinstance(scores, Mapping):
             raise InvalidInput("scores: must map each arm's id to a number")
@@ -254,13 +243,35 @@ class Offer:
         self.arms = arms if isinstance(arms, ArmSet) else ArmSet(arms)
         self.context: NamedFeatures = checked_features(context, "context") if context else {}
         self.scores: Mapping[str, float] = _checked_scores(scores, self.arms) if scores else {}
+        self.pins: Mapping[int, str] = _checked_pins(pins, self.arms) if pins else {}
+        self.excluded = frozenset(excluded)
+        if self.excluded and (unknown := self.excluded - self.arms.index.keys()):
+            raise InvalidInput(f"excluded: {min(unknown)!r} is not among the offered arms")
+
+    def only(self, places: Sequence[int]) -> "Offer":
+        """What a policy is asked about if it may choose only the arms at these places."""
+        rest = Offer(self.arms.only(places))
+        rest.context = self.context
+        if self.scores:
+            rest.scores = {arm: self.scores[arm] for arm in rest.arms.ids if arm in self.scores}
+        return rest
 
     def without(self, index: int) -> "Offer":
         """The offer for the next slot, once the arm at `index` is chosen."""
-        rest = Offer(self.arms.without(index))
-        rest.context, rest.scores = self.context, dict(self.scores)
-        rest.scores.pop(self.arms.ids[index], None)
-        return rest
+        return self.only([*range(index), *range(index + 1, len(self.arms))])
+
+
+def _checked_pins(pins: Mapping[int, str], arms: ArmSet) -> dict[int, str]:
+    for slot, arm in pins.items():
+        if arm not in arms.index:
+            raise InvalidInput(f"pins: {arm!r} is not among the offered arms")
+        if type(slot) is not int or not 0 <= slot < len(arms):
+            raise InvalidInput(
+                f"pins: {len(arms)} arms fill the slots 0 to {len(arms) - 1}, and not {slot!r}"
+            )
+    if len(set(pins.values())) < len(pins):
+        raise InvalidInput("pins: an arm is repeated; pin each to one slot")
+    return dict(sorted(pins.items()))
 
 
 def _checked_scores(scores: Mapping[str, float], arms: ArmSet) -> dict[str, float]:

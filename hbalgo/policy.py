@@ -214,17 +214,22 @@ def choose_and_explain(
         raise InvalidInput(f"count: must be at least 1, not {count}")
     count = min(count, len(offer.arms))
     policy.check_offer(offer)
-    slots, order = policy.slots(offer, rng), offer.arms.by_id
+    slots = policy.slots(offer, rng)
     first = probabilities = next(slots)
     choices: list[Choice] = []
     while True:
-        cumulative = probabilities[order].cumsum()
-        # Searching from the right never lands on an arm of probability 0.
-        index = int(order[cumulative.searchsorted(rng.random() * cumulative[-1], side="right")])
+        index = draw(probabilities, offer.arms, rng)
         choices.append(Choice(offer.arms.ids[index], min(float(probabilities[index]), 1.0)))
         if len(choices) == count:
             return choices, first
         probabilities = slots.send(index)
+
+
+def draw(probabilities: Floats, arms: ArmSet, rng: np.random.Generator) -> int:
+    """The place of one arm."""
+    cumulative = probabilities[arms.by_id].cumsum()
+    # Searching from the right never lands on an arm of probability 0.
+    return int(arms.by_id[cumulative.searchsorted(rng.random() * cumulative[-1], side="right")])
 
 
 def decision_rng(seed: int, decision_id: str) -> np.random.Generator:

@@ -12,12 +12,16 @@ from hbalgo.offer import Floats
 
 
 class Beliefs(NamedTuple):
-    """(K,) each arm's utility u, its variance v and its id's column; and whether some arm is a bare id."""
+    """(K,) each arm's utility u, its variance v and its id's column; and whether some arm is a bare id.
+
+    `slopes` is how much utility one unit of the payoff is worth, for all arms or for each.
+    """
 
     utilities: Floats
     variances: Floats
     ids: Integers
     bare: bool
+    slopes: Floats | float = 1.0
 
     def of(self, places: Integers) -> "Beliefs":
         return Beliefs(self.utilities[places], self.variances[places], self.ids[places], self.bare)

@@ -103,22 +103,26 @@ class Scorer:
         ranks = score_ranks(offer) if offer.scores else None
         predicted = self.predict(offer, ranks, choosing=True)
         (means, variances), trust = self.moments(predicted), self.trust
+        slopes: Floats | float
         if self.multiplies and ranks is not None:
             sizes = np.abs(means) + 1e-100
             utilities, variances = (
                 self.sign * np.sign(means) * np.log(sizes / sizes.max()),
                 variances / sizes**2,
             )
+            slopes = 1 / sizes
         else:
             unit = self.size.noise or self.size.level**2 or 1
             utilities, variances = means * (self.sign / unit**0.5), variances / unit
+            slopes = unit**-0.5
         if ranks is not None:
             utilities, variances = (
                 (1 - trust) * utilities + trust * ranks / 2,
                 (1 - trust) ** 2 * variances,
             )
+            slopes = (1 - trust) * slopes
         bare = ranks is None and not offer.arms.derived(EncodedArms).all_described
-        return Beliefs(utilities, variances, predicted.ids, bare)
+        return Beliefs(utilities, variances, predicted.ids, bare, slopes)
 
     def moments(self, predicted: Prediction) -> tuple[Floats, Floats]:
         """(K,) chance times size in the payoff's unit, and the variance of that estimate."""
