@@ -12,6 +12,7 @@ from hbandit.store.tables import metadata
 from tests.faults.test_nothing_undone import own, repeating
 from tests.hbandit.web.api.test_corrections import Shop
 from tests.hbandit.web.api.test_feedback import DAY
+from tests.hbandit.web.api.test_local import Elsewhere
 from tests.support.server import Server, eventually, serving_with
 from tests.support.traffic import rebuilt
 from tests.support.uploads import HOLDABLE, entering, imported, uploading
@@ -74,7 +75,8 @@ class History:
     def __init__(self, server, rng):
         self.server, self.rng = server, rng
         rules = {"aggregate": rng.choice(["first", "sum"]), "default_payoff": rng.choice([None, 0])}
-        self.shop = Shop(server, revise_seconds=rng.choice([0, 400 * DAY]), **rules)
+        self.shop = Elsewhere(server, revise_seconds=rng.choice([0, 400 * DAY]), **rules)
+        self.in_flight = []
         self.people = [Person(rng) for _ in range(4)]
         self.decisions = {person: [] for person in self.people}
 
@@ -82,7 +84,7 @@ class History:
         for _ in range(steps):
             step = self.rng.choice(
                 [self.select, self.feedback, self.by_unit, self.correct, self.add_row, self.fill_in] * 2
-                + [self.close, self.change_policy]
+                + [self.close, self.change_policy, self.decide_elsewhere, self.arrive]
             )
             step(self.rng.choice(self.people))
 
@@ -105,6 +107,16 @@ class History:
         body = {"unit": person.unit, "payoff": person.payoff, "feedback_id": f"{person.order}-by-unit"}
         self.server.post("/feedback", experiment=self.shop.name, **body)
 
+    def decide_elsewhere(self, person):
+        """Its feedback comes first."""
+        key = f"d{self.rng.getrandbits(40)}"
+        self.in_flight.append(self.shop.made(key, unit=person.unit, context={"mail": person.mail}))
+        fields = {"feedback_id": person.order, "metrics": {"margin": person.margin}}
+        assert self.shop.feedback(key, person.payoff, **fields) == "pending"
+
+    def arrive(self, _=None):
+        assert set(self.shop.upload(*self.in_flight)) <= {"recorded", "duplicate", "dropped"}
+
     def correct(self, person):
         self.shop.correct(**{self.some_decision(person): self.rng.choice([None, person.payoff])})
 
@@ -123,6 +135,8 @@ class History:
     def erase(self, person):
         """Perhaps while the person's rows are being uploaded, or are entering the log."""
         rows = [person.row(), person.row(unit=None, decision_id=self.some_decision(person))] * 2
+        self.decide_elsewhere(person)
+        self.by_unit(person)
         with ExitStack() as stack:
             answers = []
             if self.rng.random() < 0.5:
@@ -130,6 +144,8 @@ class History:
             if self.rng.random() < 0.5:
                 answers.append(stack.enter_context(entering(self.server, self.shop.name, rows)))
             assert self.shop.ask(erase={"unit": person.unit}).json()["relearned"]
+            # Only its decision says whose a pending payoff is.
+            self.arrive()
             assert not holders(self.server, [person]) & (metadata.tables.keys() - {"snapshots"})
         for answer in answers:
             answer.result().raise_for_status()

@@ -23,6 +23,13 @@ class ArmObject(TypedDict):
     features: NotRequired[list[float] | dict[str, str | bool | float | list[float] | list[str]] | None]
 
 
+class CatalogueChanges(TypedDict):
+    version: int
+    checksum: int
+    through: int
+    arms: dict[str, str | None]
+
+
 class CataloguePage(TypedDict):
     arms: list[ArmObject]
     size: int
@@ -61,9 +68,19 @@ class Counts(TypedDict):
     observations: int
 
 
+class DecisionReceipt(TypedDict):
+    status: Literal["dropped", "duplicate", "recorded"]
+
+
 class DifferenceView(TypedDict):
     difference: float
     interval: list[float] | None
+
+
+class EncodedArray(TypedDict):
+    dtype: str
+    shape: list[int]
+    data: str
 
 
 class ErrorDetail(TypedDict):
@@ -114,7 +131,7 @@ class FlagMetadata(TypedDict):
 
 class FlagValue(TypedDict):
     key: str
-    value: str
+    value: str | bool | int | float
     variant: str
     reason: Literal["SPLIT"]
     metadata: FlagMetadata
@@ -163,6 +180,16 @@ class ProblemDocument(TypedDict):
     detail: str
 
 
+class PublishedControl(TypedDict):
+    arm: str | list[str] | None
+    share: float
+
+
+class PublishedModel(TypedDict):
+    format: int
+    arrays: dict[str, EncodedArray]
+
+
 class RankedAction(TypedDict):
     id: str
     probability: float
@@ -180,13 +207,27 @@ class Reason(TypedDict):
 
 
 class Receipt(TypedDict):
-    status: Literal["duplicate", "late", "recorded", "revised", "unattributed"]
+    status: Literal["duplicate", "late", "pending", "recorded", "revised", "unattributed"]
     decision_id: NotRequired[str]
 
 
 class Remedy(TypedDict):
     when: str
     change: dict[str, Any]
+
+
+class ScorerView(TypedDict):
+    format: int
+    scorer: str
+    experiment_id: int
+    policy: Literal["auto", "uniform"]
+    goal: Literal["maximize", "minimize"]
+    dimension: int | None
+    seed: int | None
+    control: PublishedControl | None
+    arms: list[str | ArmObject | int] | None
+    catalogue: CatalogueChanges | None
+    model: PublishedModel | None
 
 
 class Selection(TypedDict):
@@ -298,13 +339,13 @@ class ChangePage(TypedDict):
 
 
 class Control(TypedDict):
-    arm: NotRequired[str | list[str | int] | int | None]
+    arm: NotRequired[str | bool | int | float | list[str | bool | int | float] | None]
     share: NotRequired[float]
     guardrails: NotRequired[list[GuardrailRule]]
 
 
 class ControlView(TypedDict):
-    arm: str | list[str | int] | int | None
+    arm: str | bool | int | float | list[str | bool | int | float] | None
     share: float
     guardrails: list[GuardrailRuleView]
 
@@ -322,6 +363,7 @@ class DecisionView(TypedDict):
     unit: str | None
     group: Literal["control", "policy"] | None
     control_share: float | None
+    scorer: str | None
     allocation: StoredAllocation | None
     active: bool
     closed: bool
@@ -352,6 +394,7 @@ class ExperimentView(TypedDict):
     control: ControlView | None
     metric_goals: dict[str, Literal["maximize", "minimize"]]
     sticky_seconds: float
+    local: bool
     seed: int | None
     status: Literal["frozen", "running"]
     created_at: str
@@ -407,6 +450,10 @@ class ResultsView(TypedDict):
 
 class SelectResults(TypedDict):
     results: list[Selection | FailedItem]
+
+
+class DecisionResults(TypedDict):
+    results: list[DecisionReceipt | FailedItem]
 
 
 class ExperimentPage(TypedDict):

@@ -3,7 +3,8 @@
 import os
 from collections.abc import AsyncIterator, Iterable
 from functools import partial
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
+from weakref import WeakSet
 
 import anyio
 import httpx
@@ -14,6 +15,9 @@ from hbandit.client.errors import HbanditError, InvalidRequest
 from hbandit.client.exchange import Exchange, Request
 from hbandit.client.routes import Routes
 from hbandit.client.steps import R, Steps
+
+if TYPE_CHECKING:
+    from hbandit.client.local.handles import AsyncLocal, Local
 
 H = TypeVar("H", httpx.Client, httpx.AsyncClient)
 
@@ -45,6 +49,7 @@ class _Connected(Routes, Generic[H]):
         if not (self._key.isascii() and self._key.isprintable()):
             raise InvalidRequest("key: must be printable ASCII")
         self._options = {"base_url": _checked_url(url), "mounts": _NO_PROXY, **httpx_options}
+        self._locals: WeakSet[Any] = WeakSet()
         self._pools: dict[int, H] = {os.getpid(): self._connect()}
 
     def _connect(self) -> H:
@@ -74,7 +79,34 @@ class Client(_Connected[httpx.Client]):
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        try:
+            for each in list(self._locals):
+                if each.is_open:
+                    each.close()
+        finally:
+            self._http.close()
+
+    def local(
+        self,
+        experiment: str,
+        *,
+        refresh_seconds: float = 1.0,
+        max_age_seconds: float = 300.0,
+        buffer: int = 100_000,
+        wait: bool = True,
+    ) -> "Local":
+        """Decide in this process, for an experiment that has `local`. Close it, or use it in a `with` block.
+
+        The scorer is read every `refresh_seconds`, and gives way to the control once it is `max_age_seconds`
+        old. Up to `buffer` decisions wait for the service. Without `wait`, this returns before the first
+        scorer has come.
+        """
+        # Only this needs numpy.
+        from hbandit.client.local.handles import Local
+
+        opened = Local(self._run, experiment, refresh_seconds, max_age_seconds, buffer, wait)
+        self._locals.add(opened)
+        return opened.open()
 
     def _run(self, steps: Steps[R]) -> R:
         try:
@@ -119,7 +151,29 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        try:
+            for each in list(self._locals):
+                if each.is_open:
+                    await each.aclose()
+        finally:
+            await self._http.aclose()
+
+    def local(
+        self,
+        experiment: str,
+        *,
+        refresh_seconds: float = 1.0,
+        max_age_seconds: float = 300.0,
+        buffer: int = 100_000,
+        wait: bool = True,
+    ) -> "AsyncLocal":
+        """As `Client.local`. Open it with `async with`."""
+        # Only this needs numpy.
+        from hbandit.client.local.handles import AsyncLocal
+
+        opened = AsyncLocal(self._run, experiment, refresh_seconds, max_age_seconds, buffer, wait)
+        self._locals.add(opened)
+        return opened
 
     async def _run(self, steps: Steps[R]) -> R:
         try:

@@ -22,6 +22,8 @@ class Request:
     """`timeout` and `retries` default to the client's.
 
     Attributes:
+        body: sent as JSON, unless it is bytes.
+        headers: with these, the answer is its `headers` and its `document`, which is None if not modified.
         upload: a body to stream, in place of the JSON of `body`.
         download: where to stream a successful answer.
         repeatable: whether it is safe to send again once it may have arrived.
@@ -31,6 +33,7 @@ class Request:
     path: str
     body: object = None
     query: Mapping[str, Any] | None = None
+    headers: Mapping[str, str] | None = None
     upload: Iterable[bytes] | None = None
     media_type: str = "application/json"
     download: IO[bytes] | None = None
@@ -66,7 +69,7 @@ class Exchange:
             "url": self.request.path,
             "params": self.request.query,
             "content": self._content,
-            "headers": {"Content-Type": self.request.media_type},
+            "headers": {"Content-Type": self.request.media_type, **(self.request.headers or {})},
             "timeout": max(self.deadline - monotonic(), 0.001),
         }
 
@@ -92,7 +95,12 @@ class Exchange:
             document = orjson.loads(content)
         except orjson.JSONDecodeError:
             document = None
-        if response.is_success and isinstance(document, dict):
+        is_answered = response.is_success and isinstance(document, dict)
+        if self.request.headers is not None and (
+            is_answered or response.status_code == httpx.codes.NOT_MODIFIED
+        ):
+            return {"headers": response.headers, "document": document}
+        if is_answered:
             return document
         if not (isinstance(document, dict) and {"code", "detail"} <= document.keys()):
             status = f"{response.status_code} {response.reason_phrase}"
@@ -125,6 +133,8 @@ def _pause(state: tenacity.RetryCallState) -> float:
 
 
 def _encode(body: object) -> bytes:
+    if isinstance(body, bytes):
+        return body
     # orjson would write NaN as null, which means "none". This way the service names the field.
     try:
         return json.dumps(body, separators=(",", ":"), default=_plain).encode()

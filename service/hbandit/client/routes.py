@@ -182,6 +182,7 @@ class Routes:
         control: answers.Control | None = None,
         sticky_seconds: float | None = None,
         metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
+        local: bool | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Create an experiment, or return it if it exists with the same settings.
 
@@ -198,6 +199,7 @@ class Routes:
             control=control,
             metric_goals=metric_goals,
             sticky_seconds=sticky_seconds,
+            local=local,
         )
         return cast(answers.ExperimentView, (yield Request("POST", "/experiments", body)))
 
@@ -226,6 +228,7 @@ class Routes:
         control: answers.Control | Literal[False] | None = None,
         sticky_seconds: float | None = None,
         metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
+        local: bool | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Change what is given, and leave the rest.
 
@@ -241,6 +244,7 @@ class Routes:
             metric_goals=metric_goals,
             policy=policy_body(policy),
             sticky_seconds=sticky_seconds,
+            local=local,
         )
         if control is not None:
             body["control"] = None if control is False else control

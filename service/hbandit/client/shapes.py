@@ -16,7 +16,8 @@ Features: TypeAlias = "Sequence[float] | NDArray[Any] | NamedFeatures | Mapping[
 Arms: TypeAlias = "Iterable[Id | Arm | Mapping[str, Any]] | Mapping[Any, Features | None] | NDArray[Any]"
 PolicySpec: TypeAlias = str | Mapping[str, Any]
 LogFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "xlsx"]
-Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "revised", "unattributed", "skipped"]
+Outcome: TypeAlias = Literal["recorded", "duplicate", "late", "revised", "unattributed", "pending", "skipped"]
+LocalOutcome: TypeAlias = Literal["queued", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,7 @@ class FeedbackRequest(TypedDict):
     arm: NotRequired[Id | None]
     feedback_id: NotRequired[Id | None]
     metrics: NotRequired[Mapping[str, float] | None]
+    reported_at: NotRequired[str | None]
 
 
 class FinalPayoff(TypedDict):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from hbandit.contract import limits
@@ -24,7 +24,7 @@ from hbandit.contract.fields import (
     field_fault,
 )
 
-Outcome = Literal["recorded", "duplicate", "late", "revised", "unattributed"]
+Outcome = Literal["recorded", "duplicate", "late", "revised", "unattributed", "pending"]
 Group = Literal["policy", "control"]
 ChoiceStatus = Literal["pending", "observed", "defaulted", "expired", "inactive", "void"]
 
@@ -99,6 +99,10 @@ class Feedback(Body):
     metrics: Annotated[dict[TextId, Payoff], Field(max_length=limits.METRICS, fail_fast=True)] | None = Field(
         default=None, description="Named numbers that are reported and not learned."
     )
+    reported_at: AwareDatetime | None = Field(
+        default=None,
+        description="With `unit`, in a `local` experiment: it is for no decision after this time.",
+    )
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:
@@ -117,7 +121,7 @@ class Feedback(Body):
 
 
 # An item that is no valid request passes as it came, so that it fails alone.
-_Unchecked = Annotated[Any, Field(description="Anything else gets an error of its own.")]
+Unchecked = Annotated[Any, Field(description="Anything else gets an error of its own.")]
 
 
 class SelectBatch(Batch):
@@ -126,7 +130,7 @@ class SelectBatch(Batch):
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_SELECT_EXAMPLE]}]})
 
     item = Select
-    requests: list[Annotated[Select | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
+    requests: list[Annotated[Select | Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
 
 
 class FeedbackBatch(Batch):
@@ -135,7 +139,7 @@ class FeedbackBatch(Batch):
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [_FEEDBACK_EXAMPLE]}]})
 
     item = Feedback
-    requests: list[Annotated[Feedback | _Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
+    requests: list[Annotated[Feedback | Unchecked, FIRST_MATCH]] = Field(max_length=limits.BATCH)
 
 
 class ChoiceView(TypedDict):
@@ -180,7 +184,8 @@ class Receipt(TypedDict):
     """`recorded`: committed. `duplicate`: a retry; nothing changed. `late`: the window had closed.
 
     `revised`: the window had closed, but it is learned as a correction. `unattributed`: the unit has no
-    decision that can take it. `decision_id` says where feedback by unit went.
+    decision that can take it. `pending`: committed, and waiting for a decision that another process made.
+    `decision_id` says where feedback by unit went.
     """
 
     status: Outcome
@@ -249,6 +254,7 @@ class DecisionView(BaseModel):
     unit: str | None
     group: Group | None
     control_share: float | None
+    scorer: str | None = Field(description="Set if it was made in a caller's process.")
     allocation: StoredAllocation | None
     active: bool
     closed: bool

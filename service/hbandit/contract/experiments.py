@@ -78,6 +78,7 @@ _Sticky = Annotated[
         description="How long a select for the same unit returns its earlier decision.",
     ),
 ]
+_Local = Annotated[bool, Field(description="Callers may read the scorer, and decide in their own processes.")]
 _MetricGoals = Annotated[
     dict[TextId, Goal],
     Field(
@@ -109,6 +110,7 @@ class CreateExperiment(Body):
     control: Control | None = None
     metric_goals: _MetricGoals = Field({})
     sticky_seconds: _Sticky = 0
+    local: _Local = False
     seed: int | None = Field(
         None,
         ge=-(2**63),
@@ -142,6 +144,7 @@ class ChangeExperiment(Body):
     control: Control | None = None
     metric_goals: _MetricGoals | None = Field(None, description="Replaces them all; `{}` removes them.")
     sticky_seconds: _Sticky | None = None
+    local: _Local | None = None
     status: Status | None = Field(
         None, description="A frozen experiment serves and records, and learns the backlog on resuming."
     )
@@ -166,6 +169,7 @@ class ExperimentView(BaseModel):
     control: Control | None
     metric_goals: dict[str, Goal]
     sticky_seconds: float
+    local: bool
     seed: int | None
     status: Status
     created_at: datetime

@@ -17,3 +17,9 @@ METRICS = 16
 METRICS_PER_CHOICE = 64
 CATALOGUE = 1_000_000
 CATALOGUE_CHANGES = 10_000
+# Of decisions that are made elsewhere: how old one may be on arrival, and how far its clock may be off.
+LOCAL_AGE_SECONDS = 7 * 86_400
+CLOCK_SECONDS = 1
+LEAST_PROBABILITY = 1e-12
+# Feedback that waits for such a decision, in one experiment.
+PENDING = 100_000

@@ -154,22 +154,25 @@ class _Body:
 
     def request(self, model: type[M], text: bytes) -> M:
         request: M
-        is_batch = issubclass(model, Batch)
-        if len(text) <= _SMALL_BYTES and not (is_batch or model is Select):
+        is_batch, is_select = issubclass(model, Batch), issubclass(model, Select)
+        if len(text) <= _SMALL_BYTES and not (is_batch or is_select):
             request = self.checked(_shape(model), text)
             return request
         fields = self._cut(model, text)
         name = "requests" if is_batch else next(filter(fields.__contains__, _LISTS_OF_ARMS), "")
-        if name not in fields or memoryview(fields[name])[0] != ord("["):
+        if not _is_list(fields, name):
             return self._whole(model, fields)
         listed = fields.pop(name)
         if is_batch:
+            shared = fields.pop("arms") if _is_list(fields, "arms") else None
             request = self._whole(model, fields | {name: Raw(b"[]")})
             assert isinstance(request, Batch)
+            if shared is not None:
+                vars(request)["arms"] = UnreadArms(self, model, "arms", shared)
             request.requests = [self._item(request.item, each) for each in _items(name, listed, limits.BATCH)]
             return request
         arms = UnreadArms(self, model, name, listed)
-        if model is Select:
+        if is_select:
             request = self._whole(model, fields)
             vars(request)[name] = arms
             return request
@@ -233,6 +236,10 @@ class _Body:
                 refusal = _refusal(error, field)
                 refusal.detail = refusal.detail.replace(f"{field}[0]", f"{field}[{place}]", bool(field))
                 raise refusal from None
+
+
+def _is_list(fields: dict[str, Any], name: str) -> bool:
+    return name in fields and memoryview(fields[name])[0] == ord("[")
 
 
 def _refusal(error: Exception, path: str) -> Invalid:

@@ -11,6 +11,8 @@ from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.models import Models
 from hbandit.engine.learning.overseer import Overseer
+from hbandit.engine.local.intake import Intake
+from hbandit.engine.local.publishing import Publisher
 from hbandit.engine.offers.inheriting import Offers
 from hbandit.engine.offers.keeping import Keeper
 from hbandit.engine.reports.evaluation import Evaluations
@@ -46,6 +48,8 @@ class Engine:
         self.catalogues = Catalogues(database, self.models, offers.mirrors)
         self.selector = Selector(database, self.models, offers, writer, self.feedback.report_many)
         self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
+        self.publisher = Publisher(database, self.models)
+        self.intake = Intake(database, self.models, keeper, self.feedback, self.tasks, settings)
         self.corrector = Corrector(database, self.models)
         self.importer = Importer(database, self.models, offers, self.tasks)
         self.results = Results(database, self.experiments, self.models)
@@ -57,6 +61,8 @@ class Engine:
             repeat(0.25, Timekeeper(self.database, self.models, self.feedback, self.tasks).run_once)
         )
         self.tasks.start(repeat(0.25, self.readiness.notice_recovery))
+        self.tasks.start(repeat(1, self.feedback.end_waiting))
+        self.tasks.start(repeat(3600, self.upkeep.forget_erasures))
         self.tasks.start(repeat(3, self.importer.tidy))
         self.tasks.start(repeat(10, self.upkeep.purge_deleted))
         self.tasks.start(repeat(2, self.upkeep.finish_rebuilds))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVarTuple
 
+from hbandit.contract import limits
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.base import advance_base
 from hbandit.engine.learning.follower import Surroundings
@@ -68,6 +69,14 @@ class Upkeep:
                 await self._models.settle(name)
         finally:
             self._settling.discard(name)
+
+    async def forget_erasures(self) -> None:
+        """Once a decision from before them would be refused for its age."""
+        async with self._database.read() as transaction:
+            before = await experiments.now(transaction) - limits.LOCAL_AGE_SECONDS
+            found = await pruning.experiments_with_erasures(transaction, before)
+        for experiment_id in found:
+            await self._in_chunks(pruning.prune_erasures, experiment_id, before)
 
     async def prune_old(self, retention_days: float) -> None:
         async with self._database.read() as transaction:

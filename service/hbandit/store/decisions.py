@@ -44,6 +44,7 @@ class Decision(NamedTuple):
     control: bool | None
     control_share: float | None
     allocation: str | None
+    scorer: str | None
     size: int
     now: float
     ended: bool
@@ -98,39 +99,32 @@ def query_of(dialect: Dialect, *, briefly: bool) -> Any:
 
 
 @cache
-def _insert(dialect: Dialect) -> Executable:
+def _insert(dialect: Dialect, dated: bool) -> Executable:
     names = ["experiment_id", "decision_id", "fingerprint", "active", "arm_set", "choices", "context"]
-    return (
-        dialect.insert_many(
-            decisions,
-            [
-                *names,
-                "probabilities",
-                "unit",
-                "turn",
-                "control",
-                "control_share",
-                "allocation",
-                "window_seconds",
-            ],
-            # One time for all. Times in the order of the ids would tell a policy of an order that never was.
-            decided_at=lambda row: dialect.now_once,
-            closes_at=lambda row: dialect.now_once + row["window_seconds"],
-            closed=lambda row: false(),
-        )
-        .on_conflict_do_nothing()
-        .returning(decisions.c.experiment_id, decisions.c.decision_id)
-    )
+    names += ["probabilities", "unit", "turn", "control", "control_share", "allocation"]
+    computed: dict[str, Any] = {"closed": lambda row: false()}
+    if dated:
+        names += ["decided_at", "closes_at", "scorer"]
+    else:
+        names.append("window_seconds")
+        # One time for all. Times in the order of the ids would tell a policy of an order that never was.
+        computed["decided_at"] = lambda row: dialect.now_once
+        computed["closes_at"] = lambda row: dialect.now_once + row["window_seconds"]
+    statement = dialect.insert_many(decisions, names, **computed).on_conflict_do_nothing()
+    return statement.returning(decisions.c.experiment_id, decisions.c.decision_id)
 
 
-async def insert(transaction: Transaction, rows: Rows) -> set[tuple[int, str]]:
-    """Returns the keys that were new. The rows go in one order, so that two groups cannot deadlock."""
+async def insert(transaction: Transaction, rows: Rows, *, dated: bool = False) -> set[tuple[int, str]]:
+    """Returns the keys that were new. The rows go in one order, so that two groups cannot deadlock.
+
+    Those that are `dated` were made elsewhere, and bring their times.
+    """
     if not rows:
         return set()
     in_order = sorted(
         rows, key=lambda row: (row["experiment_id"], row["unit"] or "", row["turn"] or 0, row["decision_id"])
     )
-    return set(map(tuple, await transaction.execute_many(_insert(transaction.dialect), in_order)))
+    return set(map(tuple, await transaction.execute_many(_insert(transaction.dialect, dated), in_order)))
 
 
 @cache

@@ -34,6 +34,7 @@ class Head:
         base_decided_at: none of those was decided later than this.
         unattributed: how much feedback by unit found no decision.
         erased: when a unit was last erased, on the scale of those numbers.
+        pending: how much feedback waits for its decision.
         look_at: when some choices may have come due, by the `Schedule` that `schedule` holds.
     """
 
@@ -47,6 +48,7 @@ class Head:
     base_decided_at: float | None = None
     unattributed: int = 0
     erased: int = 0
+    pending: int = 0
     last_feedback_at: float | None = None
     look_at: float | None = None
     schedule: str | None = None

@@ -16,6 +16,7 @@ from hbandit.store.tables import (
     catalogue,
     corrections,
     decisions,
+    erasures,
     experiments,
     feedback,
     imports,
@@ -70,6 +71,15 @@ async def prune_attributions(transaction: Transaction, most: int, experiment_id:
             transaction, most, attributions, experiment_id, attributions.c.received_at < before
         )
     )
+
+
+async def experiments_with_erasures(transaction: Transaction, before: float) -> list[int]:
+    query = select(erasures.c.experiment_id).where(erasures.c.erased_at < before).distinct()
+    return list((await transaction.execute(query)).scalars())
+
+
+async def prune_erasures(transaction: Transaction, most: int, experiment_id: int, before: float) -> int:
+    return len(await _remove_chunk(transaction, most, erasures, experiment_id, erasures.c.erased_at < before))
 
 
 async def prune_log(transaction: Transaction, most: int, experiment_id: int, through: int) -> int:

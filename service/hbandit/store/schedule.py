@@ -3,6 +3,8 @@
 It is JSON in the experiment's head, so it changes under the same lock as the log and all replicas share it.
 """
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -62,6 +64,7 @@ class Schedule:
         answered_through: the newest decision that has had feedback.
         due_through: all choices up to here are due, and those up to `settled_through` have been learned.
         redo: the stretch of decisions that may have been settled under other rules than today's.
+        arrived: the earliest time, and the last arrival, of decisions made elsewhere since the last sweep.
         expects_zeros: rewards come by Personalizer's protocol, in which silence is 0.
     """
 
@@ -77,6 +80,7 @@ class Schedule:
     settled_through: float = 0.0
     redo: tuple[float, float] | None = None
     outages: list[Outage] = field(default_factory=list)
+    arrived: tuple[float, float] | None = None
     expects_zeros: bool = False
 
     @classmethod
@@ -84,6 +88,7 @@ class Schedule:
         self = cls(**orjson.loads(stored or "{}"))
         self.habits = self.habits and Habits(**self.habits)  # type: ignore[arg-type]
         self.redo = self.redo and (self.redo[0], self.redo[1])
+        self.arrived = self.arrived and (self.arrived[0], self.arrived[1])
         self.outages = [Outage(**each) for each in self.outages]  # type: ignore[arg-type]
         return self
 
@@ -98,6 +103,13 @@ class Schedule:
     def settle_again(self, after: float, through: float) -> None:
         earlier = self.redo or (after, through)
         self.redo = min(after, earlier[0]), max(through, earlier[1])
+
+    def note_arrivals(self, times: Collection[float], now: float) -> None:
+        """Of decisions that were made elsewhere. A sweep may have passed their times, or be passing them."""
+        if passed := [time for time in times if time <= self.due_through]:
+            self.settle_again(math.nextafter(min(passed), 0), max(passed))
+        if ahead := [time for time in times if time > self.due_through]:
+            self.arrived = min(*ahead, self.arrived[0] if self.arrived else math.inf), now
 
     def start_over(self, now: float) -> None:
         """For new rules."""

@@ -96,7 +96,7 @@ log_heads = Table(
     Column("frozen_position", BigInteger),
     required("experiment_id", Integer),
     # `Head` describes these.
-    *map(counter, ["corrected", "changed", "voided", "base", "unattributed", "erased"]),
+    *map(counter, ["corrected", "changed", "voided", "base", "unattributed", "erased", "pending"]),
     Column("base_decided_at", Double),
     Column("last_feedback_at", Double),
     Column("look_at", Double),
@@ -170,8 +170,10 @@ decisions = Table(
     # JSON: the first choice's distribution, if the caller asked for it.
     Column("probabilities", Text),
     *of_choice(),
-    # Counts a unit's decisions.
+    # Orders a unit's decisions: a count or, in a local experiment, the time in microseconds.
     Column("turn", BigInteger),
+    # Its name, if the decision was made in a caller's process.
+    Column("scorer", Text),
     PrimaryKeyConstraint("experiment_id", "decision_id", name="decisions_one_per_id"),
     # For units.latest, and so that two replicas that decide for one unit cannot both take its next turn.
     of_units("decisions_one_per_turn", "turn", unique=True),
@@ -218,9 +220,34 @@ attributions = Table(
     Column("decision_id", Key),
     Column("arm", Text),
     Column("metrics", Text),
+    # JSON: the `decision_id` and `feedback_id`, if that decision never came. `unit` is then its owner.
+    Column("named", Text),
     PrimaryKeyConstraint("experiment_id", "unit", "feedback_id", name="attributions_made_once"),
     # For pruning.prune_attributions.
     Index("attributions_by_age", "experiment_id", "received_at"),
+)
+
+# Feedback that came before its decision. The module `awaiting` describes this and the next.
+pending_feedback = Table(
+    "pending_feedback",
+    metadata,
+    required("received_at", Double),
+    required("experiment_id", Integer),
+    required("owner", LargeBinary),
+    required("identity", LargeBinary),
+    required("request", Text),
+    PrimaryKeyConstraint("experiment_id", "owner", "identity", name="pending_feedback_held_once"),
+    # For awaiting.oldest.
+    Index("pending_feedback_by_age", "experiment_id", "received_at"),
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    required("erased_at", Double),
+    required("experiment_id", Integer),
+    required("owner", LargeBinary),
+    PrimaryKeyConstraint("experiment_id", "owner", name="erasures_pk"),
 )
 
 # A row keeps the payoff that it was appended with. Only an erasure rewrites one.

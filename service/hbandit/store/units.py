@@ -5,7 +5,20 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Executable, Table, Text, bindparam, delete, func, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from hbandit.store.database import Transaction
 from hbandit.store.dialects import Dialect
@@ -21,13 +34,22 @@ class Attribution(NamedTuple):
     received_at: float
     arm: str | None = None
     metrics: str | None = None
+    named: str | None = None
+
+
+def turn_at(time: float) -> int:
+    """In a local experiment a unit's turns are times, since its decisions arrive in any order."""
+    return round(time * 1e6)
 
 
 @cache
 def _latest(dialect: Dialect, active: bool, of_arm: bool) -> Executable:
-    unit = dialect.each_text()
+    """A key is the last turn to look at, in 18 digits, and then the unit."""
+    key = dialect.each_text()
     query = select(decisions.c.decision_id).where(
-        decisions.c.experiment_id == bindparam("experiment"), decisions.c.unit == unit
+        decisions.c.experiment_id == bindparam("experiment"),
+        decisions.c.unit == func.substr(key, literal_column("19")),
+        decisions.c.turn <= cast(func.substr(key, literal_column("1"), literal_column("18")), BigInteger),
     )
     if active:
         query = query.where(decisions.c.active)
@@ -36,23 +58,31 @@ def _latest(dialect: Dialect, active: bool, of_arm: bool) -> Executable:
         query = query.where(
             func.replace(decisions.c.choices, bindparam("choice", type_=Text), "") != decisions.c.choices
         )
-    return select(unit, query.order_by(decisions.c.turn.desc()).limit(1).scalar_subquery())
+    return select(key, query.order_by(decisions.c.turn.desc()).limit(1).scalar_subquery())
 
 
 async def latest(
     transaction: Transaction,
     experiment_id: int,
-    units: Collection[str],
+    units: Collection[tuple[str, float | None]],
     *,
     active: bool = False,
     arm: str | None = None,
-) -> dict[str, str]:
-    """The id of each unit's latest decision; if asked, of those that are active or that chose `arm`."""
-    parameters = {"experiment": experiment_id, "keys": transaction.dialect.texts(units)}
+) -> dict[tuple[str, float | None], str]:
+    """The id of each unit's latest decision; if asked, of those that are active or that chose `arm`.
+
+    In a local experiment, a time beside the unit leaves out the decisions after it.
+    """
+    keys = {
+        (unit, time): f"{10**18 - 1 if time is None else max(0, turn_at(time)):018}{unit}"
+        for unit, time in units
+    }
+    parameters = {"experiment": experiment_id, "keys": transaction.dialect.texts(keys.values())}
     if arm is not None:
         parameters["choice"] = f"[{orjson.dumps(arm).decode()},"
     found = await transaction.execute(_latest(transaction.dialect, active, arm is not None), parameters)
-    return {unit: decision_id for unit, decision_id in found.all() if decision_id is not None}
+    ids = dict(found.all())
+    return {asked: ids[key] for asked, key in keys.items() if ids[key] is not None}
 
 
 @cache
@@ -78,7 +108,7 @@ async def attributed(
 
 @cache
 def _attribute(dialect: Dialect) -> Executable:
-    return dialect.insert_many(attributions, ["experiment_id", *Attribution._fields])
+    return dialect.insert_many(attributions, ["experiment_id", *Attribution._fields]).on_conflict_do_nothing()
 
 
 async def attribute(transaction: Transaction, experiment_id: int, rows: Sequence[Attribution]) -> None:

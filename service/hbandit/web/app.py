@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 from hbandit.web import dashboard, ofrep, personalizer, reference
-from hbandit.web.api import catalogue, corrections, decisions, experiments, health, results, transfer
+from hbandit.web.api import catalogue, corrections, decisions, experiments, health, local, results, transfer
 from hbandit.web.guard import Guard
 from hbandit.web.openapi import separate_defaults
 from hbandit.web.problems import handle_errors
@@ -25,6 +25,7 @@ from hbandit.web.timing import Timing
 # The busiest routes first: they are matched in order.
 _ROUTERS = (
     decisions.router,
+    local.router,
     ofrep.router,
     experiments.router,
     catalogue.router,

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ _PUBLIC = frozenset(
 _FOR_CLIENTS = frozenset(
     {"/select", "/select/batch", "/feedback", "/feedback/batch", "/activate", "/allocate"}
 )
+_FOR_LOCAL_CLIENTS = re.compile(r"/decisions/batch|/experiments/[^/]+/scorer")
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 Headers = Mapping[bytes, bytes]
@@ -74,7 +76,7 @@ class Guard:
         is_admin, is_client = self._keys.is_admin(key), self._keys.is_client(key)
         if not (is_admin or is_client):
             return Unauthorized("unauthorized", "Authorization: send a valid key, as `Bearer KEY`")
-        if not (is_admin or path in _FOR_CLIENTS or path.startswith("/ofrep/") or is_personalizer_path(path)):
+        if not (is_admin or _is_for_clients(path)):
             return Forbidden(
                 "admin_key_needed", "Authorization: a client key may only select and give feedback"
             )
@@ -91,6 +93,15 @@ class Guard:
         except ValueError:
             return False
         return self._any_address
+
+
+def _is_for_clients(path: str) -> bool:
+    return (
+        path in _FOR_CLIENTS
+        or path.startswith("/ofrep/")
+        or is_personalizer_path(path)
+        or _FOR_LOCAL_CLIENTS.fullmatch(path) is not None
+    )
 
 
 def _asks_for_the_dashboard(scope: Scope) -> bool:

@@ -47,7 +47,8 @@ class Handler(BaseHTTPRequestHandler):
         fault = proxy.faults.pop(0) if proxy.faults else None
         if isinstance(fault, tuple):
             return self.answer(*fault)
-        answer = proxy.behind.http.request(self.command, self.path, content=body)
+        headers = {"If-None-Match": self.headers.get("If-None-Match", "")}
+        answer = proxy.behind.http.request(self.command, self.path, content=body, headers=headers)
         if fault == "hang":
             proxy.closing.wait()
         return None if fault else self.answer(answer.status_code, answer.content)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from hbalgo import Choice, InvalidInput, Offer, Policy, create_policy, decision_rng
+from hbalgo.groups import control_arms, is_in_control
 from hbalgo.offer import Floats
 from hbalgo.policy import choose_and_explain
+from hbalgo.reasoning import reasoning_of
 from hbandit.contract.decisions import Select
 from hbandit.contract.ofrep import FlagSelect
 from hbandit.engine.deciding.drafts import Draft, new_row, pack_explanation, selection, short_digest
-from hbandit.engine.deciding.groups import control_arms, is_in_control
 from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
@@ -57,11 +58,13 @@ def draft_of(
     """
     decision_id = request.decision_id or new_id()
     offer = Offer(arms.arms, request.context, request.scores)
-    usual = control_arms(experiment, request, offer)
+    control = experiment.control
+    share = None if control is None else control.share
+    usual = control_arms(request.control_arm or control.arm, offer, request.count) if control else []
     reasoning: Any = {}
     # Not the policy that serves: one that is being rebuilt will have to learn from this offer too.
     experiment.blank_policy.check_offer(offer)
-    if in_control := is_in_control(experiment, request.unit, decision_id):
+    if in_control := is_in_control(experiment.name, share, request.unit, decision_id):
         pairs = [(arm, 1.0) for arm in usual]
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None
     else:
@@ -69,7 +72,6 @@ def draft_of(
         choices, first, reasoning = _draw(model, published or model.learner, offer, request, rng)
         pairs = [(choice.arm, choice.probability) for choice in choices]
         explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
-    share = None if experiment.control is None else experiment.control.share
     row = new_row(experiment, decision_id, fingerprint, pairs) | {
         "active": not request.defer,
         "context": particulars.pack(offer),
@@ -111,14 +113,3 @@ def _draw(
     except Exception:
         model.failed_to_choose()
         return *choose_and_explain(create_policy("uniform"), offer, request.count, rng), {}
-
-
-def reasoning_of(policy: Policy[Any], offer: Offer, arm: str) -> dict[str, Any]:
-    """`estimates` and `reasons` as answers have them, if the policy has any."""
-    if (explanation := policy.explain(offer, arm)) is None:
-        return {}
-    estimates = explanation.estimates.items()
-    return {
-        "estimates": {key: {"mean": mean, "standard_error": error} for key, (mean, error) in estimates},
-        "reasons": [{"feature": feature, "effect": effect} for feature, effect in explanation.reasons],
-    }

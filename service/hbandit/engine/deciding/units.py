@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hbandit.contract.decisions import Selection
 from hbandit.engine.deciding.drafts import Draft, stored_selection
-from hbandit.store import decisions, units
+from hbandit.store import decisions, experiments, units
 from hbandit.store.database import Transaction
 from hbandit.store.decisions import Decision
 
@@ -40,7 +40,7 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
     latest: dict[tuple[int, str], _Latest] = {}
     used_keys = set()
     for experiment_id, own in by_experiment.items():
-        ids = await units.latest(transaction, experiment_id, {draft.row["unit"] for draft in own})
+        ids = await units.latest(transaction, experiment_id, {(draft.row["unit"], None) for draft in own})
         explains = any(draft.explains for draft in own)
         wanted = {*ids.values(), *(draft.key[1] for draft in own)}
         stored = await decisions.by_ids(transaction, experiment_id, wanted, briefly=not explains)
@@ -48,9 +48,11 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
         revise_seconds = own[0].experiment.feedback.revise_seconds
         latest |= {
             (experiment_id, unit): _latest_of(stored[key], revise_seconds)
-            for unit, key in ids.items()
+            for (unit, _), key in ids.items()
             if key in stored
         }
+    is_local = any(own[0].experiment.local for own in by_experiment.values())
+    now = await experiments.now(transaction) if is_local else 0.0
     reused = {}
     for place, draft in enumerate(drafts):
         draft.row["turn"] = None
@@ -66,7 +68,8 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
                     answer.pop("reasons", None)
                 reused[place] = Reused(answer, draft.row["active"] and not earlier.active)
                 continue
-            draft.row["turn"] = 1 if earlier is None else earlier.turn + 1
+            least = units.turn_at(now) if draft.experiment.local else 1
+            draft.row["turn"] = max(least, 1 if earlier is None else earlier.turn + 1)
             latest[unit] = _Latest(draft.answer, draft.row["turn"], draft.row["active"])
         used_keys.add(draft.key)
     return reused

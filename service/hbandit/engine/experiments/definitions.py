@@ -17,6 +17,7 @@ from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperi
 from hbandit.engine.experiments.arms import canonical, to_arm_set
 from hbandit.engine.experiments.experiment import (
     FORMER_FEEDBACK,
+    LOCAL_POLICIES,
     Experiment,
     policy_of,
     problem_of,
@@ -37,6 +38,7 @@ def checked_definition(request: CreateExperiment, retention_days: float | None) 
     definition["arm_type"] = type_of(request.arms or ())
     definition["says_sticky"] = "sticky_seconds" in request.model_fields_set
     _check_settings(rules, request.control, request.sticky_seconds, definition["policy"])
+    _check_local(definition)
     _check_default(rules, definition)
     _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
@@ -103,7 +105,7 @@ class Amendment:
             if "window_seconds" in rules:
                 self.columns["window_seconds"] = rules.pop("window_seconds")
             changed["feedback"] = changed.get("feedback", {}) | rules
-        changed |= request.model_dump(include={"sticky_seconds", "metric_goals"}, exclude_none=True)
+        changed |= request.model_dump(include={"sticky_seconds", "metric_goals", "local"}, exclude_none=True)
         if "control" in request.model_fields_set:
             changed |= _control_changes(experiment.control, request.control, now)
         if stop is not None:
@@ -115,6 +117,7 @@ class Amendment:
             for name in ("default_payoff", "aggregate")
         )
         _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
+        _check_local(after.definition | after.changed)
         _check_goals(after.metric_goals, after.control)
         if self.recounts:
             _check_default(after.feedback, experiment.definition)
@@ -135,6 +138,8 @@ def _control_changes(before: Control | None, asked: Control | None, now: float) 
     control = (before or Control()).model_dump() | asked.model_dump(include=asked.model_fields_set)
     if control["share"] < 1 and (before is None or before.share == 1):
         return {"control": control, "armed_at": now, "stopped": None}
+    if control["share"] == 1 and (before is None or before.share < 1):
+        return {"control": control, "share_before": before.share if before else 0.0}
     return {"control": control}
 
 
@@ -144,6 +149,15 @@ def _check_goals(metric_goals: Mapping[str, Goal], control: Control | None) -> N
     for rule in control.guardrails if control else ():
         if rule.goal and metric_goals.get(rule.metric, rule.goal) != rule.goal:
             raise Invalid(f"metric_goals: {rule.metric!r} has the other goal in its guardrail; give it one")
+
+
+def _check_local(settings: Mapping[str, Any]) -> None:
+    if not settings.get("local"):
+        return
+    if (policy := settings["policy"]["name"]) not in LOCAL_POLICIES:
+        raise Invalid(f"local: needs the policy {' or '.join(LOCAL_POLICIES)}, and not {policy}")
+    if settings.get("sticky_seconds"):
+        raise Invalid("sticky_seconds: needs the database at each select, so it cannot go with `local`")
 
 
 def _check_default(feedback: FeedbackRules, definition: Mapping[str, Any]) -> None:

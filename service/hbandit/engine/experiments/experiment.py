@@ -24,6 +24,7 @@ FORMER_FEEDBACK = {
     "aggregate": "first",
     "revise_seconds": 0,
 }
+LOCAL_POLICIES = ("auto", "uniform")
 
 
 def problem_of(definition: Mapping[str, Any]) -> Problem:
@@ -52,6 +53,7 @@ class Experiment:
         policy_key: its policy, as a model's name has it.
         allocates: its policy chooses weights, and not arms. That never changes.
         is_swept: some of its choices may have to wait until they are due.
+        was_local: callers' processes may hold decisions of it, though it is no longer `local`.
         armed_at: guardrails judge the decisions from this time on.
         stopped: why a guardrail has set the control's share to 1, for as long as that stands.
     """
@@ -76,6 +78,8 @@ class Experiment:
         self.control = Control(**settings["control"]) if settings.get("control") else None
         self.metric_goals: dict[str, Goal] = settings.get("metric_goals", {})
         self.sticky_seconds: float = settings.get("sticky_seconds", 0)
+        self.local: bool = settings.get("local", False)
+        self.was_local: bool = self.definition.get("local") or "local" in self.changed
         self.has_catalogue: bool = settings.get("catalogue", False)
         self.armed_at: float = settings.get("armed_at", 0.0)
         self.stopped: str | None = settings.get("stopped")

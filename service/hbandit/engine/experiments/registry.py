@@ -195,6 +195,7 @@ def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> Exp
         control=experiment.control,
         metric_goals=experiment.metric_goals,
         sticky_seconds=experiment.sticky_seconds,
+        local=experiment.local,
         seed=experiment.seed,
         status="running" if row.head.frozen_position is None else "frozen",
         created_at=moment(experiment.created_at),

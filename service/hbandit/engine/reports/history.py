@@ -67,6 +67,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         unit=decision.unit,
         group=None if decision.control_share is None else "control" if decision.control else "policy",
         control_share=decision.control_share,
+        scorer=decision.scorer,
         allocation=allocation,
         active=decision.active,
         closed=decision.closed or all(accounts.is_final(decision, each.slot) for each in choices),

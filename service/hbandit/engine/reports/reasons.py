@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from hbalgo import InvalidInput, Offer
+from hbalgo.reasoning import reasoning_of
 from hbandit.contract.decisions import DecisionView
-from hbandit.engine.deciding.drawing import reasoning_of
 from hbandit.engine.experiments.arms import to_arm_set
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models

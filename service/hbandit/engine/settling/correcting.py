@@ -11,7 +11,7 @@ from hbandit.engine.settling.final_payoffs import set_payoffs
 from hbandit.engine.settling.ledger import Ledger
 from hbandit.engine.settling.sizing import CORRECTION_SECONDS, whole
 from hbandit.engine.settling.voiding import void_stretch
-from hbandit.store import changes, corrections, decisions, imports, observations, units
+from hbandit.store import awaiting, changes, corrections, decisions, experiments, imports, observations, units
 from hbandit.store.database import Database
 from hbandit.store.observations import Correction, Source
 
@@ -71,6 +71,9 @@ class Corrector:
             its_ids = {*ids, *(row.decision_id for row in rows if row.decision_id is not None)}
             count += await imports.erase(transaction, experiment.id, unit, its_ids)
             await units.erase(transaction, experiment.id, unit, ids, [row.position for row in rows])
+            if experiment.was_local:
+                now = await experiments.now(transaction)
+                await awaiting.erase(transaction, experiment.id, head, now, unit=unit, ids=its_ids)
             # The rows are void already. These make the models that learned them be rebuilt.
             relearned = [row.position for row in rows if row.position > head.base]
             await corrections.add(

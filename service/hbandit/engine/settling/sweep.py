@@ -177,6 +177,10 @@ class Sweep:
         own.answered_through = max(own.answered_through, stored.answered_through)
         own.surprises = max(0.0, own.surprises + stored.surprises - seen.surprises)
         own.outages = stored.outages + own.outages[len(seen.outages) :]
+        own.arrived = None
+        # The pages that it has read may lack decisions that arrived meanwhile.
+        if stored.arrived and stored.arrived != seen.arrived and stored.arrived[0] <= own.due_through:
+            own.note_arrivals([stored.arrived[0], own.due_through], self._now)
         head.schedule = own.dump()
         self._stored = Schedule.load(head.schedule)
         return True

@@ -138,18 +138,20 @@ class RowMaker:
             )
 
     def of_unattributed(self, found: Sequence[Attribution]) -> Iterator[Columns]:
-        """Feedback that belongs to no choice. Its `arm` is the one that it named, if any."""
+        """Feedback that belongs to no choice. It has the `arm` and `decision_id` that it named, if any."""
         if not found:
             return
+        ids = [orjson.loads(each.named) if each.named else (None, each.feedback_id) for each in found]
         parts = (
-            FeedbackRow("", 0, each.feedback_id, each.payoff, False, each.received_at, each.metrics)
-            for each in found
+            FeedbackRow("", 0, feedback_id, each.payoff, False, each.received_at, each.metrics)
+            for each, (_, feedback_id) in zip(found, ids, strict=True)
         )
         yield Columns._make([[None] * len(found)] * len(Columns._fields))._replace(
+            decision_id=[decision_id for decision_id, _ in ids],
             arm=[each.arm for each in found],
             status=["unattributed"] * len(found),
             context=["{}"] * len(found),
-            unit=[each.unit for each in found],
+            unit=[None if each.named else each.unit for each in found],
             feedback=[self._feedback([part], "unattributed") for part in parts],
             corrected_at=[each.received_at for each in found],
         )

@@ -1,8 +1,8 @@
 """The routes that a client key may call."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
@@ -11,7 +11,6 @@ from fastapi.responses import StreamingResponse
 from hbandit.contract.allocations import Allocate, Allocation
 from hbandit.contract.decisions import (
     Activate,
-    FailedItem,
     Feedback,
     FeedbackBatch,
     FeedbackResults,
@@ -22,10 +21,9 @@ from hbandit.contract.decisions import (
     SelectResults,
 )
 from hbandit.refusals import Refusal
-from hbandit.web.problems import documented, problem_of
+from hbandit.web.batches import in_order, valid
+from hbandit.web.problems import documented
 from hbandit.web.routing import JsonRoute, engine_of
-
-R = TypeVar("R")
 
 router = APIRouter(route_class=JsonRoute, tags=["decisions"])
 
@@ -57,7 +55,7 @@ async def activate(request: Request, body: Activate) -> Receipt:
 @router.post("/select/batch", response_model=SelectResults, responses=documented(413))
 async def select_batch(request: Request, body: SelectBatch) -> Response:
     """Make up to 1,000 decisions. A failed item is `{"error": problem}`."""
-    parts = _answer_parts(body.requests, engine_of(request).selector.select_in_slices(_valid(body.requests)))
+    parts = _answer_parts(body.requests, engine_of(request).selector.select_in_slices(valid(body.requests)))
     first, is_whole = await anext(parts)
     if is_whole:
         return Response(first, media_type="application/json")
@@ -74,21 +72,8 @@ async def select_batch(request: Request, body: SelectBatch) -> Response:
 @router.post("/feedback/batch", responses=documented(413))
 async def feedback_batch(request: Request, body: FeedbackBatch) -> FeedbackResults:
     """Report up to 1,000 payoffs. A failed item is `{"error": problem}`."""
-    receipts = await engine_of(request).feedback.report_many(_valid(body.requests))
-    return {"results": _in_order(deque(body.requests), receipts)}
-
-
-def _valid(items: list[Any]) -> list[Any]:
-    return [item for item in items if not isinstance(item, Refusal)]
-
-
-def _in_order(unanswered: deque[Any], answers: Sequence[R | Refusal]) -> list[R | FailedItem]:
-    """The results of the next items: the valid ones have `answers`, and the others their own refusals."""
-    results, left = [], deque(answers)
-    while unanswered and (left or isinstance(unanswered[0], Refusal)):
-        item = unanswered.popleft()
-        results.append(item if isinstance(item, Refusal) else left.popleft())
-    return [FailedItem(error=problem_of(each)) if isinstance(each, Refusal) else each for each in results]
+    receipts = await engine_of(request).feedback.report_many(valid(body.requests))
+    return {"results": in_order(deque(body.requests), receipts)}
 
 
 async def _answer_parts(
@@ -97,6 +82,6 @@ async def _answer_parts(
     """The answer's JSON in parts, each with whether it is the last."""
     unanswered, opening = deque(items), b'{"results":['
     while opening:
-        results = orjson.dumps(_in_order(unanswered, await anext(slices, [])))[1:-1]
+        results = orjson.dumps(in_order(unanswered, await anext(slices, [])))[1:-1]
         yield opening + results + (b"" if unanswered else b"]}"), not unanswered
         opening = b"," if unanswered else b""

@@ -32,6 +32,7 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
         "control": None,
         "metric_goals": {},
         "sticky_seconds": 0,
+        "local": False,
         "seed": None,
         "status": "running",
         "counts": {"decisions": 0, "observations": 0},
