@@ -196,6 +196,10 @@ class Policy(BasePolicy[S]):
         """
         return None
 
+    def ready_for(self, offers: Iterable[Offer]) -> "Policy[Any]":
+        """A policy that chooses as this one does now, and has done at once what these offers need."""
+        return self
+
     @abstractmethod
     def update(self, observation: Observation) -> None:
         """Learn. Deterministic; once the observation is checked, never raises and stays finite."""

@@ -43,15 +43,15 @@ def padded(array: NDArray[Any], *shape: int) -> NDArray[Any]:
 def find(known: Integers, keys: Integers) -> Integers:
     """Each key's first place in the sorted `known`, or -1. Keys are hashes."""
     if not len(known):
-        return np.full(len(keys), -1)
-    if len(keys) < max(512, len(known) // 2):
+        return np.full(keys.shape, -1)
+    if keys.size < max(512, len(known) // 2):
         return _searched(known, keys)
     # For many keys a table by their last bits is several times as quick, and few need a second look.
     mask = (8 << len(known).bit_length()) - 1
     table = np.full(mask + 1, -1)
     table[known[::-1] & mask] = np.arange(len(known))[::-1]
     places: Integers = table[keys & mask]
-    unsure = ((known[places] != keys) & (places >= 0)).nonzero()[0]
+    unsure = ((known[places] != keys) & (places >= 0)).nonzero()
     places[unsure] = _searched(known, keys[unsure])
     return places
 

@@ -84,12 +84,12 @@ class Numbers:
         """(2, N) the means of these numbers, and what their deviations are multiplied by."""
         return self._scaling.take(find(self.keys, keys), axis=1)
 
-    def standardised(self, terms: Terms, *, levels: bool = True) -> Terms:
+    def standardised(self, terms: Terms, scaling: Floats | None = None, *, levels: bool = True) -> Terms:
         """Numbers as standard scores, followed by the bin of each named one and, if whole, its very value."""
         numeric = terms.kinds >= NUMBER
         if not np.count_nonzero(numeric):
             return terms
-        means, scales = self.scaling(terms.keys)
+        means, scales = self.scaling(terms.keys) if scaling is None else scaling
         scores = within((terms.values - means) * scales, c.REACH)
         scaled = Terms(terms.rows, terms.labels, np.where(numeric, scores, terms.values))
         if not levels:

@@ -43,7 +43,10 @@ def explanation(scorer: Scorer, offer: Offer, arm: str) -> Explanation:
         return float(means[0] - means.mean())
 
     named = (each.features for each in arms if isinstance(each.features, Mapping))
-    names, whole = sorted({ID, VECTOR, SCORES, *offer.context, *chain.from_iterable(named)}), lead(())
+    names, whole = (
+        sorted({ID, VECTOR, SCORES, *offer.context, *chain.from_iterable(named)}, key=str),
+        lead(()),
+    )
     while len(names) > _COMPARED:
         groups = [names[start::_COMPARED] for start in range(_COMPARED)]
         names = list(
@@ -108,7 +111,8 @@ def _usual_means(model: Model, scorer: Scorer, columns: Integers, step: float) -
         eta[0] = (
             part.level + (centre * (scorer.columns.groups != SLOTS)) @ effects[:-1] + step * effects[columns]
         )
-    return scorer.moments(Prediction(etas[0], etas[1], np.full(len(columns), scorer.tail), columns))[0]
+    tails = np.full(len(columns), scorer.tail)
+    return scorer.moments(Prediction(etas[0], etas[1], tails, columns, columns >= 0))[0]
 
 
 def slopes(model: Model, scorer: Scorer) -> Floats:

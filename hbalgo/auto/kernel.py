@@ -47,12 +47,12 @@ class Kernel:
         return halves
 
     def _likeness(self, contexts: Floats) -> Floats:
-        scaled = contexts[:, : len(self.scales)] * self.scales
-        exponents = scaled @ self.landmarks.T - self._halves - np.vecdot(scaled, scaled)[:, None] / 2
+        scaled = contexts[..., : len(self.scales)] * self.scales
+        exponents = scaled @ self.landmarks.T - self._halves - np.vecdot(scaled, scaled)[..., None] / 2
         likeness: Floats = np.exp(2 * np.minimum(exponents, 0))
         return likeness
 
     def features(self, contexts: Floats) -> Floats:
         """φ, (n, 1 + M + C) of (n, C) contexts: a constant, the kernel's features and the contexts."""
         curved = self._likeness(contexts) @ self.whitening
-        return np.concatenate([np.ones((len(contexts), 1)), curved, contexts], axis=1)
+        return np.concatenate([np.ones((*contexts.shape[:-1], 1)), curved, contexts], axis=-1)

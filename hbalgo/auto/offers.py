@@ -1,8 +1,10 @@
 """An offer as flat arrays. This depends on the offer alone, never on what was learned."""
 
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -60,22 +62,29 @@ class _KnownArms:
 
 def _same(first: NamedFeatures, second: NamedFeatures) -> bool:
     """True equals 1, but is a category."""
-    return (
-        first == second
-        and list(first) == list(second)
-        and list(map(type, first.values())) == list(map(type, second.values()))
-    )
+    if first != second:
+        return False
+    if bool in map(type, first.values()) or bool in map(type, second.values()):
+        return all(type(value) is type(second[name]) for name, value in first.items())
+    return True
 
 
 packed_arm = _KnownArms().packed
 
 
 class EncodedArms:
-    """An arm set as terms, each part made when first needed. For `ArmSet.derived`."""
+    """Arm sets as terms, one after the other. Several must have the same `likeness`. For `ArmSet.derived`."""
 
-    def __init__(self, arms: ArmSet) -> None:
-        self._ids, self._named = arms.ids, arms.named
+    def __init__(self, arms: ArmSet, *more: ArmSet) -> None:
+        self._ids, self._named, self._most_terms = arms.ids, arms.named, float(_TERMS_AT_ONCE)
         self.vectors, self.has_vector = arms.vectors, arms.has_vector
+        if more:
+            sets, self._most_terms = (arms, *more), math.inf
+            self._ids = tuple(chain.from_iterable([each.ids for each in sets]))
+            self._named = arms.named and tuple(chain.from_iterable([each.named or () for each in sets]))
+            self.has_vector = np.concatenate([each.has_vector for each in sets])
+            if arms.vectors is not None:
+                self.vectors = np.concatenate([each.vectors for each in sets if each.vectors is not None])
         self._first: tuple[slice, Terms] | None = None
 
     @cached_property
@@ -92,10 +101,6 @@ class EncodedArms:
             return self.has_vector
         return self.has_vector | np.fromiter(map(bool, self._named), np.bool_)
 
-    @cached_property
-    def all_described(self) -> bool:
-        return bool(self.described.all())
-
     def kind(self, index: int) -> int:
         return DESCRIBED_ID if self.has_vector[index] or (self._named and self._named[index]) else BARE_ID
 
@@ -110,7 +115,7 @@ class EncodedArms:
         span = slice(start, min(start + _ARMS_AT_ONCE, len(self._ids)))
         if self._named is None:
             return span, NO_TERMS
-        rows, room = [], 8 * _TERMS_AT_ONCE
+        rows, room = [], 8 * self._most_terms
         for row in map(packed_arm, self._ids[span], self._named[span]):
             rows.append(row)
             if (room := room - len(row.values)) < 0:
@@ -118,10 +123,34 @@ class EncodedArms:
         return slice(start, start + len(rows)), unpacked(rows)
 
 
-def context_terms(offer: Offer) -> Terms:
-    if not offer.context:
+def alike(offers: Iterable[Offer]) -> Iterator[list[Offer]]:
+    """Groups of offers that go through the same steps, and so can be scored in one pass."""
+    groups: defaultdict[Hashable, list[Offer]] = defaultdict(list)
+    for offer in offers:
+        groups[likeness(offer)].append(offer)
+    for group in groups.values():
+        most = max(_ARMS_AT_ONCE // len(group[0].arms), 1)
+        yield from (group[start : start + most] for start in range(0, len(group), most))
+
+
+def likeness(offer: Offer) -> Hashable:
+    arms, kinds = offer.arms, set(map(type, offer.context.values()))
+    # What `matches` does with one list of a context depends on the others.
+    lists = tuple in kinds and tuple(
+        (name, type(each[0]) is float and len(each))
+        for name, each in offer.context.items()
+        if type(each) is tuple and each
+    )
+    shape = len(arms.ids) if arms.vectors is None else arms.vectors.shape
+    return shape, not arms.named, not offer.scores, lists and (lists, str in kinds)
+
+
+def context_terms(*offers: Offer) -> Terms:
+    if len(offers) > 1:
+        return unpacked([pack("context", offer.context) for offer in offers])
+    if not offers[0].context:
         return NO_TERMS
-    labels, values = pack("context", offer.context)
+    labels, values = pack("context", offers[0].context)
     count = len(values) // 8
     return Terms(
         np.zeros(count, np.int64), np.ndarray((count, LABELS), np.int64, labels), np.frombuffer(values)

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from hbalgo.auto.legacy import from_format_1, from_format_2
 from hbalgo.auto.model import Model
 from hbalgo.auto.offers import EncodedArms
 from hbalgo.auto.pending import Pending, Waiting, packed_rows
+from hbalgo.auto.scorer import Scored
 from hbalgo.auto.stored import from_arrays, to_arrays
 from hbalgo.auto.terms import id_key, vector_labels
 from hbalgo.errors import InvalidInput
@@ -73,18 +74,19 @@ class Auto(Policy[AutoSettings]):
 
     def _continue(self, model: Model, waiting: list[Waiting]) -> None:
         self._model, self._waiting = model, waiting
+        self._ahead: dict[Offer, Scored] = {}
         self._bytes = sum(len(row.labels) for each in waiting for row in each.rows[:2])
         self.scorer = model.scorer(proving=self.settings.aim == "prove", least=self.settings.min_probability)
 
     def probabilities(self, offer: Offer, rng: np.random.Generator) -> Floats:
-        return self.scorer.probabilities(offer)
+        return self.scorer.probabilities(offer, None, self._ahead.get(offer))
 
     def slots(self, offer: Offer, rng: np.random.Generator) -> Generator[Floats, int, None]:
         taken = yield self.probabilities(offer, rng)
         left = np.ones(len(offer.arms), np.bool_)
         while True:
             left[taken] = False
-            taken = yield self.scorer.probabilities(offer, left)
+            taken = yield self.scorer.probabilities(offer, left, self._ahead.get(offer))
 
     def explain(self, offer: Offer, arm: str) -> Explanation:
         if arm not in offer.arms.index:
@@ -93,6 +95,11 @@ class Auto(Policy[AutoSettings]):
 
     def published(self) -> Self:
         return copy.copy(self)
+
+    def ready_for(self, offers: Iterable[Offer]) -> Self:
+        ready = self.published()
+        ready._ahead = self.scorer.together(offers)
+        return ready
 
     def update(self, observation: Observation) -> None:
         model, offer, payoff = self._model, observation.offer, observation.payoff
@@ -122,7 +129,7 @@ class Auto(Policy[AutoSettings]):
 
     def _note_names(self, features: NamedFeatures) -> None:
         if features and len(self._names) < _NAMES and not self._names.issuperset(features):
-            new = sorted(name for name in features.keys() - self._names if len(name) <= _LONGEST_NAME)
+            new = sorted(name for name in set(map(str, features)) - self._names if len(name) <= _LONGEST_NAME)
             self._names.update(new[: _NAMES - len(self._names)])
 
     def snapshot(self) -> Snapshot:

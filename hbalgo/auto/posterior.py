@@ -1,4 +1,7 @@
-"""What one regression believes, as a select needs it. Variances are in units of the noise's."""
+"""What one regression believes, as a select needs it. Variances are in units of the noise's.
+
+Shapes are those of one offer. For B offers, K becomes (B, K) and a situation's arrays gain a first axis.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,7 +30,7 @@ class ArmRows(NamedTuple):
     Attributes:
         keys, described, ids, owners: (K,) with each one's column and own regression, or -1.
         x: (K, P) the other columns in which arms differ.
-        terms: all but the ids and the vector, standardised.
+        terms: those that may have a sparse effect, other than the ids and the vector; standardised.
         inherited: what the effects that were inherited from a snapshot add.
     """
 
@@ -73,12 +76,12 @@ class Posterior:
         To choose, the own regressions' variance raises the mean by `optimism`. If that is 0, half of it
         counts, since other contexts teach too. To estimate, `optimism` is None.
         """
-        predicted = np.zeros((2, len(arms.ids)))
+        predicted = np.zeros((2, *arms.ids.shape))
         means, variances = predicted
         if not self.varies:
             means += self.level
             return predicted
-        means += self.effects[arms.ids] + (self.level + situation.x @ self.effects[:-1])
+        means += self.effects[arms.ids] + (self.level + np.vecdot(situation.x, self.effects[:-1]))[..., None]
         variances += self.id_variances[arms.ids]
         if len(used):
             x = arms.x - self.centre
@@ -86,14 +89,15 @@ class Posterior:
             variances += np.vecdot(x, x @ self.covariance + self.with_ids[arms.ids])
         if situation.phi is not None and len(self.own_effects):
             count, size = self.own_effects.shape
-            phi, own = situation.phi[:size], np.zeros((2, c.CONTEXT_ARMS + 1))
-            single = phi.astype(np.float32)
-            own[0, :count] = self.own_effects @ phi
-            own[1, :count] = (self.own_covariances.reshape(-1, size) @ single).reshape(count, size) @ single
+            phi, offers = situation.phi[..., :size], arms.ids.shape[:-1]
+            single, own = phi.astype(np.float32), np.zeros((2, *offers, c.CONTEXT_ARMS + 1))
+            own[0, ..., :count] = np.matvec(self.own_effects, phi)
+            halves = np.matvec(self.own_covariances.reshape(-1, size), single)
+            own[1, ..., :count] = np.matvec(halves.reshape(*offers, count, size), single)
             if optimism:
                 own[0] += optimism * np.sqrt(np.abs(own[1]))
             own[1] *= 1 if optimism is None else 0 if optimism else 0.5
-            predicted += own.take(arms.owners, axis=1)
+            predicted += own[:, np.arange(len(phi))[:, None], arms.owners] if offers else own[:, arms.owners]
         if arms.inherited is not None:
             means += self.inheritance * arms.inherited
         if len(self.sparse.keys) or arms.ids.min() < 0:
@@ -105,20 +109,25 @@ class Posterior:
     def _add_sparse(
         self, context: Terms, arms: ArmRows, vector: Integers, means: Floats, variances: Floats
     ) -> None:
-        sparse, terms = self.sparse, arms.terms
-        variances += np.where(arms.ids < 0, sparse.id_priors[arms.described.view(np.int8)], 0)
+        sparse, terms, shape = self.sparse, arms.terms, arms.ids.shape
+        priors = (arms.ids < 0) * sparse.id_priors.take(arms.described.view(np.int8))
+        variances += priors
         if not len(sparse.keys):
             return
-        (effects, certainties), places = sparse.in_context(context), sparse.places(arms.keys)
-        means += effects[places] + effects[0] * (sparse.arm_keys[0] == 0)
-        known = certainties[places]
+        table, starts = sparse.in_contexts(context, shape[:-1])
+        effects, known = table.take(sparse.places(arms.keys) + starts, axis=1)
+        means += effects
+        if sparse.arm_keys[0] == 0:
+            means += table[0, starts + 1]
         if len(vector):
-            means += np.vecdot(arms.x[:, : len(vector)], effects[sparse.places(vector)])
+            means += np.vecdot(
+                arms.x[..., : len(vector)], table[0, (starts + sparse.places(vector))[..., None, :]]
+            )
         if len(terms.rows):
-            places = sparse.places(terms.keys)
-            means += totals(terms.rows, effects[places] * terms.values, len(means))
+            places = sparse.places(terms.keys) + starts.take(terms.rows // shape[-1], mode="clip")
+            effects, certainties = table.take(places, axis=1)
+            means += totals(terms.rows, effects * terms.values, means.size).reshape(shape)
             # More of a number is not more certain, as having a well-known category is.
-            known += totals(terms.rows, certainties[places] * (terms.kinds < NUMBER), len(means))
+            known += totals(terms.rows, certainties * (terms.kinds < NUMBER), means.size).reshape(shape)
         # A sparse term that was never seen has its whole prior, so doubt is measured from the surest arm.
-        surplus = known - np.where(arms.ids < 0, sparse.id_priors[arms.described.view(np.int8)], 0)
-        variances += max(surplus.max(), 0) - known
+        variances += (known - priors).max(axis=-1, keepdims=True, initial=0) - known

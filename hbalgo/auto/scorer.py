@@ -1,20 +1,20 @@
 """All that choosing needs. A scorer never changes, so any thread or process may use it without a lock."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from hbalgo.auto import constants as c
-from hbalgo.auto.arrays import Integers, Mask, sigmoid, within
+from hbalgo.auto.arrays import Integers, Mask, find, sigmoid, within
 from hbalgo.auto.encoder import Columns, Numbers
 from hbalgo.auto.explore import Beliefs, Exploration
 from hbalgo.auto.inherited import Inherited
 from hbalgo.auto.kernel import Kernel
-from hbalgo.auto.offers import EncodedArms, context_terms, matches, rank_terms, score_ranks
+from hbalgo.auto.offers import EncodedArms, alike, context_terms, matches, rank_terms, score_ranks
 from hbalgo.auto.posterior import ArmRows, Posterior, Situation
 from hbalgo.auto.stored import from_arrays, to_arrays
 from hbalgo.auto.terms import LEVEL, PRODUCT, Terms, joined
@@ -25,19 +25,34 @@ _FORMAT = 1
 
 
 class Prediction(NamedTuple):
-    """Of K arms: (2, K) the mean and variance of η for chance and size, the tail's τ, and their columns."""
+    """Of K arms: (2, K) the mean and variance of η for chance and size, the tail's τ, and as in `ArmRows`."""
 
     chance: Floats
     size: Floats
     tails: Floats
     ids: Integers
+    described: Mask
 
 
-class _Scored(NamedTuple):
-    context: object
-    scores: object
-    beliefs: Beliefs
+class Scored(NamedTuple):
+    """An offer's first slot. With a `row`, the beliefs are those of several offers."""
+
     first: Floats
+    beliefs: Beliefs
+    row: int | None = None
+
+
+class _Vocabulary(NamedTuple):
+    """What a select asks of an arm's term, by one search. The last place is for a term that is not in `keys`.
+
+    Attributes:
+        places: among the columns in which arms differ, or else one beyond those.
+    """
+
+    keys: Integers
+    scaling: Floats
+    places: Integers
+    are_sparse: Mask
 
 
 @dataclass(frozen=True)
@@ -80,34 +95,53 @@ class Scorer:
         """Whether payoffs are often 0 and otherwise of one sign, so that effects multiply."""
         return self.chance.varies and bool(self.link or not self.size.varies)
 
-    def probabilities(self, offer: Offer, left: Mask | None = None) -> Floats:
+    def probabilities(self, offer: Offer, left: Mask | None = None, scored: Scored | None = None) -> Floats:
         """(K,) for the first slot, or for a later one with these arms left. One scoring serves every slot."""
-        context, scores = offer.context or None, offer.scores or None
-        known = self._scored.get(offer.arms)
-        if known is None or known.context is not context or known.scores is not scores:
-            beliefs = self.beliefs(offer)
-            first = self.exploration.probabilities(beliefs)
-            known = self._scored[offer.arms] = _Scored(context, scores, beliefs, first)
+        first, beliefs, row = scored or self._scored(offer)
         if left is None:
-            return known.first.copy()
+            return first.copy()
         probabilities, places = np.zeros(len(left)), left.nonzero()[0]
-        probabilities[places] = self.exploration.probabilities(known.beliefs.of(places))
+        beliefs = beliefs if row is None else beliefs.of_offer(row)
+        probabilities[places] = self.exploration.probabilities(beliefs.of(places))
         return probabilities
 
+    def _scored(self, offer: Offer) -> Scored:
+        context, scores = offer.context or None, offer.scores or None
+        last = self._last.get(offer.arms)
+        if last is None or last[0] is not context or last[1] is not scores:
+            beliefs = self.beliefs(offer)
+            scored = Scored(self.exploration.probabilities(beliefs), beliefs)
+            last = self._last[offer.arms] = context, scores, scored
+        return last[2]
+
     @cached_property
-    def _scored(self) -> MutableMapping[ArmSet, _Scored]:
-        """The last offer of each set of arms, while the caller keeps that."""
+    def _last(self) -> MutableMapping[ArmSet, tuple[object, object, Scored]]:
+        """The last context and scores of each set of arms, while the caller keeps that."""
         return WeakKeyDictionary()
 
-    def beliefs(self, offer: Offer) -> Beliefs:
-        ranks = score_ranks(offer) if offer.scores else None
-        predicted = self.predict(offer, ranks, choosing=True)
+    def together(self, offers: Iterable[Offer]) -> dict[Offer, Scored]:
+        """Score in one pass those offers that are alike. Each gets the very numbers that it would alone."""
+        scored: dict[Offer, Scored] = {}
+        wanted = (each for each in offers if each.context or each.scores or each.arms not in self._last)
+        for group in () if len(self.inherited) else alike(wanted):
+            if len({each if each.context or each.scores else each.arms for each in group}) > 1:
+                beliefs = self.beliefs(*group)
+                firsts = self.exploration.probabilities(beliefs)
+                scored |= {offer: Scored(firsts[row], beliefs, row) for row, offer in enumerate(group)}
+        return scored
+
+    def beliefs(self, offer: Offer, *more: Offer) -> Beliefs:
+        """`more` offers must be of the first one's `likeness`."""
+        offers, ranks = (offer, *more), None
+        if offer.scores:
+            ranks = np.array(list(map(score_ranks, offers))) if more else score_ranks(offer)
+        predicted = self._predict(offers, ranks, choosing=True)
         (means, variances), trust = self.moments(predicted), self.trust
         slopes: Floats | float
         if self.multiplies and ranks is not None:
             sizes = np.abs(means) + 1e-100
             utilities, variances = (
-                self.sign * np.sign(means) * np.log(sizes / sizes.max()),
+                self.sign * np.sign(means) * np.log(sizes / sizes.max(-1, keepdims=True)),
                 variances / sizes**2,
             )
             slopes = 1 / sizes
@@ -121,7 +155,7 @@ class Scorer:
                 (1 - trust) ** 2 * variances,
             )
             slopes = (1 - trust) * slopes
-        bare = ranks is None and not offer.arms.derived(EncodedArms).all_described
+        bare: Any = ranks is None and ~predicted.described.all(-1, keepdims=bool(more))
         return Beliefs(utilities, variances, predicted.ids, bare, slopes)
 
     def moments(self, predicted: Prediction) -> tuple[Floats, Floats]:
@@ -138,14 +172,17 @@ class Scorer:
         doubts = sigmoid(logits + reach) - p
         return p * sizes, p**2 * variances + (doubts * sizes) ** 2
 
-    def predict(self, offer: Offer, ranks: Floats | None, *, choosing: bool = False) -> Prediction:
+    def predict(self, offer: Offer, ranks: Floats | None) -> Prediction:
+        return self._predict([offer], ranks, choosing=False)
+
+    def _predict(self, offers: Sequence[Offer], ranks: Floats | None, *, choosing: bool) -> Prediction:
         used, parts = self.columns.of_arms, []
-        for situation, arms in self.encode(offer, ranks):
+        for situation, arms in self._encode(offers, ranks):
             chance = self.chance.predict(
                 situation, arms, used, self.columns.vector_keys, self.optimism if choosing else None
             )
             size = self.size.predict(situation, arms, used, self.columns.vector_keys, 0 if choosing else None)
-            parts.append(Prediction(chance, size, self._tails(arms), arms.ids))
+            parts.append(Prediction(chance, size, self._tails(arms), arms.ids, arms.described))
         if len(parts) == 1:
             return parts[0]
         return Prediction(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
@@ -154,10 +191,9 @@ class Scorer:
         """An arm's id and its features may tell of the same events, so only the strongest counts."""
         tails = self.tails[arms.ids]
         if len(telling := self._telling_tails):
-            each = np.column_stack(
-                [tails, (arms.x[:, telling] > 0) * self.tails[self.columns.of_arms[telling]]]
-            )
-            tails = each[np.arange(len(each)), np.abs(each).argmax(axis=1)]
+            others = (arms.x[..., telling] > 0) * self.tails[self.columns.of_arms[telling]]
+            each = np.concatenate([tails[..., None], others], axis=-1)
+            tails = np.take_along_axis(each, np.abs(each).argmax(-1, keepdims=True), -1)[..., 0]
         return tails + self.tail
 
     @cached_property
@@ -175,26 +211,33 @@ class Scorer:
         return needed
 
     @cached_property
-    def _places(self) -> Integers:
-        """Each column's place among those in which arms differ; for the others, one beyond those."""
-        places = np.full(len(self.columns) + 1, len(self.columns.of_arms))
-        places[self.columns.of_arms] = np.arange(len(self.columns.of_arms))
-        return places
+    def _vocabulary(self) -> _Vocabulary:
+        columns, used = self.columns, self.columns.of_arms
+        keys = np.union1d(self.numbers.keys, columns.labels[used, 0])
+        places = np.full(len(columns) + 1, len(used))
+        places[used] = np.arange(len(used))
+        are_sparse = self.chance.sparse.places(keys) + self.size.sparse.places(keys) > 0
+        return _Vocabulary(
+            keys,
+            np.append(self.numbers.scaling(keys), [[0], [0]], axis=1),
+            np.append(places[columns.find(keys)], len(used)),
+            np.append(are_sparse, True),
+        )
 
-    def encode(self, offer: Offer, ranks: Floats | None) -> Iterator[tuple[Situation, ArmRows]]:
-        """Runs of arms, at a cost linear in their terms."""
-        encoded, columns, raw = offer.arms.derived(EncodedArms), self.columns, context_terms(offer)
-        situation, dimension = self._situation(raw, encoded), len(self.columns.vector_keys)
+    def _encode(self, offers: Sequence[Offer], ranks: Floats | None) -> Iterator[tuple[Situation, ArmRows]]:
+        """Runs of arms, at a cost linear in their terms. Several offers make one run."""
+        (offer, *more), columns, raw = offers, self.columns, context_terms(*offers)
+        encoded = EncodedArms(*[each.arms for each in offers]) if more else offer.arms.derived(EncodedArms)
+        situation, dimension = self._situation(raw, offers), len(columns.vector_keys)
         for span, named in encoded.slices():
-            keys, terms = encoded.keys[span], [named]
-            if offer.context and (len(named.rows) or tuple in map(type, offer.context.values())):
-                terms += matches(named, keys, raw, products=self._needed[PRODUCT])
+            keys, described, terms = encoded.keys[span], encoded.described[span], [named]
+            if len(raw.rows) and (len(named.rows) or tuple in map(type, offer.context.values())):
+                stride = len(offer.arms) if more else 0
+                terms += matches(named, keys, raw, stride, products=self._needed[PRODUCT])
             if ranks is not None:
-                terms.append(rank_terms(ranks[span]))
-            x, own = np.zeros((len(keys), len(columns.of_arms) + 1)), joined(terms)
-            if len(own.rows):
-                own = self.numbers.standardised(own, levels=self._needed[LEVEL])
-                x[own.rows, self._places[columns.find(own.keys)]] = own.values
+                terms.append(rank_terms(ranks.ravel()[span]))
+            x: Floats = np.zeros((len(keys), len(columns.of_arms) + 1))
+            sparse = self._place(joined(terms), x)
             vectors = None if encoded.vectors is None or not dimension else encoded.vectors[span]
             if vectors is not None:
                 means, scales = self._vector_scaling
@@ -202,19 +245,36 @@ class Scorer:
                     within((vectors - means) * scales, c.REACH) * encoded.has_vector[span, None]
                 )
             inherited = self.inherited.predict(keys, vectors, named, raw) if len(self.inherited) else None
+            if more:
+                keys, described = keys.reshape(len(offers), -1), described.reshape(len(offers), -1)
+                x = x.reshape(*keys.shape, -1)
             ids = columns.find(keys)
-            yield (
-                situation,
-                ArmRows(keys, encoded.described[span], ids, self.owners[ids], x[:, :-1], own, inherited),
-            )
+            yield situation, ArmRows(keys, described, ids, self.owners[ids], x[..., :-1], sparse, inherited)
 
-    def _situation(self, context: Terms, arms: EncodedArms) -> Situation:
-        x, phi = np.zeros(len(self.columns) + 1), None
-        if len(context.rows):
-            context = self.numbers.standardised(context, levels=self._needed[LEVEL])
-            x[self.columns.find(context.keys)] = context.values
+    def _place(self, terms: Terms, x: Floats) -> Terms:
+        """Write arms' terms into their columns. Returns those that may have a sparse effect."""
+        if not len(terms.rows):
+            return terms
+        known, count = self._vocabulary, len(terms.rows)
+        found = find(known.keys, terms.keys)
+        terms = self.numbers.standardised(
+            terms, known.scaling.take(found, axis=1), levels=self._needed[LEVEL]
+        )
+        x.ravel()[terms.rows[:count] * x.shape[1] + known.places.take(found)] = terms.values[:count]
+        are_sparse = np.ones(len(terms.rows), np.bool_)
+        are_sparse[:count] = known.are_sparse.take(found)
+        return terms.where(are_sparse)
+
+    def _situation(self, contexts: Terms, offers: Sequence[Offer]) -> Situation:
+        x, phi = np.zeros((len(offers), len(self.columns) + 1)), None
+        if len(contexts.rows):
+            contexts = self.numbers.standardised(contexts, levels=self._needed[LEVEL])
+            x[contexts.rows, self.columns.find(contexts.keys)] = contexts.values
         if len(self.chance.own_effects) or len(self.size.own_effects):
-            phi = self.kernel.features(x[None, self.columns.of_context])[0]
-        if self.columns.has_offers and (offered := self.columns.offered(arms.key_set)):
-            x[self.columns.find(offered.keys)] = 1
-        return Situation(context, x[:-1], phi)
+            # A matrix of one row for each, since rounding in a larger one would depend on the others.
+            phi = self.kernel.features(x.take(self.columns.of_context, axis=1)[:, None])[:, 0]
+        for row, offer in enumerate(offers if self.columns.has_offers else ()):
+            if offered := self.columns.offered(offer.arms.derived(EncodedArms).key_set):
+                x[row, self.columns.find(offered.keys)] = 1
+        rows = slice(None) if len(offers) > 1 else 0
+        return Situation(contexts, x[rows, :-1], None if phi is None else phi[rows])

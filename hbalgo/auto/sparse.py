@@ -4,6 +4,7 @@ A sparse term is a pair of an arm's term and a context's, either of which may be
 crosses of features, the levels of numbers, and whatever is beyond the columns' capacity.
 """
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +22,7 @@ HALF = (1 << _BITS) - 1
 # The groups of fields that share an expected variance. The first fields stand for whole groups.
 _BARE, _DESCRIBED, _PLAIN, _PLAIN_LEVEL, _CROSS, _CROSS_LEVEL = _GROUPS = range(6)
 _FIELDS = 4096
+_START = np.zeros(1, np.int64)
 
 
 class Pairs(NamedTuple):
@@ -99,19 +101,34 @@ class SparseEffects:
     def arm_keys(self) -> Integers:
         return self._by_arm_term[0]
 
-    def places(self, keys: Integers) -> Integers:
-        """Of arms' terms, in what `in_context` gives. The key 0 is the constant."""
-        return find(self.arm_keys, keys & HALF)
+    @cached_property
+    def _plain(self) -> tuple[Floats, bool]:
+        """What `in_contexts` gives for no context, and whether a context can change it."""
+        count, table = self.keys.searchsorted(1 << _BITS), np.zeros((2, len(self.arm_keys) + 1))
+        table[:, self._by_arm_term[1][:count] + 1] = self.effects[:count], self.certainties[:count]
+        return table, bool(count < len(self.keys))
 
-    def in_context(self, context: Terms, *, plain: bool = True) -> tuple[Floats, Floats]:
-        """Each arm term's effect and certainty, with a last place for those that are unknown."""
-        firsts, factors = np.append(0, (context.keys & HALF) << _BITS), np.append(plain, context.values)
+    def places(self, keys: Integers) -> Integers:
+        """Of arms' terms, from a context's start in what `in_contexts` gives: 0 for an unknown one."""
+        return find(self.arm_keys, keys & HALF) + 1
+
+    def in_contexts(self, contexts: Terms, shape: tuple[int, ...]) -> tuple[Floats, Integers]:
+        """(2, N) each arm term's effect and certainty in each context, and (*shape, 1) where each starts.
+
+        The key 0 is the constant.
+        """
+        plain, is_crossed = self._plain
+        if not (is_crossed and len(contexts.rows)):
+            return plain, _START
+        firsts, size, count = (contexts.keys & HALF) << _BITS, plain.shape[1], math.prod(shape)
         starts = self.keys.searchsorted(firsts)
         lengths = self.keys.searchsorted(firsts + (1 << _BITS)) - starts
-        places, factors = ranges(starts, lengths), factors.repeat(lengths)
-        owners, size = self._by_arm_term[1][places], len(self.arm_keys) + 1
-        effects = totals(owners, self.effects[places] * factors, size)
-        return effects, totals(owners, self.certainties[places] * factors**2, size)
+        places, factors = ranges(starts, lengths), contexts.values.repeat(lengths)
+        owners = self._by_arm_term[1][places] + (contexts.rows * size + 1).repeat(lengths)
+        table = np.tile(plain, count)
+        table[0] += totals(owners, self.effects[places] * factors, count * size)
+        table[1] += totals(owners, self.certainties[places] * factors**2, count * size)
+        return table, np.arange(0, count * size, size).reshape(*shape, 1)
 
 
 def _group_fields() -> Integers:

@@ -112,24 +112,32 @@ def mixed(keys: Integers, others: Integers | int) -> Integers:
     return pairs
 
 
-@lru_cache(maxsize=1 << 15)
-def id_key(arm_id: str) -> int:
-    return key_of(f"id:{arm_id}")
+class _IdKeys(dict[str, int]):
+    """Emptied when full. Keeping the order of use would cost an offer more than hashing again does."""
+
+    def __missing__(self, arm_id: str) -> int:
+        if len(self) >= 1 << 16:
+            self.clear()
+        key = self[arm_id] = key_of(f"id:{arm_id}")
+        return key
+
+
+id_key = _IdKeys().__getitem__
 
 
 @lru_cache(maxsize=1 << 14)
 def label(side: str, name: str, kind: int, text: str | int | None = None) -> bytes:
     field = key_of(f"{side}:{name}")
     if text is None:
-        return _LABEL.pack(field, field, kind, 0, key_of(name))
+        return _LABEL.pack(field, field, kind, 0, key_of(str(name)))
     token = id_key(text) if isinstance(text, str) else 0
-    return _LABEL.pack(key_of(f"{side}:{name}\0{text}"), field, kind, token, key_of(name))
+    return _LABEL.pack(key_of(f"{side}:{name}\0{text}"), field, kind, token, key_of(str(name)))
 
 
 @lru_cache(maxsize=64)
 def _embedding_labels(side: str, name: str, length: int) -> bytes:
     places, field = np.arange(length), key_of(f"{side}:{name}\0\0{length}")
-    labels = made(places, mixed(places, field), field, COORDINATE, sources=key_of(name)).labels
+    labels = made(places, mixed(places, field), field, COORDINATE, sources=key_of(str(name))).labels
     labels[:, 3] = mixed(places, length)
     return labels.tobytes()
 
@@ -140,8 +148,15 @@ def vector_labels(dimension: int) -> Integers:
     return made(np.arange(dimension), keys, VECTOR, VECTOR, sources=key_of("vector")).labels
 
 
+@lru_cache(maxsize=64, typed=True)
+def _number_labels(side: str, *names: str) -> bytes:
+    return b"".join([label(side, name, NUMBER) for name in names])
+
+
 def pack(side: str, features: NamedFeatures) -> Packed:
     """An arm's positive number comes with its logarithm, since a price multiplies."""
+    if side != "arm" and set(map(type, features.values())) <= {float, int}:
+        return Packed(_number_labels(side, *features), struct.pack(f"={len(features)}d", *features.values()))
     labels: list[bytes] = []
     values: list[bytes] = []
     for name, value in features.items():
