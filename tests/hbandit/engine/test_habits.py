@@ -97,16 +97,19 @@ def test_a_choice_is_due_by_the_slowest_arms_delays():
 def test_an_outage_is_found_and_a_steady_sender_has_none(rate):
     count = round(400 / rate)
     down = range(count // 4, count * 3 // 4)
+    pairs = [
+        [Trace("", at + 1.0, False, [""], each, each, None) for each in (frozenset(), frozenset([0]))]
+        for at in range(count)
+    ]
+
+    def outages(answers):
+        return caught_up(add_moments([], map(list.__getitem__, pairs, answers.tolist())), 0.0)[1]
+
     for seed in SEEDS:
         answers = np.random.default_rng(seed).random(count) < rate
-
-        def outages(down):
-            flags = (frozenset([0] * int(hit and at not in down)) for at, hit in enumerate(answers))  # noqa: B023
-            traces = [Trace("", at + 1.0, False, [""], each, each, None) for at, each in enumerate(flags)]
-            return caught_up(add_moments([], traces), 0.0)[1]
-
-        assert outages(()) == []
-        (outage,) = outages(down)
+        assert outages(answers) == []
+        answers[down] = False
+        (outage,) = outages(answers)
         assert outage.after <= down[0] and down[-1] + 1 < outage.before
 
 

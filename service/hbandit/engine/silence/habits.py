@@ -34,7 +34,8 @@ def of_feedback(arrivals: Sequence[Arrival], sign: float, before: Habits | None)
         reports=len(arrivals),
         # The slowest arm's: pooled delays are the leader's, and would read a slow arm as silent.
         delay=max(_highest(each) * (MARGIN + 2 / len(each)) for each in delays),
-        high_cost=_highest(-gains),
+        # Rounded, so that no unit's own payoff outlives its erasure here or in the silences.
+        high_cost=float(f"{_highest(-gains):.3g}"),
         reports_zeros=_exceeds(zeros, len(gains), COMMON, before.reports_zeros if before else None),
         zero_is_worse=_exceeds(good, len(gains) - zeros, 0.5, before.zero_is_worse if before else None),
     )
