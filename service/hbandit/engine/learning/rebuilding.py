@@ -106,6 +106,6 @@ class Rebuilding(Follower[L], ABC):
         # Adopting another replica's rebuild is quick, which says little about the next.
         earned = max(_REST * rebuild_seconds, self._rest_seconds / 2)
         # What arrives during a rest lengthens the next rebuild, so on a busy replica both would keep growing.
-        longest = max(self.experiment.feedback.revise_seconds, self.experiment.feedback.window_seconds)
+        longest = self.experiment.feedback.revise_seconds or self.experiment.feedback.window_seconds
         self._rest_seconds = max(min(earned, longest), _SHORTEST_REST_SECONDS)
         self._rested_at = monotonic() + self._rest_seconds
