@@ -4,9 +4,8 @@ Each slot is estimated by itself, and a decision is worth the sum of its slots.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ import numpy as np
 from hbalgo.errors import InvalidInput
 from hbalgo.offer import Floats, Observation, Offer
 from hbalgo.policy import LearningWarning, Policy
+from hbalgo.rules import Rule
 from hbalgo.statistics.intervals import FEWEST_OBSERVATIONS, Interval, Pool
 from hbalgo.statistics.moments import SMALLEST_PROBABILITY, Estimate, weighted_mean, with_values
 from hbalgo.statistics.payoff_model import PayoffModel
 from hbalgo.statistics.sketch import Sample, compress
-from hbalgo.statistics.targets import Blindfold, Ranking, Target, slot_by_slot
+from hbalgo.statistics.targets import Blindfold, Ranking, Replay, Target
 
 Estimator = Literal["ips", "snips", "doubly_robust"]
 
@@ -34,7 +34,7 @@ _WITHHELD = {
 _LEFT_OUT = {
     "missing_probabilities": "with no probability",
     "missing_scores": "with no scores",
-    "arm_not_always_offered": "that did not offer this arm",
+    "arm_not_always_offered": "that did not offer this arm for the first slot",
 }
 _SEPARATE_SLOTS = (
     "A decision is worth the sum of its slots. A choice's payoff is taken to depend on its arm, its slot and "
@@ -113,20 +113,27 @@ class _Tally:
 class Evaluator:
     """Takes a log in order, in bounded space. The target and the model meet a decision, then learn it."""
 
-    def __init__(self, target: Target, without: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        target: Target,
+        without: Collection[str] = (),
+        rules: Sequence[Rule] = (),
+        dimension: int | None = None,
+    ) -> None:
         """`target` is an arm's id, a `Ranking`, or a policy that has learned nothing.
 
-        The policy never sees the features that `without` names.
+        The policy never sees the features that `without` names. Every target keeps the offers' pins and
+        exclusions, and all but a fixed arm the `rules` too. `dimension` is that of the arms' vectors.
         """
         self._target = target
         self._blindfold = Blindfold(without)
-        self._rng = np.random.default_rng(0)
+        self._replay = Replay(() if isinstance(target, str) else rules, dimension)
+        self._most_slots = 1
         self._model = PayoffModel()
         # Of the decision at hand: its id, its rows, and the target's probabilities for its first slots.
         self._decision: str | None = None
         self._unlearned: list[tuple[Observation, Observation]] = []
         self._offered: tuple[str, ...] = ()
-        self._later_slots: Iterator[Floats] = iter(())
         self._chances: list[Floats] = []
         self._rows: list[tuple[int, float, float, float, float]] = []
         self._slots: defaultdict[int, _Tally] = defaultdict(_Tally)
@@ -143,11 +150,14 @@ class Evaluator:
         weight: float = 1.0,
         decision: str | None = None,
         earlier: Mapping[int, float] | None = None,
+        survival: Sequence[float] = (),
+        metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Raises `InvalidInput` if the target cannot take the offer.
 
         `weight` is how many events the row stands for, in a log that kept only a sample of them. `decision`
         is its decision's id, and `earlier` the logged probabilities of that decision's choices, by slot.
+        `survival` is that of its `Ruling`.
         """
         if decision is None or decision != self._decision:
             self._learn()
@@ -159,6 +169,7 @@ class Evaluator:
                 self._target.check_observation(shown)
         self._unlearned.append((observation, shown))
         self._has_later_slots |= observation.slot > 0
+        self._most_slots = max(self._most_slots, observation.slot + 1)
         if observation.slot >= (1 if isinstance(self._target, str) else len(observation.offer.arms)):
             return
         if observation.probability is None:
@@ -166,8 +177,13 @@ class Evaluator:
         elif isinstance(self._target, Ranking) and not observation.offer.scores:
             self._left_out["missing_scores"] += 1
         else:
-            probability = _reaching(observation, observation.probability, earlier or {})
-            self._score(observation, shown.offer, max(probability, SMALLEST_PROBABILITY), weight)
+            if observation.slot < len(survival):
+                probability, count = observation.probability * survival[observation.slot], len(survival)
+            else:
+                probability = _reaching(observation, observation.probability, earlier or {})
+                count = self._most_slots
+            probability = max(probability, SMALLEST_PROBABILITY)
+            self._score(observation, shown.offer, count, probability, weight, metrics or {})
 
     def result(self) -> Evaluation:
         """Raises `UnusableLog` if the log lacks probabilities or support."""
@@ -239,7 +255,15 @@ class Evaluator:
                 self._target.update(shown)
         self._unlearned, self._offered = [], ()
 
-    def _score(self, observation: Observation, shown: Offer, probability: float, events: float) -> None:
+    def _score(
+        self,
+        observation: Observation,
+        shown: Offer,
+        count: int,
+        probability: float,
+        events: float,
+        metrics: Mapping[str, float],
+    ) -> None:
         offer, index, slot = observation.offer, observation.index, observation.slot
         # An imported row that names no offer holds only its own arm, though it had a choice.
         offer_unknown = len(offer.arms) == 1 and probability < 1
@@ -252,15 +276,16 @@ class Evaluator:
                     "import the log with `offered` or into an experiment that has `arms`",
                 )
             # The rows of an imported decision need not agree on its offer.
-            if offer.arms.ids != self._offered:
-                self._later_slots = slot_by_slot(self._target.probabilities, shown, self._rng)
-                self._offered, self._chances = offer.arms.ids, []
-            self._chances += islice(self._later_slots, max(0, slot + 1 - len(self._chances)))
+            if offer.arms.ids != self._offered or slot >= len(self._chances):
+                count = max(count, max(offer.pins, default=0) + 1)
+                self._offered = offer.arms.ids
+                self._chances = self._replay.slots(self._target, observation, shown, count)
             chance, expected = float(self._chances[slot][index]), float(self._chances[slot] @ predicted)
+            self._replay.charge(observation, metrics, self._chances[slot], chance / probability)
         elif offer_unknown:
             predicted = self._model.predict(Offer([self._target], offer.context), slot)
             chance, expected = float(observation.arm == self._target), float(predicted[0])
-        elif (place := offer.arms.index.get(self._target)) is not None:
+        elif (place := _first_place(offer, self._target)) is not None:
             chance, expected = float(place == index), float(predicted[place])
         else:
             self._left_out["arm_not_always_offered"] += 1
@@ -339,14 +364,24 @@ class Evaluator:
         return [LearningWarning(code, message) for code, message in found.items() if isinstance(message, str)]
 
 
+def _first_place(offer: Offer, arm: str) -> int | None:
+    """Of the arm that fills the first slot if `arm` is asked for. None if that is not known."""
+    is_barred = arm in offer.excluded or arm in offer.pins.values()
+    return offer.arms.index.get(offer.pins.get(0, "" if is_barred else arm))
+
+
 def _reaching(observation: Observation, probability: float, earlier: Mapping[int, float]) -> float:
     """The logged probability, times the chance that the slots before it left this arm alone.
 
     The log has only the chosen arms' probabilities. Those of this arm follow from them if taking an arm
     away leaves the others in proportion. A slot that is not in the log counts as an even draw.
     """
-    reaching, count = probability, len(observation.offer.arms)
-    for slot in reversed(range(observation.slot)):
-        probability *= 1 - earlier.get(slot, 1 / (count - slot))
+    offer = observation.offer
+    if observation.slot in offer.pins:
+        return probability
+    drawn = [slot for slot in range(observation.slot) if slot not in offer.pins]
+    reaching, count = probability, len(offer.arms) - len(offer.excluded.union(offer.pins.values()))
+    for before, slot in reversed(list(enumerate(drawn))):
+        probability *= 1 - earlier.get(slot, 1 / max(count - before, 1))
         reaching *= 1 - probability
     return reaching

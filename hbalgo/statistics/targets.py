@@ -1,6 +1,7 @@
 """What an evaluation can value: a fixed arm, the caller's own ranking, or a policy that learns the log."""
 
-from collections.abc import Callable, Collection, Iterator
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,12 @@ import numpy as np
 
 from hbalgo.offer import Arm, ArmSet, Floats, NamedFeatures, Observation, Offer
 from hbalgo.policy import Policy
+from hbalgo.rules import Book, Rule, Steward
+from hbalgo.rules.drawing import Drawing
+from hbalgo.rules.prices import Estimates
+
+# How often a replay does its accounts, and the largest importance weight that it believes of a cost.
+_DECISIONS_APART, _SECONDS_APART, _HEAVIEST = 25, 300, 20
 
 
 class Ranking:
@@ -24,21 +31,48 @@ class Ranking:
 Target = str | Ranking | Policy[Any]
 
 
-def slot_by_slot(
-    probabilities: Callable[[Offer, np.random.Generator], Floats], offer: Offer, rng: np.random.Generator
-) -> Iterator[Floats]:
-    """For each slot, (K,) probabilities given the target's own draws for the slots before it.
+class Replay:
+    """A target's decisions on a log's offers, under the rules as its own decisions would have moved them."""
 
-    On average over those draws, each is the target's chance of putting the arm in that slot.
-    """
-    count, left = len(offer.arms), np.arange(len(offer.arms))
-    while True:
-        own, whole = probabilities(offer, rng), np.zeros(count)
-        whole[left] = own
-        yield whole
-        cumulative = own.cumsum()
-        drawn = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
-        offer, left = offer.without(drawn), np.delete(left, drawn)
+    def __init__(self, rules: Sequence[Rule], dimension: int | None) -> None:
+        self._rng = np.random.default_rng(0)
+        self._steward, self._book = Steward(rules, dimension), Book(math.nan)
+        self._priced = {index: rule for index, rule in enumerate(rules) if rule.metric is not None}
+        self._costs: Mapping[int, Estimates] = {}
+        self._decisions, self._now, self._guided_at = 0, 0.0, 0.0
+
+    def slots(
+        self, target: Ranking | Policy[Any], seen: Observation, shown: Offer, count: int
+    ) -> list[Floats]:
+        """For each slot, (K,) probabilities given the target's own draws for the slots before it.
+
+        On average over those draws, each is the target's chance of putting the arm in that slot.
+        """
+        if self._priced:
+            self._keep_book(max(self._now, seen.decided_at or 0))
+        drawing = Drawing(target, seen.offer, count, self._rng, self._steward.governor, shown)
+        chances = list(drawing.slots())
+        drawing.finish()
+        self._costs = drawing.costs
+        return chances
+
+    def _keep_book(self, now: float) -> None:
+        if not self._decisions:
+            self._book.opened = now
+        if self._decisions % _DECISIONS_APART == 0 or now > self._guided_at + _SECONDS_APART:
+            self._steward.record(self._book, self._steward.governor.hand_over(), self._now or now)
+            self._steward.guide(self._book, now, math.inf)
+            self._guided_at = now
+        self._decisions, self._now = self._decisions + 1, now
+
+    def charge(self, seen: Observation, metrics: Mapping[str, float], chances: Floats, weight: float) -> None:
+        """What the target's choice would have cost, doubly robust. Then the logged choice is learned."""
+        for index, rule in self._priced.items():
+            means = self._costs[index].means if index in self._costs else 0 * chances
+            surprise = metrics.get(rule.metric or "", 0.0) - means[seen.index]
+            self._book.charge(rule, float(chances @ means + min(weight, _HEAVIEST) * surprise), self._now, 0)
+        if self._priced:
+            self._steward.costs.learn(seen.offer, seen.arm, seen.payoff, metrics)
 
 
 class Blindfold:

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from benchmarks.rules.coupons import under_budget, under_mean
+from hbalgo import Offer
+from hbalgo.rules import Book, Guidance, Rule, Steward
+from hbalgo.rules.governor import Tally
+from hbalgo.rules.prices import Estimates
+
+DAILY = Rule(metric="discount", budget=1000, period="day")
+
+
+def test_a_limit_on_the_mean_holds_and_goes_where_it_earns_most():
+    gain, mean = under_mean(seed=0, visits=4000)
+    blind_gain, blind_mean = under_mean(seed=0, visits=4000, policy="uniform")
+    assert 0.85 < mean < 1.05 and 0.85 < blind_mean < 1.05
+    assert gain > 1.3 * blind_gain
+
+
+def test_a_budget_lasts_each_day_though_costs_are_late():
+    for spent, by_nine_tenths, _ in under_budget(seed=0, daily=4000, policy="uniform"):
+        assert 0.85 < spent <= 1.02 and by_nine_tenths < spent
+
+
+def book_of_an_hour():
+    """Each minute, 10 choices cost 10 in all, which is reported ten minutes later."""
+    book = Book(0)
+    for minute in range(60):
+        book[DAILY].add(Tally(10, 10), 60 * minute)
+        if minute >= 10:
+            book.charge(DAILY, 10, 60 * (minute - 10), 600)
+    return book
+
+
+@pytest.mark.parametrize("now", [3600, 7200])
+def test_what_is_still_awaited_is_kept_back_even_if_the_sender_has_stopped(now):
+    account = book_of_an_hour()[DAILY]
+    assert account.standing(DAILY, now, 3540).value == 500
+    assert 300 < 10 * account.aim(DAILY, now, 3540, 1).allowance < 410
+
+
+def test_another_amount_keeps_what_was_spent_and_a_new_period_does_not():
+    book, larger = book_of_an_hour(), Rule(metric="discount", budget=2000, period="day")
+    book.amend([DAILY], [larger], 3600)
+    book[larger].tidy(larger, 80_000)
+    assert [book[larger].standing(larger, now, 3540).value for now in (80_000, 90_000)] == [500, 0]
+
+
+def test_guidance_travels_as_plain_arrays():
+    steward, offer = Steward([DAILY], None), Offer(["free", "dear"])
+    for arm in ["free", "dear"] * 50:
+        steward.costs.learn(offer, arm, 1.0, {"discount": 3.0 * (arm == "dear")})
+    steward.guide(book_of_an_hour(), 3600, 3540)
+    restored = Guidance.restore(steward.governor.guidance.snapshot())
+    assert restored.aims == steward.governor.guidance.aims
+    assert np.allclose(Estimates.of(restored.scorers["discount"], offer).means, [0, 3], atol=0.3)
