@@ -68,7 +68,7 @@ class Steward:
         self.governor.follow(known if is_same else Guidance(aims, scorers), adopt=True)
 
     def price(self, book: Book, rule: Rule) -> float | None:
-        """What the policy's beliefs hold one more unit of the metric to be worth. None before any is known."""
-        if rule.metric not in self.governor.guidance.scorers:
+        """What the policy believes one more unit of the metric to be worth. None until a cost is known."""
+        if rule.metric is None or rule.metric not in self.governor.guidance.scorers:
             return None
         return Aim(0, worth=self.costs.worth(rule.metric)).price(book[rule].dial)
