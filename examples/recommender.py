@@ -20,53 +20,60 @@ SLOTS = 3
 
 # How often each product sells. Only the boots are ever refunded, which makes them second best.
 SALES = {"boots": 0.30, "coat": 0.25} | {f"other-{number}": 0.02 for number in range(8)}
-# In days, each of which lasts a second here. A refund comes on day 5 to 20.
+# A day lasts a second here, and a refund comes on day 5 to 20. The defaults are 1 day and 30.
 REFUND_RULES = {
-    "a short window": {"window_seconds": 1},
-    "a long window": {"window_seconds": 22},
-    "a short window, revised late": {"window_seconds": 1, "revise_seconds": 22},
+    "the defaults": {"window_seconds": 1, "revise_seconds": 30},
+    "no revisions": {"window_seconds": 1, "revise_seconds": 0},
+    "a long window and no revisions": {"window_seconds": 22, "revise_seconds": 0},
 }
 
 
-def new_product(rng, number):
-    return f"sku-{number}", {"category": CATEGORIES[number % 4], "on_sale": bool(rng.random() < 0.3)}
+def add_product(client, name, rng, number):
+    """Registers a product, so that a select needs only its id."""
+    sku, features = f"sku-{number}", {"category": CATEGORIES[number % 4]}
+    client.put_arms(name, {sku: features})
+    return {"sku": sku, "popularity": rng.uniform(0.7, 1.3), **features}
 
 
-def payments(rng, is_favourite):
-    """(visits later, amount) for one product shown: often nothing, else two parts and maybe a refund."""
-    if rng.random() > (0.4 if is_favourite else 0.05):
+def payments(rng, chance):
+    """(id, visits later, amount) for one product shown: often none, else two parts and maybe a refund."""
+    if rng.random() > chance:
         return []
     price = round(20 * rng.lognormal(0, 1), 2)
-    refund = [(5, -price)] if rng.random() < 0.1 else []
-    return [(1, price / 2), (3, price / 2), *refund]
+    refund = [("refund", 5, -price)] if rng.random() < 0.1 else []
+    return [("deposit", 1, price / 2), ("rest", 3, price / 2), *refund]
 
 
-def run(client, visits, window_seconds):
+def run(client, visits):
     rng = np.random.default_rng(0)
     name = f"shop-{secrets.token_hex(3)}"
-    # A choice is worth the sum of its payments within the window, and 0 if it has none.
-    rules = {"window_seconds": window_seconds, "aggregate": "sum", "default_payoff": 0}
-    client.create_experiment(name, feedback=rules)
-    products = [new_product(rng, number) for number in range(16)]
+    # No settings: payments with different ids add up, and a product that does not sell counts as 0.
+    client.create_experiment(name)
+    products = [add_product(client, name, rng, number) for number in range(16)]
     due = defaultdict(list)
     favourites_shown, revenue = [], 0.0
 
     for visit in range(visits):
         if visit % 50 == 49:
-            products = [*products[1:], new_product(rng, 16 + visit // 50)]
-        catalogue, segment = dict(products), str(rng.choice(list(FAVOURITE)))
-        # If the service is down or slow, the page shows the newest products and nothing is learned from it.
-        newest = list(catalogue)[-SLOTS:]
-        decision = client.select(name, catalogue, {"segment": segment}, count=SLOTS, fallback=newest)
+            products = [*products[1:], add_product(client, name, rng, 16 + visit // 50)]
+        in_stock, segment = {each["sku"]: each for each in products}, str(rng.choice(list(FAVOURITE)))
+        # The shop's own ranking knows what is popular, but not who likes what.
+        scores = {sku: product["popularity"] for sku, product in in_stock.items()}
+        # If the service is down or slow, the page follows that ranking and nothing is learned from it.
+        popular = sorted(scores, key=scores.get, reverse=True)[:SLOTS]
+        decision = client.select(
+            name, context={"segment": segment}, scores=scores, count=SLOTS, fallback=popular
+        )
 
         for sku in decision.arms:
-            favourites_shown.append(catalogue[sku]["category"] == FAVOURITE[segment])
-            for later, amount in payments(rng, favourites_shown[-1]):
-                payment = {"decision_id": decision.decision_id, "arm": sku, "payoff": amount}
-                due[min(visit + later, visits - 1)].append({"experiment": name, **payment})
+            favourites_shown.append(in_stock[sku]["category"] == FAVOURITE[segment])
+            chance = scores[sku] * (0.4 if favourites_shown[-1] else 0.05)
+            choice = {"experiment": name, "decision_id": decision.decision_id, "arm": sku}
+            for part, later, amount in payments(rng, chance):
+                due[min(visit + later, visits - 1)].append({**choice, "feedback_id": part, "payoff": amount})
         arrived = due.pop(visit, [])
         for payment, outcome in zip(arrived, client.feedback_batch(arrived), strict=True):
-            # Otherwise it came after its window, was for a fallback, or failed.
+            # Otherwise it was for a fallback, or failed.
             revenue += payment["payoff"] if outcome in ("recorded", "duplicate") else 0
 
     shares = [f"{part.mean():.0%}" for part in np.array_split(favourites_shown, 5)]
@@ -74,13 +81,12 @@ def run(client, visits, window_seconds):
     print(f"Slots in the visitor's favourite category, by fifth of the run (random: 25%): {' '.join(shares)}")
 
 
-def compare_refund_rules(client, days=100, visits_a_day=100, refunded=0.35, seed=0):
+def compare_refund_rules(client, days=80, visits_a_day=100, refunded=0.35, seed=0):
     """Each rule's regret, as a share of what choosing at random would lose."""
     rng, suffix = np.random.default_rng(seed), secrets.token_hex(3)
     names = {rule: f"refunds-{number}-{suffix}" for number, rule in enumerate(REFUND_RULES)}
     for rule, name in names.items():
-        rules = {"aggregate": "sum", "default_payoff": 0, **REFUND_RULES[rule]}
-        client.create_experiment(name, arms=list(SALES), feedback=rules)
+        client.create_experiment(name, arms=list(SALES), feedback=REFUND_RULES[rule])
     kept = SALES | {"boots": SALES["boots"] * (1 - refunded)}
     loss = {product: max(kept.values()) - share for product, share in kept.items()}
     lost, due, started = dict.fromkeys(names, 0.0), defaultdict(list), time.monotonic()
@@ -92,9 +98,10 @@ def compare_refund_rules(client, days=100, visits_a_day=100, refunded=0.35, seed
                 if rng.random() < SALES[decision.arm]:
                     sale = {"experiment": name, "decision_id": decision.decision_id}
                     price = round(25 * rng.lognormal(0, 0.6), 2)
-                    due[day].append({**sale, "payoff": price})
+                    due[day].append({**sale, "feedback_id": "order", "payoff": price})
                     if decision.arm == "boots" and rng.random() < refunded:
-                        due[day + rng.integers(5, 21)].append({**sale, "payoff": -price})
+                        refund = {**sale, "feedback_id": "refund", "payoff": -price}
+                        due[day + rng.integers(5, 21)].append(refund)
             client.feedback_batch(due.pop(day, []))
         time.sleep(max(0, started + day + 1 - time.monotonic()))
     return {rule: lost[rule] / (days * visits_a_day * np.mean(list(loss.values()))) for rule in names}
@@ -105,9 +112,8 @@ if __name__ == "__main__":
     parser.add_argument("--url", default="http://127.0.0.1:8000")
     parser.add_argument("--key", help="an admin key, if the service has keys")
     parser.add_argument("--visits", type=int, default=1500)
-    parser.add_argument("--window", type=float, default=1, help="seconds; a real shop would wait for days")
     parser.add_argument(
-        "--refunds", nargs="?", type=int, const=100, metavar="DAYS", help="takes a second a day"
+        "--refunds", nargs="?", type=int, const=80, metavar="DAYS", help="takes a second a day"
     )
     options = parser.parse_args()
     with Client(options.url, options.key) as client:
@@ -115,4 +121,4 @@ if __name__ == "__main__":
             for rule, regret in compare_refund_rules(client, options.refunds).items():
                 print(f"With {rule}, the regret is {regret:.0%} of random choice's")
         else:
-            run(client, options.visits, options.window)
+            run(client, options.visits)

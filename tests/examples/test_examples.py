@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.server import eventually
-
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -18,26 +16,28 @@ def run(script, server, *arguments):
     return done.stdout
 
 
+def exported(server, name):
+    return list(map(json.loads, server.http.get(f"/experiments/{name}/decisions").iter_lines()))
+
+
+def parts(rows):
+    return [part for row in rows for part in row["feedback"] or ()]
+
+
 def test_the_recommender_learns_tastes_and_the_log_holds_its_revenue(sqlite_server):
     output = run("recommender.py", sqlite_server, "--visits", 500)
     assert int(re.search(r"(\d+)%$", output)[1]) > 33
 
     name, revenue = re.search(r"Experiment (\S+): .* revenue (\S+)", output).groups()
-
-    def settled():
-        rows = list(map(json.loads, sqlite_server.http.get(f"/experiments/{name}/decisions").iter_lines()))
-        return all(row["status"] != "pending" for row in rows) and rows
-
-    rows = eventually(settled)
+    rows = exported(sqlite_server, name)
     assert {row["slot"] for row in rows} == {0, 1, 2}
-    assert sum(row["payoff"] or 0 for row in rows) == pytest.approx(float(revenue), abs=0.01)
+    assert sum(part["payoff"] for part in parts(rows)) == pytest.approx(float(revenue), abs=0.01)
+    assert {row["payoff"] for row in rows if row["status"] == "defaulted"} == {0}
 
 
-def test_the_shop_with_refunds_learns_at_once_unless_its_window_is_long(sqlite_server):
-    short, long, revised = map(
-        int, re.findall(r"(\d+)%", run("recommender.py", sqlite_server, "--refunds", 10))
-    )
-    assert max(short, revised) < 85 < long
+def test_the_shop_with_refunds_learns_early_however_long_its_window(sqlite_server):
+    defaults, _, long = map(int, re.findall(r"(\d+)%", run("recommender.py", sqlite_server, "--refunds", 10)))
+    assert max(defaults, long) < 85
 
 
 def test_the_portfolio_finds_the_better_generated_assets(sqlite_server):
