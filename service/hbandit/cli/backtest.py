@@ -115,8 +115,9 @@ def backtest(
             result = allocators.play(allocator, table, costs, periods_per_year)
             warnings = allocator.warnings()
         for code, message in warnings.items():
-            if code in _REMEDIES and not (prices or percent or as_is):
-                fail(f"{message}{_REMEDIES[code]} If the returns are real, add --as-is.")
+            if code in _REMEDIES and not as_is:
+                remedy = " Name the arms with --columns." if prices or percent else _REMEDIES[code]
+                fail(f"{message}{remedy} If the returns are real, add --as-is.")
             _tell(f"Warning: {message}")
         if as_json:
             setup = {"arms": table.names, "parameters": parameters, "periods_per_year": periods_per_year}

@@ -115,8 +115,8 @@ class Upkeep:
             with self._portion.next() as most:
                 async with self._database.write(background=True) as transaction:
                     removed = await remove(transaction, most, *arguments)
+            # Lets requests have the one SQLite writer, and the CPU, also between many empty experiments.
+            await asyncio.sleep(0.01)
             if not removed:
                 return total
             total += removed
-            # Lets requests have the one SQLite writer, and the CPU.
-            await asyncio.sleep(0.01)

@@ -393,6 +393,21 @@ def test_rows_that_share_an_id_agree_or_are_settled():
     assert [row["payoff"] for row in read(file, duplicates="first")] == [1, 5, 2]
     with pytest.raises(InvalidInput, match="different arms"):
         read(file + "y,b,5\n", duplicates="sum")
+    lines = "decision_id,arm,payoff,sku\nx,a,5,mug\nx,a,5,{}\n".format
+    assert [row["payoff"] for row in read(lines("mug"))] == [5, 5]
+    with pytest.raises(InvalidInput, match=r"different cells; add them up"):
+        read(lines("cup"))
+
+
+@pytest.mark.parametrize("label", ["Overall", "(all)", "All arms"])
+def test_a_last_row_for_all_arms_is_refused(label):
+    with pytest.raises(InvalidInput, match="row 5: this looks like a row of totals"):
+        read(f"arm,payoff\na,1\nb,2\nb,4\n{label},7\n")
+
+
+def test_ticks_of_dotnet_are_not_taken_for_nanoseconds():
+    with pytest.raises(InvalidInput, match="is not a time"):
+        read("arm,payoff,decided_at\na,1,639080397000000000\n")
 
 
 @pytest.mark.parametrize(

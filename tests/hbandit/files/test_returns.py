@@ -113,6 +113,30 @@ def test_quotes_are_found_wherever_the_dates_stand():
     assert_reads(read("symbol,date,open,close\n" + rows, prices=True), ["X", "Y"], [[0.1, -0.05]])
 
 
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        (dated("NAV,Shares Outstanding", "10,900", "11,700", "22,800"), "NAV"),
+        (dated("price,market_cap,total_volume", "10,100,7", "11,110,9", "22,220,8"), "price"),
+        (dated("Close/Last,Volume", "$10.00,7", "$11.00,9", "$22.00,8"), "Close/Last"),
+    ],
+)
+def test_a_price_may_have_its_currency_and_a_volume_is_no_price(file, name):
+    assert_reads(read(file, prices=True), [name], [[0.1], [1]])
+
+
+def test_prices_that_are_in_doubt_are_refused():
+    with pytest.raises(InvalidInput, match="row 3, column 'X': '€11' is not a number"):
+        read(dated("X", "$10", "€11", "$12"), prices=True)
+    with pytest.raises(InvalidInput, match="one asset's quotes"):
+        read(dated("Bid,Ask", "10,10.1", "11,11.1"), prices=True)
+
+
+def test_a_month_that_starts_again_is_no_price():
+    rows = "".join(f"{2025 + at // 12},{at % 12 + 1},{10 + at % 3}\n" for at in range(6, 18))
+    assert read(f"Year,Month,X\n{rows}", prices=True).names == ["X"]
+
+
 def test_tickers_may_be_called_as_quotes_are():
     assert read(dated("LOW,OPEN,X", "10,9,11", "11,10,12"), prices=True).names == ["LOW", "OPEN", "X"]
 
@@ -136,6 +160,9 @@ def test_quotes_under_other_names_are_asked_about():
         (",X\n202601,0.1\n202602,0.2\n\n,X\n2026,0.3\n", "any other table below it"),
         (dated("X,Y", "0.1,$4", "0.2,$5"), "row 2, column 'Y'"),
         (dated("X", 1.01, 1.02, 1.03), "add --prices"),
+        (dated("X,Y", *["0.01,-0.66"] * 3, "0.02,0.01"), "row 2, column 'Y': a return of -0.66 .*--missing"),
+        (dated("fund,return", "X,0.1", "Y,0.2", "X,0", "Y,0"), "'fund' may name each row's arm"),
+        ("Fund,2026-01-05,2026-01-06\nX,0.1,0.2\nY,0,0.1\n", "the columns are named as dates"),
     ],
 )
 def test_what_is_in_doubt_names_the_option_that_settles_it(text, message):

@@ -51,7 +51,8 @@ def beside(name, cells):
 def test_a_time_an_index_or_text_is_left_out_by_name(read, name, cells):
     series = read(beside(name, cells))
     assert (series.names, series.values[:4].tolist()) == (["a", "b"], VALUES)
-    assert f"Columns left out: {name!r}" in series.notes[1]
+    told = " ".join(series.notes)
+    assert (f"Columns left out: {name!r}" in told) != (f"the dates are in {name!r}" in told)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 """Rows of an import whose choice is known already."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from hbandit.contract.transfer import ImportWarning
 from hbandit.files.read.cells import shown
@@ -13,7 +11,6 @@ from hbandit.store.imports import StagedRow
 from hbandit.store.observations import ObservationRow
 
 _MOST_NAMED = 10
-_MOST_RUNS = 10_000
 
 # An earlier row, an observation, or the arm of a choice that waits for feedback.
 _Known = StagedRow | ObservationRow | str
@@ -26,8 +23,6 @@ class Duplicates:
         self._experiment_id = experiment_id
         self._disagreements: dict[int, str] = {}
         self._more = False
-        # Where the file's rows went: the first position, the first row and the length of each run.
-        self._runs: list[tuple[int, int, int]] = []
 
     async def new_among(self, transaction: Transaction, staged: Sequence[StagedRow]) -> list[StagedRow]:
         """The rows whose choice is not in the log, not waiting for feedback, and not in a row before them."""
@@ -49,14 +44,8 @@ class Duplicates:
             if first is row:
                 new.append(_filling(decided[row.decision_id], row) if row.decision_id in decided else row)
             elif not row.erased and _disagree(row, first):
-                self._note(row, first)
+                self._note(row)
         return new
-
-    def appended(self, rows: Sequence[StagedRow], last_position: int) -> None:
-        numbers = [row.number for row in rows] if len(self._runs) < _MOST_RUNS else []
-        starts = [at for at, (before, number) in enumerate(pairwise([-1, *numbers])) if number != before + 1]
-        first = last_position - len(rows) + 1
-        self._runs += [(first + at, numbers[at], end - at) for at, end in pairwise([*starts, len(numbers)])]
 
     def warnings(self) -> Iterator[ImportWarning]:
         if self._disagreements:
@@ -68,21 +57,11 @@ class Duplicates:
                 "leave the ids out with `decision_id=`.",
             )
 
-    def _note(self, row: StagedRow, first: _Known) -> None:
+    def _note(self, row: StagedRow) -> None:
         if len(self._disagreements) == _MOST_NAMED:
             self._more = True
             return
-        place = "an open decision" if isinstance(first, str) else self._place_of(first)
-        self._disagreements[row.line] = f"{place} and row {row.number} share {shown(row.decision_id or '')}"
-
-    def _place_of(self, row: StagedRow | ObservationRow) -> str:
-        if isinstance(row, StagedRow):
-            return f"row {row.number}"
-        if at := bisect_right(self._runs, row.position, key=lambda run: run[0]):
-            position, number, length = self._runs[at - 1]
-            if row.position < position + length:
-                return f"row {number + row.position - position}"
-        return f"observation {row.position}"
+        self._disagreements[row.line] = f"row {row.number} ({shown(row.decision_id or '')})"
 
 
 def _filling(decision: Decision, row: StagedRow) -> StagedRow:

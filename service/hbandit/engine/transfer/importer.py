@@ -258,7 +258,6 @@ class Importer:
             sets = await arm_sets.first_sets(
                 transaction, key.experiment_id, [row.arm_set for row in appended]
             )
-        duplicates.appended(new, head.position)
         # Straight from here, so that neither follower reads back what was just written.
         page = Page(list(takewhile(lambda row: row.arm_set in sets, appended)), sets, is_fresh=True)
         if head.frozen_position is None:

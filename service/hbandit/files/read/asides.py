@@ -17,7 +17,7 @@ _TOTAL = (
 # An arm may well be called one of these.
 _STATISTIC = (
     r"total\b.*|.*\btotal|sum|summe|somme|suma|summa|average|avg|mean|median|min(imum)?|max(imum)?|count"
-    r"|std|st\.? ?dev|mittelwert|durchschnitt|moyenne|promedio"
+    r"|overall|\(?all\)?|all \w+s|std|st\.? ?dev|mittelwert|durchschnitt|moyenne|promedio"
 )
 _LABEL = re.compile(rf"(?=.{{,60}}$)[\s*]*(?:(?P<total>{_TOTAL})|{_STATISTIC})[\s:.*]*", re.IGNORECASE)
 _SENTENCE = re.compile(r"\S+ \S+ \S|\S+( \S+)?: |[#*] ")

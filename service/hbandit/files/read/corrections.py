@@ -54,7 +54,7 @@ def read_payoffs(
     wanted = Wanted({key: name for key, name in spelled.items() if name or key in required}, required)
     with opened(path) as stream:
         records = Records(stream, format or format_of(path) or "csv", wanted, decimal, sheet)
-        for number, values, _ in records:
+        for number, values, *_ in records:
             if values is None:
                 continue
             if "decision_id" not in values:

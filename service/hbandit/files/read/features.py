@@ -13,7 +13,7 @@ from hbandit.files.read.records import Records
 
 # No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
 _CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")
-_QUOTED = re.compile(r"-?\d+(\.\d+)?")
+_QUOTED = re.compile(r"-?\d+(\.\d+(?:[eE][+-]?\d\d?)?|[eE][+-]\d\d?)?")
 _MOST_FEATURES = 10_000
 # Kinds of cell. Where a file has types, a value is `typed`, or a string that may be `digits` or a `fraction`.
 _NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean")

@@ -140,13 +140,13 @@ class Reader:
         unread = [name for name in self._records.header if name and name not in found.values()]
         return read + [ColumnReading(name=name, read_as=None, type=None, example=None) for name in unread]
 
-    def _rows(self) -> Iterator[tuple[int, ImportedRow]]:
+    def _rows(self) -> Iterator[tuple[int, ImportedRow, int]]:
         for count, record in enumerate(self._settled()):
             if (row := self._row(record, count < _EXAMPLE_ROWS)) is None:
                 self.skipped += 1
             else:
                 self._spellings.see(record.number, row.arm)
-                yield record.number, row
+                yield record.number, row, record.digest
 
     def _settled(self) -> Iterator[Record]:
         """From the first record whose reading a later one could change, all wait for the end of the file."""
@@ -161,7 +161,7 @@ class Reader:
 
     def _survey(self, record: Record) -> bool:
         """Note what a record shows of its columns, and say whether it leaves its own reading in doubt."""
-        number, values, is_exact = record
+        number, values, is_exact, _ = record
         if values is None:
             return False
         if (
@@ -193,7 +193,7 @@ class Reader:
         return any(doubts) or self._lowest_slot > 0
 
     def _row(self, record: Record, is_example: bool) -> ImportedRow | None:
-        number, values, is_exact = record
+        number, values, is_exact, _ = record
         if values is None:
             return None
         # Under this name, anything but an object is some other thing.

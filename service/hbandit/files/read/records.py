@@ -26,11 +26,13 @@ class Record(NamedTuple):
     """Attributes:
     values: by key, without the blank ones. None for a row that holds nothing to learn.
     is_exact: it is an export's row or a DSJSON event, in which every value is what it seems.
+    digest: of all its cells, read or not. It tells a row that is repeated from another line of one order.
     """
 
     number: int
     values: dict[str, Any] | None
     is_exact: bool = True
+    digest: int = 0
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,7 @@ class Records:
                 type(cell) is str and _ROUNDED.fullmatch(cell)
             ):
                 raise self.fault(number, key, f"{cell} has lost its last digits; save such ids as text")
-        return Record(number, values, layout.is_exact)
+        return Record(number, values, layout.is_exact, 0 if layout.is_exact else _digest(cells))
 
     def _layout(self, names: Sequence[str], is_event: bool = False) -> _Layout:
         keys = set(map(column_key, names))
@@ -217,3 +219,7 @@ class Records:
             if key not in self.found:
                 names = listed(list(map(shown, self.header)))
                 raise InvalidInput(f"{lack} {shown(self._wanted.names[key])}, only {names}; {remedy}")
+
+
+def _digest(cells: Sequence[Any]) -> int:
+    return hash(tuple(cell for cell in cells if not isinstance(cell, list | dict)))

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from tempfile import SpooledTemporaryFile
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import ImportedRow
@@ -36,35 +36,37 @@ def held_back(items: Iterable[T]) -> Iterator[T]:
             yield pickle.load(held)
 
 
-def agreeing(rows: _Rows, duplicates: Literal["first", "sum"] | None) -> _Rows:
-    """All the rows. Those of one choice must agree, unless the `first` stands or each gets their `sum`."""
+def agreeing(
+    rows: Iterator[tuple[int, ImportedRow, int]], duplicates: Literal["first", "sum"] | None
+) -> _Rows:
+    """All the rows, less their digests.
+
+    Those of one choice must agree, unless the `first` stands or each gets their `sum`.
+    """
     if duplicates == "first":
-        yield from rows
+        yield from (row[:2] for row in rows)
         return
     with scratch_database() as scratch:
-        scratch.execute("CREATE TABLE seen (id, slot, number, arm, payoff, PRIMARY KEY (id, slot))")
+        scratch.execute("CREATE TABLE seen (id, slot, number, arm, payoff, digest, PRIMARY KEY (id, slot))")
 
-        def first_of(row: ImportedRow) -> tuple[int, str, float]:
-            query = "SELECT number, arm, payoff FROM seen WHERE id = ? AND slot = ?"
-            found: tuple[int, str, float] = scratch.execute(query, (row.decision_id, row.slot)).fetchone()
-            return found
+        def first_of(row: ImportedRow) -> Any:
+            query = "SELECT number, arm, payoff, digest FROM seen WHERE id = ? AND slot = ?"
+            return scratch.execute(query, (row.decision_id, row.slot)).fetchone()
 
         def checked() -> _Rows:
-            for number, row in rows:
+            insert = "INSERT OR IGNORE INTO seen VALUES (?, ?, ?, ?, ?, ?)"
+            for number, row, digest in rows:
                 key = row.decision_id, row.slot
-                insert = (
-                    "INSERT OR IGNORE INTO seen VALUES (?, ?, ?, ?, ?)",
-                    (*key, number, row.arm, row.payoff),
-                )
                 # An export's rows are the log's own.
                 if (
                     row.decision_id
                     and row.observation_number is None
-                    and not scratch.execute(*insert).rowcount
+                    and not scratch.execute(insert, (*key, number, row.arm, row.payoff, digest)).rowcount
                 ):
-                    first, arm, payoff = first_of(row)
-                    if arm != row.arm or (payoff != row.payoff and not duplicates):
-                        raise _disagreement(first, number, row.decision_id, arm != row.arm)
+                    first, arm, payoff, its_digest = first_of(row)
+                    if arm != row.arm or not (duplicates or (payoff, its_digest) == (row.payoff, digest)):
+                        what = "arms" if arm != row.arm else "payoffs" if payoff != row.payoff else "cells"
+                        raise _disagreement(first, number, row.decision_id, what)
                     if duplicates:
                         update = "UPDATE seen SET payoff = payoff + ? WHERE id = ? AND slot = ?"
                         scratch.execute(update, (row.payoff, *key))
@@ -76,10 +78,9 @@ def agreeing(rows: _Rows, duplicates: Literal["first", "sum"] | None) -> _Rows:
             yield number, row
 
 
-def _disagreement(first: int, number: int, decision_id: str, in_arm: bool) -> InvalidInput:
-    remedy = "give each choice its `slot`" if in_arm else "add them up with `duplicates=sum`"
+def _disagreement(first: int, number: int, decision_id: str, what: str) -> InvalidInput:
+    remedy = "give each choice its `slot`" if what == "arms" else "add them up with `duplicates=sum`"
     return InvalidInput(
-        f"rows {first} and {number} give the decision {shown(decision_id)} different "
-        f"{'arms' if in_arm else 'payoffs'}; {remedy}, keep the first with `duplicates=first`, or leave the "
-        "ids out with `decision_id=`"
+        f"rows {first} and {number} give the decision {shown(decision_id)} different {what}; {remedy}, "
+        "keep the first with `duplicates=first`, or leave the ids out with `decision_id=`"
     )

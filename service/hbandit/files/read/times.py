@@ -110,7 +110,8 @@ def _counted(number: float, whole: bool) -> datetime:
     if not whole and 10_000 <= number < 100_000:
         return datetime(1899, 12, 30) + timedelta(number)
     # Seconds since 1970, or thousandths of those, and so on. Before 1973 it is more likely a count.
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if 1e8 <= number / per_second < 1e11:
+    # As nanoseconds, .NET's ticks would pass for a time in 1990.
+    for per_second, earliest in ((1, 1e8), (1e3, 1e8), (1e6, 1e8), (1e9, 7e8)):
+        if earliest <= number / per_second < 1e11:
             return datetime.fromtimestamp(number / per_second, UTC)
     raise ValueError

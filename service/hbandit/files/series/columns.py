@@ -20,6 +20,7 @@ _INDEX_NAMES = re.compile(r"year|quarter|hour|minute|weekday|period|index|idx|id
 _SURELY_SORTED = 10
 # The better first.
 _CLOSING = ("adjclose", "adjustedclose", "adjusted", "close", "settle", "last", "price")
+_NO_PRICE = re.compile(r".*(volume|marketcap|outstanding|openinterest)")
 _QUOTE = re.compile(
     r"(?<![a-z])(adj(?:usted)?[\W_]*close|adjusted|close|settle|last|price|open|high|low|change|volume|vol(?=\.))(?![a-z])",
     re.IGNORECASE,
@@ -74,28 +75,31 @@ def clocks_among(
     ]
 
 
-def arms_among(grid: Grid, columns: Sequence[Column], clocks: list[Column], kept: list[int]) -> list[Column]:
+def arms_among(
+    columns: Sequence[Column], clocks: list[Column], kept: list[int], *, prices: bool
+) -> tuple[list[Column], dict[Column, str]]:
+    """The arms, and each other column's label with why it is none."""
     arms: list[Column] = []
-    others = []
+    others = {}
     for column in columns:
         if column.holds_text:
-            others.append(f"{column.label} (text, such as {shown(next(iter(column.texts.values())))})")
+            others[column] = f"{column.label} (text, such as {shown(next(iter(column.texts.values())))})"
         elif np.isnan(column.values[kept]).all() and all(map(MISSING.fullmatch, column.texts.values())):
-            others += [f"{column.label} (empty)"] if column.name else []
+            others |= {column: f"{column.label} (empty)"} if column.name else {}
         elif column in clocks:
-            others.append(f"{column.label} (a time or an index)")
+            others[column] = f"{column.label} (a time or an index)"
+        elif prices and _NO_PRICE.fullmatch(column_key(column.name)):
+            others[column] = f"{column.label} (no price)"
         elif not column.name:
-            others.append(f"{column.label} (no name)")
+            others[column] = f"{column.label} (no name)"
         elif is_summary(column.name) and _sums_up(column, arms, kept):
-            others.append(f"{column.label} (the sum or mean of the others)")
+            others[column] = f"{column.label} (the sum or mean of the others)"
         else:
             arms.append(column)
-    if others:
-        grid.notes.append(f"Columns left out: {listed(others)}. To choose them yourself, use --columns.")
     if not arms:
-        found = listed(others) or "dates"
+        found = listed(list(others.values())) or "dates"
         raise InvalidInput(f"the file has no column of numbers, only {found}; add one for each arm")
-    return arms
+    return arms, others
 
 
 def _sums_up(column: Column, before: list[Column], kept: list[int]) -> bool:
@@ -139,7 +143,8 @@ def _is_clock(name: str, values: Floats, *, may_rise: bool) -> bool:
     counts = whole and len(moves) > 0 and (moves == 1).mean() > 2 / 3
     if (key := column_key(name)) in _TIME_NAMES:
         # DAY is also a ticker.
-        return since_1970 or (not may_rise and (counts or (ordered and (whole or not name.isupper()))))
+        rises = counts or (ordered and (whole or not name.isupper()))
+        return since_1970 or (counts and not ordered) or (rises and not may_rise)
     if may_rise or not len(moves):
         return since_1970 and ordered and len(moves) > 1
     if _INDEX_NAMES.fullmatch(key) and (counts or (whole and ordered and values.max() > 1)):

@@ -24,6 +24,7 @@ from hbandit.files.series.shape import too_large
 _BLANKS = ("", "NA", "NaN", "nan", "null", "NULL")
 # These do not make a column one of text, which would be left out. They are refused.
 _MEANT_AS_NUMBER = re.compile(rf"{MISSING.pattern}|-?[$€£¥] ?-?[\d.,]+|-?[\d., ]+[$€£¥]", re.IGNORECASE)
+_CURRENCY = re.compile(r"^[$€£¥]|[$€£¥]$")
 
 
 @dataclass(eq=False)
@@ -31,6 +32,7 @@ class Column:
     """Attributes:
     second_name: from a second row of names, as pandas and yfinance write.
     texts: the cells that are neither blank nor numbers, by their row's place. They count as NaN.
+    currency: the first sign that a price had. A price with another is no number.
     """
 
     at: int
@@ -38,6 +40,7 @@ class Column:
     second_name: str = ""
     numbers: "array[float]" = field(default_factory=lambda: array("d"))
     texts: dict[int, str] = field(default_factory=dict)
+    currency: str = ""
 
     @property
     def label(self) -> str:
@@ -68,7 +71,9 @@ class Grid:
     notes: on what was left out.
     """
 
-    def __init__(self, table: Table, decimal: DecimalMark | None, missing: Collection[str]) -> None:
+    def __init__(
+        self, table: Table, decimal: DecimalMark | None, missing: Collection[str], prices: bool
+    ) -> None:
         self.columns = [Column(at, name) for at, name in enumerate(table.names)]
         self.rows = array("q")
         self.notes: list[str] = []
@@ -85,6 +90,9 @@ class Grid:
                 cell, number = table.value(row, column.at), np.nan
                 if type(cell) is Unreadable:
                     raise self.fault(row.number, column.at, cell.cause)
+                if prices and type(cell) is str and (sign := _CURRENCY.search(cell)):
+                    column.currency = column.currency or sign[0]
+                    cell = cell.strip(column.currency).strip()
                 if type(cell) is not str or cell not in blanks:
                     try:
                         number = self._numbers.read(row.number, column.at, cell)

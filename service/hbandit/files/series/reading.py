@@ -52,7 +52,7 @@ def read_series(
     if format in ("jsonl", "dsjson"):
         raise InvalidInput("the file must be a table: CSV, Parquet or .xlsx")
     with opened(source, limits.SERIES_UNPACKING) as stream:
-        grid = Grid(Table(stream, format, sheet=sheet), decimal, missing)
+        grid = Grid(Table(stream, format, sheet=sheet), decimal, missing, prices)
     dated = grid.named(date_column) if date_column else _date_column(grid)
     kept = _with_dates(grid, dated, list(range(len(grid.rows))))
     symbols = grid.named(arm_column) if arm_column else next(filter(_names_arms, grid.columns), None)
@@ -64,8 +64,10 @@ def read_series(
     candidates = (
         others if is_plain else [each for each in named_columns(grid, clocks) if each not in (dated, symbols)]
     )
-    chosen = (
-        [grid.named(name) for name in columns] if is_plain else arms_among(grid, candidates, clocks, kept)
+    chosen, left_out = (
+        (list(map(grid.named, columns)), {})
+        if is_plain
+        else arms_among(candidates, clocks, kept, prices=prices)
     )
     if not dated and (clock := next((each for each in clocks if each not in chosen), None)):
         kept = _with_dates(grid, clock, kept)
@@ -73,6 +75,10 @@ def read_series(
         dated = clock if np.nanmin(clock.values) >= 1000 else None
     labels = _labels(grid, dated or next(iter(clocks), None), kept)
     symbols = _symbols(grid, symbols, chosen, labels, kept)
+    if reasons := [reason for column, reason in left_out.items() if column not in (dated, symbols)]:
+        grid.notes.append(f"Columns left out: {listed(reasons)}. To choose them yourself, use --columns.")
+    if not (symbols or columns):
+        _check_layout(grid, chosen, kept)
     if symbols:
         chosen = [_value_column(chosen, symbols)]
     elif columns and not is_plain:
@@ -173,6 +179,21 @@ def _symbols(
     return named
 
 
+def _check_layout(grid: Grid, chosen: list[Column], kept: list[int]) -> None:
+    """Refuse a table whose arms may be in its rows."""
+    if len(chosen) > 1 and all(times.is_date(each.name) for each in chosen):
+        raise InvalidInput(
+            "the columns are named as dates; give each date a row and each arm a column or, if they are "
+            "arms, name them with --columns"
+        )
+    for words in (each for each in grid.columns if each.holds_text and not each.holds_dates):
+        if len(chosen) == 1 and 1 < len(set(map(words.cell, kept))) <= len(kept) / 2:
+            raise InvalidInput(
+                f"{words.label} may name each row's arm; say so with --arm-column or, to read "
+                f"{chosen[0].label} as one arm, name it with --columns"
+            )
+
+
 def _value_columns(chosen: list[Column]) -> list[Column]:
     return chosen if len(chosen) == 1 else [each for each in chosen if column_key(each.name) in _VALUE_NAMES]
 
@@ -210,10 +231,11 @@ def _check_names(grid: Grid, chosen: list[Column]) -> None:
 
 
 def _check_likely(series: Series, *, prices: bool, is_named: bool, is_by_arm: bool) -> None:
-    if prices and not is_named and are_one_assets_quotes(series.values):
+    has_sides = {"bid", "ask"} <= set(map(column_key, series.names)) and not is_by_arm
+    if prices and not is_named and (has_sides or are_one_assets_quotes(series.values)):
         raise InvalidInput(
-            f"the columns {listed(list(map(shown, series.names)))} look like one asset's open, high, low and "
-            "close; name those to read with --columns"
+            f"the columns {listed(list(map(shown, series.names)))} look like one asset's quotes; "
+            "name those to read with --columns"
         )
     spellings: dict[str, str] = {}
     for name in series.names if is_by_arm else ():

@@ -23,6 +23,7 @@ _USUAL = (1, 2, 4, 12, 26, 52, 365)
 _WORST, _BEST = -0.98, 8
 # A price that moves by this factor and straight back was mistyped.
 _SPIKE = 5
+_LEAST_MARKER = -0.09
 _ASK = "say how many periods make a year with --periods-per-year"
 
 
@@ -55,7 +56,9 @@ def _of_returns(series: Series, percent: bool, as_is: bool) -> Series:
             raise InvalidInput("the numbers look like prices; add --prices or, if they are returns, --as-is")
         units = "" if percent else "for prices add --prices, and for percentages add --percent; "
         unlikely = _unlikely(returns) | np.isin(series.values, (99, 99.9, 99.99))
-        series.refuse(unlikely, f"a return of {{value:g}} can hardly be real; {units}{MARKER}")
+        series.refuse(
+            unlikely | _repeated_loss(returns), f"a return of {{value:g}} can hardly be real; {units}{MARKER}"
+        )
     return replace(series, values=returns)
 
 
@@ -88,6 +91,15 @@ def _unlikely(returns: Floats) -> Any:
     """An arm's last return may lose everything."""
     is_ruin = (returns == -1) & ~_any_later(np.nan_to_num(returns) != 0)
     return (returns >= _BEST) | ((returns <= _WORST) & ~is_ruin)
+
+
+def _repeated_loss(returns: Floats) -> Any:
+    """A marker of any value shows as the same loss three times running, far beyond all other returns."""
+    is_worst = returns == np.nanmin(returns)
+    others = np.abs(np.nan_to_num(returns[~is_worst])).max(initial=0)
+    starts = np.zeros_like(is_worst)
+    starts[:-2] = is_worst[:-2] & is_worst[1:-1] & is_worst[2:]
+    return starts & (returns < min(-2 * others, _LEAST_MARKER))
 
 
 def _any_later(flags: Any) -> Any:

@@ -253,9 +253,9 @@ def test_duplicates_that_disagree_are_named(sqlite_server):
     file = f"decision_id,arm,payoff\nx,a,1\nx,a,1\nx,b,1\ny,a,1\n{filler}y,a,2\n"
     assert "rows 2 and 4 give the decision 'x'" in send(sqlite_server, name, file).json()["detail"]
     (warning,) = send(sqlite_server, name, file, duplicates="first").json()["warnings"]
-    assert "slot: row 2 and row 4 share 'x'; row 5 and row 1106 share 'y'. " in warning["message"]
+    assert "slot: row 4 ('x'); row 1106 ('y'). " in warning["message"]
     (warning,) = send(sqlite_server, name, "decision_id,arm,payoff\ny,a,3\n").json()["warnings"]
-    assert "observation 2 and row 2 share 'y'" in warning["message"]
+    assert "slot: row 2 ('y')." in warning["message"]
 
 
 def test_dropped_events_count_in_an_evaluation(sqlite_server):
