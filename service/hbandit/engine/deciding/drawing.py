@@ -1,6 +1,8 @@
 """From a select to a draft. A policy that fails does not fail the request."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,15 @@ from hbandit.ids import new_id
 # Up to about this many fields, a context adds little to the cost of scoring an arm.
 _CHEAP_FIELDS = 4
 _MANY_DRAWS = 10_000
+# What scoring any offer costs, as bytes of arms.
+_OFFER_BYTES = 1000
+
+
+class Ready(NamedTuple):
+    """A published policy, and the very offer that it has been readied for."""
+
+    policy: Policy[Any]
+    offer: Offer | None
 
 
 def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
@@ -39,8 +50,34 @@ def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
 
 
 def is_heavy(request: Select, arms: Offered) -> bool:
-    scored_bytes = arms.json_bytes * (1 + len(request.context or ()) // _CHEAP_FIELDS)
-    return scored_bytes > HEAVY_SET_BYTES or len(arms.ids) * request.count > _MANY_DRAWS
+    return _scored_bytes(request, arms) > HEAVY_SET_BYTES or len(arms.ids) * request.count > _MANY_DRAWS
+
+
+def _scored_bytes(request: Select, arms: Offered) -> int:
+    return arms.json_bytes * (1 + len(request.context or ()) // _CHEAP_FIELDS)
+
+
+def offer_of(request: Select, arms: Offered) -> Offer:
+    return Offer(arms.arms, request.context, request.scores)
+
+
+def readied(published: Policy[Any], asked: Sequence[tuple[Any, Offered]]) -> Iterator[Ready]:
+    """For each select in turn. Their offers are scored together, a millisecond or two's worth at a time."""
+    offers: list[Offer | None] = []
+    size = 0
+    for count, (request, arms) in enumerate(asked, start=1):
+        offers.append(None)
+        # What fails here fails again when its own select is drawn, which answers for it.
+        with suppress(InvalidInput):
+            offers[-1] = offer_of(request, arms)
+        size += _OFFER_BYTES + _scored_bytes(request, arms)
+        if size > HEAVY_SET_BYTES // 2 or count == len(asked):
+            policy = published
+            if len(offers) > 1:
+                with suppress(Exception):
+                    policy = published.ready_for(each for each in offers if each)
+            yield from (Ready(policy, offer) for offer in offers)
+            offers, size = [], 0
 
 
 def draft_of(
@@ -50,14 +87,15 @@ def draft_of(
     fingerprint: int,
     arms: Offered,
     unseeded: np.random.Generator,
-    published: Policy[Any] | None = None,
+    ready: Ready | None = None,
 ) -> Draft:
     """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in.
 
-    Without a `published` policy to choose from, call it only through the model's pacer.
+    Without a policy that is `ready`, call it only through the model's pacer.
     """
     decision_id = request.decision_id or new_id()
-    offer = Offer(arms.arms, request.context, request.scores)
+    policy, offer = ready or (model.learner, None)
+    offer = offer or offer_of(request, arms)
     control = experiment.control
     share = None if control is None else control.share
     usual = control_arms(request.control_arm or control.arm, offer, request.count) if control else []
@@ -69,7 +107,7 @@ def draft_of(
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None
     else:
         rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
-        choices, first, reasoning = _draw(model, published or model.learner, offer, request, rng)
+        choices, first, reasoning = _draw(model, policy, offer, request, rng)
         pairs = [(choice.arm, choice.probability) for choice in choices]
         explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
     row = new_row(experiment, decision_id, fingerprint, pairs) | {

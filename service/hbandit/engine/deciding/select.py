@@ -18,11 +18,13 @@ from hbandit.engine.deciding import allocating, drawing
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
 from hbandit.engine.deciding.drafts import Draft, stored_selection
 from hbandit.engine.deciding.units import Reused
+from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
 from hbandit.engine.offers.arms import Offered
 from hbandit.engine.offers.inheriting import Offers
+from hbandit.engine.runtime.company import Company
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
 from hbandit.store import decisions
@@ -70,13 +72,18 @@ class Selector:
         self._offers = offers
         self._writer = writer
         self._activate = activate
+        self._company: Company[Request, Selection | Refusal] = Company(self._select_slice)
         # For the models whose policy publishes, so that choosing never waits for learning.
         self._pacers: WeakKeyDictionary[LiveModel, Pacer] = WeakKeyDictionary()
         # Seeded by the operating system, so that replicas never repeat each other's draws.
         self._unseeded = np.random.default_rng()
 
     async def select(self, request: Request) -> Selection:
-        (result,) = await self._select_slice([request])
+        # A long list of arms is slow to read, and nobody should wait for that.
+        sent: Any = request.arms or getattr(request, "scores", None) or ()
+        is_short = sent.size < HEAVY_BYTES // 4 if isinstance(sent, UnreadArms) else len(sent) < MANY_ARMS
+        joins = is_short and isinstance(request, Select)
+        result = await self._company.serve(request.experiment if joins else None, request)
         if isinstance(result, Refusal):
             raise result
         return result
@@ -175,9 +182,10 @@ class Selector:
             isinstance(arms, Offered) and drafting.is_heavy(request, arms) for request, _, arms in prepared
         )
 
-        draft_of, pacer = drafting.draft_of, model.pacer
+        pacer, ready = model.pacer, None
         if not experiment.allocates and (published := model.learner.published()) is not None:
-            draft_of = partial(drawing.draft_of, published=published)
+            valid = [(request, arms) for request, _, arms in prepared if isinstance(arms, Offered)]
+            ready = drawing.readied(published, valid)
             pacer = self._pacers.get(model) or self._pacers.setdefault(model, Pacer())
 
         def draw(each: _Prepared) -> Draft | Selection | Refusal:
@@ -185,6 +193,8 @@ class Selector:
             if isinstance(arms, Invalid):
                 return arms
             assert fingerprint is not None
+            draft_of: Callable[..., Draft]
+            draft_of = drafting.draft_of if ready is None else partial(drawing.draft_of, ready=next(ready))
             try:
                 return draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
             except InvalidInput as error:

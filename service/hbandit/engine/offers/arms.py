@@ -73,16 +73,23 @@ def _read(json: bytes) -> KnownArm:
     elif features:
         given = {name: value for name, value in features.items() if value is not None}
         named, removes = checked_features(given, f"arm {arm_id!r}"), len(given) < len(features)
-    memory = 400 + 2 * len(json) + len(vector) + (60 * json.count(b",") if named else 0)
-    return KnownArm(arm_id, json, vector, named, features is None, removes, memory)
+    return KnownArm(arm_id, json, vector, named, features is None, removes, _memory(json, vector, named))
+
+
+def _memory(json: bytes, vector: bytes, named: NamedFeatures) -> int:
+    return 400 + 2 * len(json) + len(vector) + (60 * json.count(b",") if named else 0)
 
 
 # By canonical JSON, by the text that a caller sent, and by the pair of texts that was merged.
 _arms: _Memo[Hashable, KnownArm] = _Memo(64 * 2**20)
 
 
-def _known(keys: Sequence[Any], json_at: Callable[[int], bytes] | None = None) -> list[KnownArm]:
-    """`json_at(place)` gives the canonical JSON of an arm that is new, unless that is its key."""
+def _of(json: bytes) -> KnownArm:
+    return _arms.young.get(json) or _read(json)
+
+
+def _known(keys: Sequence[Any], make: Callable[[int], KnownArm] | None = None) -> list[KnownArm]:
+    """`make(place)` gives an arm that is new, unless its key is its canonical JSON."""
     found: list[Any] = list(map(_arms.young.get, keys))
     if all(found):
         return found
@@ -90,8 +97,7 @@ def _known(keys: Sequence[Any], json_at: Callable[[int], bytes] | None = None) -
     for place, key in enumerate(keys):
         if found[place] is None:
             if (arm := met.get(key) or _arms.old.get(key)) is None:
-                json = key if json_at is None else json_at(place)
-                arm = _arms.young.get(json) or _read(json)
+                arm = _read(key) if make is None else make(place)
             found[place] = met[arm.json] = met[key] = arm
     _arms.keep(met, sum(arm.memory for arm in met.values()))
     return found
@@ -165,25 +171,28 @@ def as_sent(arms: Sequence[WireArm] | UnreadArms) -> Offered:
     texts = arms.texts()
     if arms.size > HEAVY_BYTES and not all(text in _arms.young or text in _arms.old for text in texts):
         arms.rehearse(texts)
-    known = _known(texts, lambda place: canonical(arms.arm(place, texts[place])))
+    known = _known(texts, lambda place: _of(canonical(arms.arm(place, texts[place]))))
     return offered([arm.json for arm in known], known)
 
 
 def merged(pairs: Sequence[tuple[KnownArm, bytes]]) -> Offered:
     """Each arm's named features over those of the JSON beside it. Raises `Invalid` if they are too many."""
 
-    def json_at(place: int) -> bytes:
-        arm, base = pairs[place]
+    bases = _known([base for _, base in pairs])
+
+    def make(place: int) -> KnownArm:
+        arm, base = pairs[place][0], bases[place]
         if arm.is_bare or arm.vector:
-            return base if arm.is_bare else arm.json
-        both = {**_known([base])[0].named, **orjson.loads(arm.json)["features"]}
-        features = {name: value for name, value in both.items() if value is not None}
+            return base if arm.is_bare else arm
+        both = {**base.named, **(orjson.loads(arm.json)["features"] if arm.removes else {}), **arm.named}
+        features = {name: both[name] for name in sorted(both) if both[name] is not None}
         if len(features) > limits.NAMED_FEATURES:
             raise Invalid(
                 f"arms[{place}].features: with those that it inherits, has over {limits.NAMED_FEATURES}; "
                 "remove some with null"
             )
-        return canonical({"id": arm.id, "features": features})
+        json = canonical({"id": arm.id, "features": features})
+        return KnownArm(arm.id, json, b"", features, False, False, _memory(json, b"", features))
 
-    known = _known([(arm.json, base) for arm, base in pairs], json_at)
+    known = _known([(arm.json, base) for arm, base in pairs], make)
     return offered([arm.json for arm in known], known)
