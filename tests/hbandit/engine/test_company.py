@@ -61,7 +61,10 @@ def test_seeded_selects_are_the_same_in_company_and_alone(tmp_path):
                 await engine.feedback.report_many(
                     [
                         Feedback(
-                            experiment=name, decision_id=each["decision_id"], arm=arm, payoff=int(arm) % 5
+                            experiment=name,
+                            decision_id=each["decision_id"],
+                            arm=arm,
+                            payoff=int(arm) * 37 % 11,
                         )
                         for each in await engine.selector.select_many([select(name, at) for at in range(40)])
                         for arm in [each["arm"]]
