@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 from time import monotonic, perf_counter, thread_time
 from typing import ClassVar, Generic, NamedTuple
 
@@ -46,6 +47,21 @@ class Fault(NamedTuple):
     at: float
 
 
+class Phase(Enum):
+    """Where a follower stands. A gap, a wrong checksum or a fault takes it back to `EMPTY`."""
+
+    # It has no model.
+    EMPTY = auto()
+    # It has a model that has not yet been at the end of the log, and so must not serve.
+    REPLAYING = auto()
+    # It was at the end of the log at `checked_at`.
+    FOLLOWING = auto()
+    # It was, and now serves while it learns a long backlog.
+    FAR_BEHIND = auto()
+    # The experiment was deleted. This is final.
+    GONE = auto()
+
+
 class Follower(ABC, Generic[L]):
     """Applies only position + 1, checks the running checksum, and reloads on a gap or a mismatch.
 
@@ -73,8 +89,9 @@ class Follower(ABC, Generic[L]):
         self.experiment = experiment
         self.pacer = Pacer(None if serves else surroundings.budget)
         self.checked_at = -math.inf
-        self.loaded = self.far_behind = self.gone = self.was_costly = False
+        self.was_costly = False
         self.fault: Fault | None = None
+        self._phase = Phase.EMPTY
         self._surroundings = surroundings
         self._serves = serves
         self._until = until
@@ -86,6 +103,21 @@ class Follower(ABC, Generic[L]):
     @property
     def learner(self) -> L:
         return self.model.learner
+
+    @property
+    def loaded(self) -> bool:
+        return self._phase not in (Phase.EMPTY, Phase.GONE)
+
+    @property
+    def gone(self) -> bool:
+        return self._phase is Phase.GONE
+
+    def retire(self) -> None:
+        self._enter(Phase.GONE)
+
+    def _enter(self, phase: Phase, checked_at: float = -math.inf) -> None:
+        if not self.gone:
+            self._phase, self.checked_at = phase, checked_at
 
     @property
     def position(self) -> int:
@@ -114,7 +146,7 @@ class Follower(ABC, Generic[L]):
     async def catch_up(self, since: float) -> None:
         """Wait until all that was committed at the monotonic time `since` is applied."""
         deadline, began_at = monotonic() + PATIENCE_SECONDS, self.position
-        while not (self.loaded and (self.checked_at >= since or self.far_behind)):
+        while not (self._has_checked(since) or self._phase is Phase.FAR_BEHIND):
             if await self._await_step(deadline):
                 continue
             if not (self._may_serve_behind and self.position > began_at):
@@ -122,13 +154,16 @@ class Follower(ABC, Generic[L]):
                     "loading", "the experiment is still being loaded from its log; retry shortly"
                 )
             # The backlog has proved longer than `_is_long` foresaw.
-            self.far_behind = True
+            self._enter(Phase.FAR_BEHIND, self.checked_at)
 
     async def finish(self) -> None:
         """Follow the log to its end, however long that takes."""
         since = monotonic()
-        while not (self.loaded and self.checked_at >= since):
+        while not self._has_checked(since):
             await self._await_step(math.inf)
+
+    def _has_checked(self, since: float) -> bool:
+        return self.loaded and self.checked_at >= since
 
     async def _await_step(self, deadline: float) -> bool:
         step = self.refresh()
@@ -168,13 +203,13 @@ class Follower(ABC, Generic[L]):
             if row.position != model.reached[0] + 1:
                 break
             if not ((at and page.is_fresh) or row.follows(model.reached[1])):
-                self._unload()
+                self._enter(Phase.EMPTY)
                 return
             try:
                 model.learned += self._update(page, row)
             except Exception:
                 # A state changed half-way must be neither served nor saved.
-                self._unload()
+                self._enter(Phase.EMPTY)
                 self.fault = Fault(model.name, row.position, monotonic())
                 self.report_fault("update")
                 return
@@ -208,12 +243,9 @@ class Follower(ABC, Generic[L]):
     def _limit(self) -> float:
         return self._until if self.fault is None else min(self._until, self.fault.position - 1)
 
-    def _unload(self) -> None:
-        self.loaded, self.far_behind, self.checked_at = False, False, -math.inf
-
     async def _take_step(self) -> None:
         try:
-            finished = await self._advance()
+            finished = self.gone or await self._advance()
         finally:
             self._step = None
         # One that does not serve is stepped by whoever waits for it.
@@ -230,7 +262,7 @@ class Follower(ABC, Generic[L]):
         page = None
         async with self._surroundings.database.read() as transaction:
             if (current := await read_head(transaction, self.experiment)) is None:
-                self.gone = True
+                self.retire()
                 return True
             self.experiment, head = current
             target = int(min(self._target(head), self._limit))
@@ -248,25 +280,27 @@ class Follower(ABC, Generic[L]):
         assert model is not None
         self.notice(head)
         if page is not None:
-            self.far_behind |= self._may_serve_behind and self._is_long(target - position)
+            if self._may_serve_behind and self._is_long(target - position):
+                self._enter(Phase.FAR_BEHIND, self.checked_at)
             await self.apply(page, model.name.corrected)
             intact = self.loaded and self.position > position
         else:
             intact = position == target and (position < head.position or checksum == head.checksum)
-        if model is not self.model or (self.fault is not None and self.fault.at >= started):
+        if self.gone or model is not self.model or (self.fault is not None and self.fault.at >= started):
             return False
         if not intact:
             self._start_again()
             return False
         if self.position < target:
             return False
-        self.checked_at, self.far_behind, self._broke_at = started, False, None
+        if self.loaded:
+            self._enter(Phase.FOLLOWING, started)
+        self._broke_at = None
         return True
 
     @property
     def _may_serve_behind(self) -> bool:
-        """Only a model that has once been at the end of the log."""
-        return self._serves and self.checked_at > -math.inf
+        return self._serves and self._phase in (Phase.FOLLOWING, Phase.FAR_BEHIND)
 
     def _is_long(self, backlog: int) -> bool:
         cost = self.model.cost
@@ -274,7 +308,7 @@ class Follower(ABC, Generic[L]):
 
     def _start_again(self) -> None:
         position = self.model.reached[0]
-        self._unload()
+        self._enter(Phase.EMPTY)
         where = {"experiment": self.experiment.name, "position": position}
         if self._broke_at == position:
             logger.error("the observation log is damaged", extra=where)
@@ -298,4 +332,6 @@ class Follower(ABC, Generic[L]):
         """Only through `pacer`."""
         if self.fault is not None and self.fault.model != model.name:
             self.fault = None
-        self.model, self.loaded = model, True
+        self.model = model
+        if self._phase is Phase.EMPTY:
+            self._enter(Phase.REPLAYING)

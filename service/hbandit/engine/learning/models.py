@@ -45,7 +45,7 @@ class Models:
             try:
                 return await work(model)
             except Gone:
-                model.gone = True
+                model.retire()
 
     async def find(self, name: str) -> LiveModel:
         """The model, which may be stale or not loaded."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import monotonic
 
 from hbandit import metrics
-from hbandit.engine.learning.follower import PATIENCE_SECONDS, Follower
+from hbandit.engine.learning.follower import PATIENCE_SECONDS, Follower, Phase
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.learning.model import L
 from hbandit.refusals import Unavailable
@@ -93,8 +93,9 @@ class Rebuilding(Follower[L], ABC):
         await successor.finish()
 
         async with self.pacer.alone():
-            self.fault, self.checked_at = successor.fault, successor.checked_at
+            self.fault = successor.fault
             self._install(successor.model)
+            self._enter(Phase.FOLLOWING, successor.checked_at)
         seconds = monotonic() - started
         self._rest_after(0 if was_asked_for else seconds)
         metrics.REBUILD_SECONDS.labels(self.kind).observe(seconds)
