@@ -40,7 +40,7 @@ RELEASED = "bbe5806"
 _OFFERS = 6000
 _LEARNED, _IMPORTED_ROWS, _PAGES_A_SECOND = 1000, 30_000, 25
 # Each payoff is then learned before it is acknowledged.
-_AT_ONCE = {"feedback": {"default_payoff": None, "aggregate": "first"}}
+AT_ONCE = {"feedback": {"default_payoff": None, "aggregate": "first"}}
 # Of the mean rate.
 _PEAK = 3
 _RNG = np.random.default_rng(0)
@@ -145,7 +145,7 @@ def _rate(server: Server, path: str, body: Body | list[Body], seconds: int, item
 
 def _learned(server: Server, offer: Callable[[], Body]) -> str:
     """A new experiment that has learned from such offers."""
-    name = server.create(dimension=DIMENSION, **_AT_ONCE)
+    name = server.create(dimension=DIMENSION, **AT_ONCE)
     play(server, name, _LEARNED, offer)
     return name
 
@@ -190,9 +190,9 @@ def singly(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
     yield Pair((label,), "/s", first_feedback, bare_feedback)
 
 
-def page(service: Server, bare: Server, seconds: int) -> Pair:
-    name, genres = service.create(**_AT_ONCE), [f"genre-{number}" for number in range(18)]
-    films = [
+def new_films() -> list[Body]:
+    genres = [f"genre-{number}" for number in range(18)]
+    return [
         {
             "id": f"film-{number}",
             "features": {
@@ -204,14 +204,20 @@ def page(service: Server, bare: Server, seconds: int) -> Pair:
         }
         for number in range(5000)
     ]
-    ids = np.array(register(service, name, films))
+
+
+def new_page(ids: np.ndarray) -> Body:
+    scores = dict(zip(_RNG.choice(ids, 150, replace=False).tolist(), _RNG.random(150).tolist(), strict=True))
+    context = {"country": str(_RNG.choice(["DE", "FR", "GB"])), "taste": _RNG.normal(size=16).tolist()}
+    return {"scores": scores, "context": context, "count": 5}
+
+
+def page(service: Server, bare: Server, seconds: int) -> Pair:
+    name = service.create(**AT_ONCE)
+    ids = np.array(register(service, name, new_films()))
 
     def select() -> Body:
-        scores = dict(
-            zip(_RNG.choice(ids, 150, replace=False).tolist(), _RNG.random(150).tolist(), strict=True)
-        )
-        context = {"country": str(_RNG.choice(["DE", "FR", "GB"])), "taste": _RNG.normal(size=16).tolist()}
-        return {"experiment": name, "scores": scores, "context": context, "count": 5}
+        return {"experiment": name, **new_page(ids)}
 
     def reports(count: int) -> list[list[Body]]:
         return [

@@ -79,9 +79,9 @@ class Carousel:
     sent: Literal["feature", "scores", "noise", "nothing"] = "feature"
     useless: bool = False
 
-    def play(self, seed: int, pages: int = PAGES) -> Floats:
-        """(2, pages) the expected payoff of `auto`'s pages, and of the ranker's."""
-        known, policy, expected = shop(), create_policy("auto"), np.zeros((2, pages))
+    def play(self, seed: int, pages: int = PAGES, policy: Any = None, best: bool = False) -> Floats:
+        """(2, pages) the expected payoff of `auto`'s pages, and of the ranker's or the `best` possible."""
+        known, policy, expected = shop(), policy or create_policy("auto"), np.zeros((2, pages))
         world, own = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
         films = [film | _useless(own, 7) for film in map(dict, known.films)] if self.useless else known.films
         popularity = np.log(known.seen.sum(axis=0) + 1)
@@ -95,7 +95,8 @@ class Carousel:
             offer = self._offer(items, [films[each] for each in items], context, relevance, prices, own)
             choices = choose(policy, offer, len(LOOKED_AT), own)
             shown = worth[[offer.arms.index[choice.arm] for choice in choices]]
-            expected[:, page] = shown @ LOOKED_AT, worth[np.argsort(-relevance * prices)[:5]] @ LOOKED_AT
+            ranking = np.argsort(-worth if best else -relevance * prices)
+            expected[:, page] = shown @ LOOKED_AT, worth[ranking[:5]] @ LOOKED_AT
             clicks, buys = world.random(5) < LOOKED_AT, (world.random(5) < 0.2) * (1 + world.pareto(1.7, 5))
             payoffs = shown * clicks * (buys if self.revenue else 1)
             for slot, (choice, payoff) in enumerate(zip(choices, payoffs.tolist(), strict=True)):

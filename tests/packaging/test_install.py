@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,35 @@ def test_an_installed_copy_migrates_and_serves(make_source, programs, sources, t
     run(programs / "pip", "install", make_source(programs, sources, tmp_path))
     with Server(f"sqlite:///{tmp_path}/hbandit.db", command=[programs / "hbandit"]) as server:
         assert_serves(server)
+
+
+DECIDING_LOCALLY = """
+import importlib.util, sys
+from hbandit import Client
+
+assert not any(map(importlib.util.find_spec, ["fastapi", "pydantic", "scipy", "hbandit.engine"]))
+with Client(sys.argv[1]) as client, client.local(sys.argv[2]) as home:
+    decision = home.select({"a": {"price": 2}, "b": {"price": 3}}, {"country": "DE"}, explain=True)
+    home.feedback(decision.decision_id, 3)
+"""
+
+
+def test_the_client_alone_installs_and_decides_in_its_process(sources, sqlite_server, tmp_path):
+    """From a path with the oldest libraries that it allows, and then from git."""
+    folder, python = "service/hbandit-client", tmp_path / "environment/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", python.parents[1])
+    pip = sys.executable, "-m", "pip", "--python", python
+    needed = tomllib.loads((sources / folder / "pyproject.toml").read_text())["project"]["dependencies"]
+    # The oldest have no wheels for a later Python.
+    oldest = [each.replace(">=", "==") for each in needed] if sys.version_info < (3, 12) else []
+    name = sqlite_server.create(local=True)
+    for count, arguments in enumerate(
+        [(sources / folder, *oldest), (f"{git_url(None, sources, tmp_path)}#subdirectory={folder}",)], 1
+    ):
+        run(*pip, "install", "--no-compile", *arguments)
+        run(python, "-I", "-c", DECIDING_LOCALLY, sqlite_server.url, name)
+        assert sqlite_server.get(f"/experiments/{name}")["counts"] == {
+            "decisions": count,
+            "observations": count,
+        }
+        run(*pip, "uninstall", "--yes", "hbandit-client")

@@ -100,25 +100,24 @@ class _Handle:
         return self._decider.outbox.is_filling and self._send_error is None
 
     def _attending(self, through: int) -> Steps[bool]:
-        """Refresh if it is time, and send one batch. True if more of the first so many items can be sent.
-
-        A long backlog thus never holds up the off switch.
-        """
+        """Send one batch, and refresh if it is time. True if more of the first so many items can be sent."""
         outbox, had_error = self._decider.outbox, self.error is not None
-        if monotonic() >= self._refresh_at:
-            self._refresh_at = monotonic() + _SEND_SECONDS
-            with suppress(HbanditError):
-                yield from self._follower.refresh()
-                self._refresh_at = monotonic() + self._refresh_seconds
         try:
             if outbox.holds(through):
                 yield from outbox.send()
             self._send_error = None
         except HbanditError as error:
             self._send_error = error
+        has_more = self._send_error is None and outbox.holds(through)
+        # Last, so that the scorer has learned what was sent. But a backlog must not hold up the off switch.
+        if monotonic() >= self._refresh_at + has_more * _SEND_SECONDS:
+            self._refresh_at = monotonic() + min(self._refresh_seconds, _SEND_SECONDS)
+            with suppress(HbanditError):
+                yield from self._follower.refresh()
+                self._refresh_at = monotonic() + self._refresh_seconds
         if self.error is not None and not had_error:
             logger.warning("%s cannot use the service for now: %s", self._experiment, self.error)
-        return self._send_error is None and outbox.holds(through)
+        return has_more
 
     def _retry_pause(self, patience_ends: float) -> float:
         """For a flush whose last batch failed. Raises the cause, unless it may pass in time."""

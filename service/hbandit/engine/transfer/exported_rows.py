@@ -138,16 +138,15 @@ class RowMaker:
             )
 
     def of_unattributed(self, found: Sequence[Attribution]) -> Iterator[Columns]:
-        """Feedback that belongs to no choice. It has the `arm` and `decision_id` that it named, if any."""
+        """Feedback that belongs to no choice. Its `arm` is the one that it named, if any."""
         if not found:
             return
-        ids = [orjson.loads(each.named) if each.named else (None, each.feedback_id) for each in found]
+        ids = [orjson.loads(each.named) if each.named else ("", each.feedback_id) for each in found]
         parts = (
-            FeedbackRow("", 0, feedback_id, each.payoff, False, each.received_at, each.metrics)
-            for each, (_, feedback_id) in zip(found, ids, strict=True)
+            FeedbackRow(decision_id, 0, feedback_id, each.payoff, False, each.received_at, each.metrics)
+            for each, (decision_id, feedback_id) in zip(found, ids, strict=True)
         )
         yield Columns._make([[None] * len(found)] * len(Columns._fields))._replace(
-            decision_id=[decision_id for decision_id, _ in ids],
             arm=[each.arm for each in found],
             status=["unattributed"] * len(found),
             context=["{}"] * len(found),
@@ -188,6 +187,9 @@ class RowMaker:
                 "status": "late" if part.late else status,
                 "received_at": moment(part.received_at),
                 "payoffs" if self._allocates else "metrics": part.metrics and orjson.Fragment(part.metrics),
+                **(
+                    {"decision_id": part.decision_id} if status == "unattributed" and part.decision_id else {}
+                ),
             }
             for part in sorted(parts, key=lambda part: part.received_at)
         ]

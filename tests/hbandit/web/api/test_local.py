@@ -48,7 +48,9 @@ class Elsewhere(Shop):
 
     def strays(self):
         rows = [row for row in exported(self.server, self.name) if row["status"] == "unattributed"]
-        return [(row["decision_id"], row["unit"], row["feedback"][0]["payoff"]) for row in rows]
+        return [
+            (part.get("decision_id"), row["unit"], part["payoff"]) for row in rows for part in row["feedback"]
+        ]
 
     def pending(self):
         own = f"experiment_id = {self.scorer()['experiment_id']}"
