@@ -66,6 +66,25 @@ def test_a_timeout_counts_as_twice_the_99th_percentile():
     assert found.counted_as == pytest.approx(200, abs=4)
 
 
+@pytest.mark.parametrize(("answered", "on_arrival"), [(1, True), (0.7, False)])
+def test_answers_are_not_learned_ahead_of_the_timeouts_beside_them(answered, on_arrival):
+    rng = np.random.default_rng(0)
+    _, before = timing(*log(rng, lambda t, a, x: sometimes(rng, [0.7, 1, 1][a], rng.lognormal())), -1)
+    avoided = log(rng, lambda t, a, x: sometimes(rng, [answered, 1, 1][a], 2.0), shares=(0.04, 0.48, 0.48))
+    found, _ = timing(*avoided, -1, before)
+    assert (found.meaning, found.on_arrival) == ("timeout", on_arrival)
+
+
+@pytest.mark.parametrize(("others", "fewest", "most"), [(1, 75, 100), (0.7, 0, 3)])
+def test_a_flaky_leader_is_found_early_and_a_sample_is_not_taken_for_one(others, fewest, most):
+    found = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        early = log(rng, lambda t, a, x: sometimes(rng, others if a else 0.7, 1.0), 300, (0.84, 0.08, 0.08))  # noqa: B023
+        found += timing(*early, -1)[0].meaning == "timeout"
+    assert fewest <= found <= most
+
+
 def test_trouble_that_hits_all_arms_alike_is_not_held_against_the_leader_of_that_time():
     for seed in SEEDS:
         rng = np.random.default_rng(seed)

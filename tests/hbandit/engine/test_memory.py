@@ -2,10 +2,17 @@ import asyncio
 import gc
 import tracemalloc
 
+from hbalgo.auto import terms
 from hbandit.contract.decisions import Select
 from hbandit.contract.experiments import CreateExperiment
 from hbandit.engine.core import Engine, migrate
 from hbandit.settings import ServiceSettings
+
+
+def empty_bounded_caches():
+    """Those of features' names and values would take tens of thousands of decisions to fill."""
+    terms.label.cache_clear()
+    terms.id_key.__self__.clear()
 
 
 def test_selects_that_never_get_feedback_leave_nothing_in_memory(database_url):
@@ -25,6 +32,7 @@ def test_selects_that_never_get_feedback_leave_nothing_in_memory(database_url):
                 )
                 # What woke this task holds the whole batch, half a megabyte, until the task next waits.
                 await asyncio.sleep(0)
+                empty_bounded_caches()
                 gc.collect()
                 held.append(tracemalloc.get_traced_memory()[0])
             assert (await engine.experiments.get("x")).counts.decisions == 6000

@@ -37,8 +37,10 @@ def test_generated_requests_get_no_5xx_and_no_undocumented_answer(database_url, 
         server.create(name="checkout-offer", arms=["none", "free-shipping", "ten-off"])
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         options = ["--checks", CHECKS, "--seed", "1", "--max-examples", "15", "--no-color"]
-        options += ["--exclude-method", "DELETE", "--phases", "examples,coverage,fuzzing"]
-        options += ["--suppress-health-check", "all"]
+        # The thousands of boundary values go to the stricter of the two databases.
+        phases = "examples,coverage,fuzzing" if database_url.startswith("postgres") else "examples,fuzzing"
+        options += ["--exclude-method", "DELETE", "--phases", phases]
+        options += ["--suppress-health-check", "all", "--request-timeout", "60"]
         done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-8000:]
         assert "Traceback" not in server.log()

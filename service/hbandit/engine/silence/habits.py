@@ -22,6 +22,8 @@ COMMON = 0.05
 _FEW = 5
 # In nats: silence is uneven above the first, and even again below the second.
 _UNEVEN, _EVEN = 9.0, 1.0
+# Less will do in a short log: it is quickly learned again, and a policy soon leaves few choices to compare.
+_SHORT, _UNEVEN_IF_SHORT = 1000, 3.0
 _WELL_TRIED = 100
 
 
@@ -58,7 +60,7 @@ def with_choices(habits: Habits, traces: Sequence[Trace]) -> Habits:
         uneven_contexts=habits.uneven_contexts or across_contexts(traces) > _UNEVEN,
     )
     found = across_arms(choices)
-    if found.evidence > _UNEVEN:
+    if found.evidence > (_UNEVEN_IF_SHORT if len(choices) < _SHORT else _UNEVEN):
         return replace(habits, uneven=True, silent_arm=found.cell)
     # An arm that was dropped for its silence leaves too few choices to show it, and so is not cleared.
     is_tried = sum(choice.arm == habits.silent_arm for choice in choices) >= _WELL_TRIED

@@ -22,7 +22,7 @@ class Timing:
     Attributes:
         counted_as: the payoff of a silent choice, or None if it is not learned.
         on_arrival: feedback is learned as it comes. Otherwise it waits until its choice is due, since
-            learning purchases early and zeros late would favour whichever arm was played last.
+            learning answers early and silences late would favour whichever arm was played last.
         due_seconds: how old a choice is when it is due, if the sender has caught up past it.
     """
 
@@ -39,7 +39,8 @@ class Timing:
             self.counted_as = timeout_of(experiment, habits)
         # An owner who names a payoff for silence expects some.
         expected = meaning != "named" if nearly_all is None else nearly_all
-        self.on_arrival = rules.aggregate != "sum" and (expected or meaning in ("nothing", "timeout"))
+        is_telling = habits and habits.silent_share and (habits.uneven or habits.uneven_contexts)
+        self.on_arrival = rules.aggregate != "sum" and (meaning == "nothing" or (expected and not is_telling))
         self.due_seconds = rules.window_seconds
         if habits is not None and habits.reports >= _FEWEST_REPORTS:
             patience = _PATIENCE if self.on_arrival and habits.mostly else 1
