@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
-from benchmarks.transfer import peak_megabytes, select_milliseconds
+from benchmarks.load.processes import cpu_seconds, megabytes, reset_peak
+from benchmarks.transfer import select_milliseconds
 from hbandit import Client, InvalidRequest
 from tests.support.bombs import BOMBS
 from tests.support.server import Server
@@ -30,16 +31,17 @@ def main() -> None:
     ):
         for name in ("files", "other"):
             client.create_experiment(name, arms=["a", "b"])
-        print(f"{'File':34} {'kB':>6} {'Seconds':>8} {'Slowest select, ms':>19} {'Peak so far, MB':>16}")
+        print(f"{'File':34} {'kB':>6} {'Seconds':>8} {'CPU':>6} {'Slowest select, ms':>19} {'Peak, MB':>9}")
         for name, (format, build, _) in BOMBS.items():
-            content = build()
+            content, before = build(), cpu_seconds(server)
+            reset_peak(server)
             seconds = importer.submit(import_seconds, client, content, format)
             waits = [select_milliseconds(client, "other")]
             while not seconds.done():
                 waits.append(select_milliseconds(client, "other"))
             print(
-                f"{name:34} {len(content) / 1000:6.0f} {seconds.result():8.2f} {max(waits):19.0f} "
-                f"{peak_megabytes(server):16.0f}"
+                f"{name:34} {len(content) / 1000:6.0f} {seconds.result():8.2f} "
+                f"{cpu_seconds(server) - before:6.2f} {max(waits):19.0f} {megabytes(server, 'VmHWM'):9.0f}"
             )
 
 

@@ -57,14 +57,17 @@ class Problem:
             )
 
 
+Arrays = Mapping[str, NDArray[Any]]
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """Learned state as plain arrays (numbers or strings, never objects) that share no memory with it."""
 
     format: int
-    arrays: Mapping[str, NDArray[Any]]
+    arrays: Arrays
 
-    def arrays_in_format(self, expected: int) -> Mapping[str, NDArray[Any]]:
+    def arrays_in_format(self, expected: int) -> Arrays:
         if self.format != expected:
             raise UnknownSnapshotFormat(
                 f"the snapshot has format {self.format} and this version reads {expected}; upgrade hbandit"

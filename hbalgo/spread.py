@@ -1,11 +1,10 @@
 """How large the latest values are, whatever a few outliers among them do."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from hbalgo.policy import Arrays
 
 _ENTRIES = 500
 # In upper quartiles. For normal values that is 4.6 standard deviations.
@@ -54,10 +53,10 @@ class Spread:
         cut = _CUT**self._order * powers[rising[typical]]
         return math.pow(np.minimum(powers, cut) @ lengths / counted[-1], 1 / self._order)
 
-    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+    def arrays(self, name: str) -> Arrays:
         numbers = np.array([self.value, self._entries, self._wait, self._last_payoff])
         return {name: numbers, f"{name}_ring": self._ring.copy()}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]], name: str) -> None:
+    def restore(self, arrays: Arrays, name: str) -> None:
         self.value, entries, wait, self._last_payoff = arrays[name].tolist()
         self._entries, self._wait, self._ring = int(entries), int(wait), arrays[f"{name}_ring"].copy()

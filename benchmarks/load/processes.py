@@ -8,8 +8,9 @@ from tests.support.server import Server
 
 
 def cpu_seconds(server: Server) -> float:
-    user, system = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """With the children that have ended, such as those that read Parquet."""
+    ticks = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(server: Server, name: str = "VmRSS") -> float:

@@ -1,17 +1,15 @@
 """AdaTINF: Huang, Dai and Huang (ICML 2022). The doubling rule has not been checked against the paper."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import horizon_setting, horizon_warnings, scale_setting
 from hbalgo.facts import Facts
 from hbalgo.finite.opttinf import ScaledLossPolicy, ScaledLossSettings
-from hbalgo.policy import LearningWarning
+from hbalgo.policy import Arrays, LearningWarning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +46,10 @@ class Adatinf(ScaledLossPolicy[AdatinfSettings]):
             self._cost = cost
         return learned
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "doublings": np.array(self._doublings), "cost": np.array(self._cost)}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._doublings, self._cost = int(arrays["doublings"]), float(arrays["cost"])
 

@@ -2,16 +2,15 @@
 
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import MAX_REMEMBERED_ARMS, pack_ids, unpack_ids
 from hbalgo.offer import Floats, Observation, Offer
-from hbalgo.policy import Policy, Problem, Snapshot
+from hbalgo.policy import Arrays, Policy, Problem, Snapshot
 from hbalgo.settings import Settings
 from hbalgo.ties import shared_equally
 
@@ -93,7 +92,7 @@ class RecordPolicy(Policy[S], Generic[S, R]):
         if len(self._records) > MAX_REMEMBERED_ARMS:
             self._records.popitem(last=False)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         arrays = {"arms": pack_ids(self._records), "observations": np.array(self._observations)}
         for spec in fields(self._record_type):
             column = [getattr(record, spec.name) for record in self._records.values()]
@@ -106,7 +105,7 @@ class RecordPolicy(Policy[S], Generic[S, R]):
                 arrays[spec.metadata["stored"]] = np.array(column)
         return arrays
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         self._observations = int(arrays["observations"])
         columns = [
             [

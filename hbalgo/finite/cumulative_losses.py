@@ -5,15 +5,14 @@ the leader of each offer is charged, and returns as far behind as it left. A new
 the leader of its first offer. With a fixed offer neither rule applies.
 """
 
-from collections.abc import Mapping
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import MAX_REMEMBERED_ARMS, pack_ids, unpack_ids
 from hbalgo.offer import ArmSet, Floats
+from hbalgo.policy import Arrays
 
 _UNKNOWN = -1
 
@@ -76,14 +75,14 @@ class CumulativeLosses:
     def by_arm(self) -> dict[str, float]:
         return dict(zip(self._places, self._at(np.arange(len(self._places))).tolist(), strict=True))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         return {
             "arms": pack_ids(self._places),
             "losses": self._table[:, : max(len(self._places), 1)].copy(),
             "leaders_losses": np.array(self._leaders_losses),
         }
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         self._places = {arm_id: place for place, arm_id in enumerate(unpack_ids(arrays["arms"]))}
         self._table = arrays["losses"].copy()
         self._leaders_losses = float(arrays["leaders_losses"])

@@ -1,18 +1,15 @@
 """HTINF and OptTINF with σ taken from the latest losses."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
-
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import SMALLEST_SCALE, estimable
 from hbalgo.estimating import USUAL_ORDER, Estimating
 from hbalgo.finite.htinf import Htinf, HtinfSettings
 from hbalgo.finite.opttinf import Opttinf, ScaledLossSettings
 from hbalgo.finite.tsallis import LossSettings, TsallisPolicy
-from hbalgo.policy import Problem
+from hbalgo.policy import Arrays, Problem
 from hbalgo.spread import Spread
 
 # σ in spreads. A smaller one skips the losses of the worse arms, and a larger one learns more slowly.
@@ -42,10 +39,10 @@ class EstimatedLossPolicy(Estimating[S], TsallisPolicy[S]):
         self._spread.add(loss, loss)
         return learned
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), **self._spread.arrays("spread")}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._spread.restore(arrays, "spread")
 

@@ -1,17 +1,15 @@
 """HTINF: Huang, Dai and Huang, Adaptive Best-of-Both-Worlds Algorithm for Heavy-Tailed MAB (ICML 2022)."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import ObservedMoment, moment_bound_setting, moment_order_setting
 from hbalgo.facts import Facts
 from hbalgo.finite.tsallis import LossSettings, TsallisPolicy
-from hbalgo.policy import LearningWarning, Problem
+from hbalgo.policy import Arrays, LearningWarning, Problem
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +42,10 @@ class Htinf(TsallisPolicy[HtinfSettings]):
         self._moment.add(abs(loss) ** self._order)
         return super()._weigh(loss, probability, offered)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "moment": np.array(astuple(self._moment))}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._moment = ObservedMoment(*arrays["moment"].tolist())
 

@@ -1,12 +1,11 @@
 """RobustUCB: Bubeck, Cesa-Bianchi and Lugosi, Bandits with Heavy Tail (2013)."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import ObservedMoment, exploration_setting, moment_bound_setting, moment_order_setting
 from hbalgo.errors import InvalidInput
@@ -15,7 +14,7 @@ from hbalgo.facts import Facts
 from hbalgo.finite.arm_records import RecordPolicy
 from hbalgo.finite.robust_means import CatoniMean, Level, MedianOfMeans, RobustMean, TruncatedMean
 from hbalgo.offer import Floats
-from hbalgo.policy import Description, Problem
+from hbalgo.policy import Arrays, Description, Problem
 from hbalgo.settings import Settings, setting
 from hbalgo.ties import best_indices, shared_equally
 
@@ -89,10 +88,10 @@ class RobustUcb(RecordPolicy[RobustUcbSettings, RobustMean]):
         estimates = np.array([record.estimate(level) for record in records])
         return radius_outweighs_lead(estimates, self.settings.exploration * radii)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "moment": np.array(astuple(self._moment))}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._moment = ObservedMoment(*arrays["moment"].tolist())
 

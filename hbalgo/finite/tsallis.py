@@ -2,19 +2,17 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.errors import InvalidInput
 from hbalgo.exploring import loses_half_of_random
 from hbalgo.facts import Facts
 from hbalgo.finite.cumulative_losses import CumulativeLosses
 from hbalgo.offer import MAX_PAYOFF, Floats, Observation, Offer
-from hbalgo.policy import Description, LearningWarning, Policy, Problem, Snapshot
+from hbalgo.policy import Arrays, Description, LearningWarning, Policy, Problem, Snapshot
 from hbalgo.settings import Settings, setting
 
 # No arm's probability is below this, and no importance weight above its inverse.
@@ -132,10 +130,10 @@ class TsallisPolicy(Policy[S]):
         gaps = self._losses.gaps_of_latest()
         return loses_half_of_random(leader_distribution(gaps / self._inverse_rate(), self._order), gaps)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**self._losses.arrays(), "tally": np.array(astuple(self._tally))}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         self._losses.restore(arrays)
         rounds, skipped, negative_losses, recently_skipped = arrays["tally"].tolist()
         self._tally = _Tally(int(rounds), int(skipped), int(negative_losses), recently_skipped)

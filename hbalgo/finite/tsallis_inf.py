@@ -1,13 +1,9 @@
 """Tsallis-INF: Zimmert and Seldin (2021), with importance-weighted estimates. It never skips a loss."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.finite.opttinf import ScaledLossPolicy, ScaledLossSettings
-from hbalgo.policy import LearningWarning
+from hbalgo.policy import Arrays, LearningWarning
 
 
 class TsallisInf(ScaledLossPolicy[ScaledLossSettings]):
@@ -21,10 +17,10 @@ class TsallisInf(ScaledLossPolicy[ScaledLossSettings]):
         self._out_of_range += not 0 <= loss <= 1
         return True
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "out_of_range": np.array(self._out_of_range)}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._out_of_range = int(arrays["out_of_range"])
 

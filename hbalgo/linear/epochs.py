@@ -6,7 +6,6 @@ offer and prompt feedback only one bucket is ever open, which is the papers' alg
 
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from hbalgo.facts import Facts
 from hbalgo.linear.optimism import MomentPolicy, MomentSettings
 from hbalgo.offer import Floats
-from hbalgo.policy import LearningWarning, Problem
+from hbalgo.policy import Arrays, LearningWarning, Problem
 
 MAX_OPEN_BUCKETS = 1024
 _FEWEST_TO_WARN = 50
@@ -79,7 +78,7 @@ class EpochPolicy(MomentPolicy):
         if len(self._buckets) > MAX_OPEN_BUCKETS:
             self._discarded += self._buckets.popitem(last=False)[1].count
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         buckets = self._buckets.values()
         return {
             **super()._arrays(),
@@ -91,7 +90,7 @@ class EpochPolicy(MomentPolicy):
             "discarded": np.array(self._discarded),
         }
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._discarded = int(arrays["discarded"])
         sums = iter(arrays["bucket_sums"].tolist())

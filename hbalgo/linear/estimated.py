@@ -8,19 +8,17 @@ an arm that was never tried to look better than the usual payoff.
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import estimable
 from hbalgo.estimating import USUAL_ORDER, Estimating
 from hbalgo.linear.gram import Gram
 from hbalgo.linear.optimism import LinearPolicy, MomentSettings, growth
 from hbalgo.offer import Floats
-from hbalgo.policy import Problem
+from hbalgo.policy import Arrays, Problem
 from hbalgo.settings import Settings, same_setting
 from hbalgo.spread import Spread
 
@@ -112,7 +110,7 @@ class EstimatedLinearPolicy(Estimating[OptionalBounds], LinearPolicy[OptionalBou
     def _state(self) -> dict[str, Any]:
         return {**super()._state(), "estimated": self._estimated()}
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {
             **super()._arrays(),
             **self._payoffs.arrays("payoffs"),
@@ -120,7 +118,7 @@ class EstimatedLinearPolicy(Estimating[OptionalBounds], LinearPolicy[OptionalBou
             "scales": np.array([self._ridge, self._lengths]),
         }
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._payoffs.restore(arrays, "payoffs")
         self._errors.restore(arrays, "errors")

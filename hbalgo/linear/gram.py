@@ -1,13 +1,11 @@
 """The matrix V = λI + Σ x xᵀ of a ridge regression."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays
 
 # Below this a vector changes no digit of the factor, and its direction cannot be normalised.
 _NEGLIGIBLE_LEVERAGE = 1e-100
@@ -65,9 +63,9 @@ class Gram:
         root: Floats = (axes * lengths) @ axes.T
         return root
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         return {"gram": self.matrix, "factor": self._factor, "log_volume": np.array(self.log_volume)}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         self.matrix, self._factor = arrays["gram"], arrays["factor"]
         self.log_volume = float(arrays["log_volume"])

@@ -1,12 +1,10 @@
 """MENU: Shao, Linear Stochastic Bandits with Heavy-Tailed Payoffs (2019), Algorithm 3.2."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.errors import InvalidInput
 from hbalgo.facts import Facts
@@ -15,7 +13,7 @@ from hbalgo.linear.estimated import EstimatedLinearPolicy, OptionalBounds
 from hbalgo.linear.gram import Gram
 from hbalgo.linear.optimism import MomentSettings
 from hbalgo.offer import Floats
-from hbalgo.policy import Problem
+from hbalgo.policy import Arrays, Problem
 
 # Medians of distances are often equal on paper, and then differ by rounding alone.
 _TIED = 1 + 1e-10
@@ -107,7 +105,7 @@ class EstimatedMenu(EstimatedLinearPolicy):
     def _constants(self) -> dict[str, float]:
         return {**super()._constants(), "moment_bound": self._errors.value**self._order}
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         grams = [gram.arrays() for gram in self._grams]
         return {
             **super()._arrays(),
@@ -117,7 +115,7 @@ class EstimatedMenu(EstimatedLinearPolicy):
             "chosen": np.array(self._chosen),
         }
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._sums, self._estimates, self._chosen = arrays["sums"], arrays["estimates"], int(arrays["chosen"])
         for group, gram in enumerate(self._grams):

@@ -1,18 +1,16 @@
 """OFUL: Abbasi-Yadkori, Pál and Szepesvári (2011), as in Algorithm 3.1 of Shao's thesis."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.assumptions import scale_setting
 from hbalgo.facts import Facts
 from hbalgo.linear.optimism import LinearSettings, OptimisticPolicy
 from hbalgo.offer import Floats
-from hbalgo.policy import LearningWarning
+from hbalgo.policy import Arrays, LearningWarning
 
 # A bound that was copied to a few digits is not a broken one.
 _LENGTH_SLACK = 1.01
@@ -51,10 +49,10 @@ class Oful(OptimisticPolicy[OfulSettings]):
         volume = 1 + self._points * settings.arm_bound**2 / settings.ridge
         return settings.noise_scale * math.sqrt(self._dimension * math.log(volume / settings.delta))
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "longest_arm": np.array(self._longest_arm)}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._longest_arm = float(arrays["longest_arm"])
 

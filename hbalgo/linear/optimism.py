@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
@@ -23,7 +22,7 @@ from hbalgo.facts import Facts
 from hbalgo.linear.features import Features
 from hbalgo.linear.gram import Gram
 from hbalgo.offer import Floats, Observation, Offer
-from hbalgo.policy import Description, LearningWarning, Policy, Problem, Snapshot
+from hbalgo.policy import Arrays, Description, LearningWarning, Policy, Problem, Snapshot
 from hbalgo.settings import Settings, setting
 from hbalgo.ties import best_indices, shared_equally
 
@@ -111,11 +110,11 @@ class LinearPolicy(Policy[S]):
         vectors = self._features.of_arms(self._latest_arms)
         return radius_outweighs_lead(vectors @ self._theta, self._radii(vectors))
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         counts = np.array([self._observations, self._points])
         return {**self._gram.arrays(), "theta": self._theta, "counts": counts}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         self._gram.restore(arrays)
         self._theta = arrays["theta"]
         self._observations, self._points = arrays["counts"].tolist()
@@ -159,10 +158,10 @@ class OptimisticPolicy(LinearPolicy[L]):
     def _radius(self) -> float:
         return self.settings.exploration * self._published_radius()
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), "sums": self._sums, "moment": np.array(astuple(self._moment))}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._sums = arrays["sums"]
         self._moment = ObservedMoment(*arrays["moment"].tolist())

@@ -1,17 +1,15 @@
 """TOFU: Shao, Linear Stochastic Bandits with Heavy-Tailed Payoffs (2019), Algorithm 3.3 and Lemma 3.6."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.linear.estimated import EstimatedLinearPolicy, OptionalBounds
 from hbalgo.linear.optimism import MomentPolicy, MomentSettings, growth
 from hbalgo.linear.truncation import Truncation
 from hbalgo.offer import Floats
-from hbalgo.policy import LearningWarning, Problem
+from hbalgo.policy import Arrays, LearningWarning, Problem
 
 # Under a true moment bound the expected number of rows is at most about d^(p/2) ln(2dT/δ).
 MAX_KEPT_ROWS = 4096
@@ -50,10 +48,10 @@ class Tofu(MomentPolicy):
         else:
             self._theta = self._kept.whole_estimate(self._gram)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), **self._kept.arrays()}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._kept.restore(arrays)
 
@@ -98,10 +96,10 @@ class EstimatedTofu(EstimatedLinearPolicy):
         moment = self._payoffs.value**self._order
         return {**super()._constants(), "moment_bound": moment, "noise_scale": self._noise_scale()}
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> Arrays:
         return {**super()._arrays(), **self._kept.arrays(), "withheld": self._withheld}
 
-    def _restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: Arrays) -> None:
         super()._restore(arrays)
         self._kept.restore(arrays)
         self._withheld = arrays["withheld"]

@@ -4,14 +4,13 @@
 never be truncated again and is folded into one running sum. The estimate is the same, and few rows stay.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.linear.gram import Gram
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays
 
 
 class Truncation:
@@ -68,7 +67,7 @@ class Truncation:
         ]
         return {"threshold": threshold, "kept_observations": len(self), "history": history}
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         return {
             "sums": self._sums,
             "rows": self._rows,
@@ -76,7 +75,7 @@ class Truncation:
             "folded_early": np.array(self.folded_early),
         }
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         self._sums, self._rows = arrays["sums"], arrays["rows"]
         self.folded_early = int(arrays["folded_early"])
         self._history = arrays["history"] if "history" in arrays else _factored(self._rows)

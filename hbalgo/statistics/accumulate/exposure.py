@@ -1,12 +1,12 @@
 """How often each arm was offered, whether or not it was chosen, and which arms come and go."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
+from hbalgo.policy import Arrays
 
 _MAX_ARMS = 5000
 # The most that the number of arms, times that of the varying ones, may come to.
@@ -84,7 +84,7 @@ class Exposure:
         self._end_run()
         return dict(zip(self._arms, map(Offered._make, self._arms.values()), strict=True))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         self._end_run()
         return {
             "offered_arms": pack_ids(self._arms),
@@ -94,7 +94,7 @@ class Exposure:
             **({} if self.varying is None else {"varying": pack_ids(self.varying)}),
         }
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         self._arms = dict(zip(unpack_ids(arrays["offered_arms"]), arrays["offered"].tolist(), strict=True))
         self._position, self.overflowed = int(arrays["offers"][0]), bool(arrays["offers"][1])
         self._first = set(unpack_ids(arrays["first_offer"]))

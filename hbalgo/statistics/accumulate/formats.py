@@ -1,20 +1,18 @@
 """Reads the summaries that earlier releases stored. Where the log is pruned, they are all that is left."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
-from hbalgo.policy import Snapshot
+from hbalgo.policy import Arrays, Snapshot
 from hbalgo.statistics.accumulate.digest import Digest
 from hbalgo.statistics.accumulate.exposure import ALL_PRESENT, Exposure
 from hbalgo.statistics.accumulate.groups import FIRST_METRIC, GroupTotals
 
 FORMAT = 3
-Arrays = Mapping[str, NDArray[Any]]
 
 
 def pack_json(value: object) -> NDArray[np.uint8]:
@@ -42,7 +40,7 @@ def in_current_format(snapshot: Snapshot) -> Arrays:
         tally[name] = old[name].item()
     tally["total"] = float(old["periods"][0].sum() + old["waiting_rows"][:, 0].sum())
     empty = {"metrics": pack_json({}), "new_categories": pack_ids([])}
-    empty |= Digest().arrays() | Exposure().arrays() | GroupTotals().arrays()
+    empty |= {**Digest().arrays(), **Exposure().arrays(), **GroupTotals().arrays()}
     return {
         **empty,
         **old,

@@ -7,13 +7,13 @@ factor averages 0 over the draw of a unit's group, so neither the baseline nor a
 import math
 from array import array
 from bisect import bisect_right
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays
 from hbalgo.statistics.accumulate.units import BUCKETS, Census, unit_hash
 
 # Columns: the estimated number of units, those that the census saw, the payoff, and then the metrics.
@@ -120,7 +120,7 @@ class GroupTotals:
         self._add_waiting()
         return _padded(self._column(column), len(self.starts))[:0:-1].cumsum(axis=0)[::-1]
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         self._add_waiting()
         state = [self.armed_at, self._units, self._variance, self._imbalance, self._chance]
         return {
@@ -130,7 +130,7 @@ class GroupTotals:
             **{f"groups_column_{column}": sums for column, sums in self._sums.items()},
         }
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         state = arrays["groups_state"].tolist()
         self.armed_at, self._units, self._variance, self._imbalance, self._chance = state
         self.starts, self._waiting = arrays["groups_starts"].tolist(), array("d")

@@ -1,16 +1,16 @@
 """The most common categories in the context, each with a coarse timeline of its own."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
 from hbalgo.offer import NamedFeatures
+from hbalgo.policy import Arrays
 from hbalgo.statistics.accumulate.timeline import Timed, Timeline
 
 # A context's name, and one of its values.
@@ -89,8 +89,8 @@ def unpack_categories(packed: NDArray[np.uint8]) -> list[Category]:
     return [(name, value) for name, value in map(json.loads, unpack_ids(packed))]
 
 
-def segment_arrays(segments: Sequence[Segment]) -> dict[str, NDArray[Any]]:
-    arrays: dict[str, NDArray[Any]] = {
+def segment_arrays(segments: Sequence[Segment]) -> Arrays:
+    arrays = {
         "segments": pack_categories([segment.category for segment in segments]),
         "segments_among": np.array([segment.among for segment in segments], np.int64),
     }
@@ -99,7 +99,7 @@ def segment_arrays(segments: Sequence[Segment]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def segments_from(arrays: Mapping[str, NDArray[Any]]) -> tuple[Segment, ...]:
+def segments_from(arrays: Arrays) -> tuple[Segment, ...]:
     stored = zip(unpack_categories(arrays["segments"]), arrays["segments_among"].tolist(), strict=True)
     return tuple(
         Segment(category, among, Timeline.from_arrays(arrays, f"segment_{place}"))

@@ -1,14 +1,15 @@
 """Each arm's payoffs within stretches of decision time, so that arms can be compared at the same times."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays
 from hbalgo.statistics.moments import Groups, merge_moments, moments_of
 
 _FEWEST_IN_A_STRETCH = 20
@@ -105,11 +106,11 @@ class Timeline:
         np.add.at(sizes, (self.cells[:, 0], self.cells[:, 2]), self.moments[:, 0, 0])
         return sizes
 
-    def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+    def arrays(self, prefix: str) -> Arrays:
         return {f"{prefix}_{name}": getattr(self, name) for name in ("spans", "cells", "moments")}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
+    def from_arrays(cls, arrays: Arrays, prefix: str) -> Self:
         spans, cells, moments = (arrays[f"{prefix}_{name}"] for name in ("spans", "cells", "moments"))
         return cls(spans, cells, moments, int(arrays["layers"]))
 

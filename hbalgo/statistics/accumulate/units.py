@@ -1,14 +1,13 @@
 """Units in bounded space: hashed into buckets, which are independent where their decisions are not."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays
 from hbalgo.statistics.moments import Estimate, Groups, merge_moments, moments_of
 
 BUCKETS = 256
@@ -114,13 +113,13 @@ class Census:
             }
         return stands_for, earlier
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         visits = list(self._visits.values())
         return {
             "groups_census": np.array([self._halvings, *self._visits], np.uint64),
             "groups_visits": np.array(visits, np.min_scalar_type(max(visits, default=0))),
         }
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Arrays) -> None:
         self._halvings, *keys = arrays["groups_census"].tolist()
         self._visits = dict(zip(keys, arrays["groups_visits"].tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, takewhile
 from typing import Self
@@ -50,7 +51,9 @@ class Export:
     async def stream(self) -> AsyncIterator[bytes]:
         yield await asyncio.to_thread(self._writer.start)
         is_whole = self._options.after is None and self._options.corrected_after is None
-        parts = (self._observed(), self._unobserved(), self._unattributed(0)) if is_whole else (self._news(),)
+        parts = (
+            (self._observed(), self._unobserved(), self._unattributed(0)) if is_whole else await self._news()
+        )
         try:
             for part in parts:
                 async for batches in part:
@@ -61,7 +64,7 @@ class Export:
             raise unknown_experiment(self._experiment.name) from None
         yield await asyncio.to_thread(self._writer.end)
 
-    async def _news(self) -> AsyncIterator[Iterator[Columns]]:
+    async def _news(self) -> Sequence[AsyncIterator[Iterator[Columns]]]:
         end = self._head.position
         after = end if self._options.after is None else min(end, self._options.after)
         parts = [self._observed(after)]
@@ -71,9 +74,7 @@ class Export:
                 first = await corrections.first_changed(transaction, self._experiment.id, since)
             corrected = self._observed(after if first is None else first - 1, after, since)
             parts = [corrected, *parts, self._fed(after, since), self._unattributed(since)]
-        for part in parts:
-            async for batches in part:
-                yield batches
+        return parts
 
     async def _observed(
         self, after: int = 0, until: int | None = None, corrected_after: int | None = None
@@ -95,8 +96,7 @@ class Export:
         ids = [row.decision_id for row in rows]
         if not (self._last_id and any(ids)):
             return len(rows), []
-        async with self._database.read() as transaction:
-            await self._check_alive(transaction)
+        async with self._reading() as transaction:
             counts = await exports.feedback_counts(transaction, self._experiment.id, set(filter(None, ids)))
             covered = _within_page(ids, counts)
             wanted = counts.keys() & ids[:covered]
@@ -107,8 +107,7 @@ class Export:
     async def _unobserved(self) -> AsyncIterator[Iterator[Columns]]:
         after: str | None = ""
         while after is not None:
-            async with self._database.read() as transaction:
-                await self._check_alive(transaction)
+            async with self._reading() as transaction:
                 ids, after = await exports.unobserved_after(
                     transaction,
                     self._experiment.id,
@@ -125,8 +124,7 @@ class Export:
         position `through` has brought along. Each comes with the page that has its last feedback."""
         after = _time_past(since)
         while after < self._fed_through:
-            async with self._database.read() as transaction:
-                await self._check_alive(transaction)
+            async with self._reading() as transaction:
                 ids, end = await exports.fed_after(
                     transaction, self._experiment.id, after, self._fed_through, _PAGE_DECISIONS
                 )
@@ -149,8 +147,7 @@ class Export:
     async def _unattributed(self, since: int) -> AsyncIterator[Iterator[Columns]]:
         after = _time_past(since)
         while after < self._fed_through:
-            async with self._database.read() as transaction:
-                await self._check_alive(transaction)
+            async with self._reading() as transaction:
                 found, after = await exports.unattributed_after(
                     transaction, self._experiment.id, after, self._fed_through, _PAGE_ROWS
                 )
@@ -162,8 +159,7 @@ class Export:
         """A few decisions at a time, with their arm sets."""
         experiment_id = self._experiment.id
         while ids:
-            async with self._database.read() as transaction:
-                await self._check_alive(transaction)
+            async with self._reading() as transaction:
                 some = ids[
                     : _within_page(ids, await exports.feedback_counts(transaction, experiment_id, ids))
                 ]
@@ -181,10 +177,13 @@ class Export:
             ids = [*(each.decision_id for each in found[max(1, len(decided)) :]), *ids[len(some) :]]
             yield decided, sets, accounts
 
-    async def _check_alive(self, transaction: Transaction) -> None:
+    @asynccontextmanager
+    async def _reading(self) -> AsyncIterator[Transaction]:
         """A deleted experiment loses rows, and an export that lacks some must not end as if it were whole."""
-        if await experiments.progress(transaction, self._experiment.id) is None:
-            raise Gone
+        async with self._database.read() as transaction:
+            if await experiments.progress(transaction, self._experiment.id) is None:
+                raise Gone
+            yield transaction
 
 
 def _choices(decided: Iterable[Decision]) -> list[tuple[Decision, int]]:

@@ -33,7 +33,7 @@ def json_objects(
     stray = None
     for number, line in chain(head, lines):
         if not line.startswith("{"):
-            limits.check_blanks(number, objects)
+            limits.check_blanks(number, objects, limits.STRAY_LINES)
             stray = stray or (None if among_events else number)
             yield number, None
             continue

@@ -12,6 +12,8 @@ ROW_CONTAINERS = 400_000
 COLUMNS = 32_768
 # A spreadsheet may save all of its rows, used or not.
 SHEET_ROWS = 2**20
+# Lines of DSJSON that are no event.
+STRAY_LINES = 2**16
 # In a table of payoffs, returns or prices, which is held in memory.
 SERIES_CELLS = 25_000_000
 PARQUET_MEMORY = 240 * 2**20
@@ -31,10 +33,10 @@ def check_unpacking(packed: int, unpacked: int, limit: tuple[int, int], remedy: 
         raise InvalidInput(f"the file unpacks to over {times} times its size; if it is sound, {remedy}")
 
 
-def check_blanks(row: int, filled: int) -> None:
+def check_blanks(row: int, filled: int, most: int = SHEET_ROWS) -> None:
     """`filled` of the rows up to this one held something."""
-    if row > SHEET_ROWS + 10 * filled:
-        raise InvalidInput(f"row {row}: over {SHEET_ROWS:,} rows so far hold nothing; remove them")
+    if row > most + 10 * filled:
+        raise InvalidInput(f"row {row}: over {most:,} rows so far hold nothing; remove them")
 
 
 def is_too_full(text: str) -> bool:
