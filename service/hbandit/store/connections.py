@@ -1,18 +1,69 @@
 """From a database URL to SQLAlchemy engines. They are in autocommit: `Database` begins and commits."""
 
+import asyncio
 import sqlite3
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import URL, event
 from sqlalchemy.exc import DisconnectionError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from hbandit.settings import ServiceSettings
 from hbandit.store.fence import SQLITE_MARK
 from hbandit.store.primary import Primary
+
+
+class Loan(NamedTuple):
+    connection: AsyncConnection
+    driver: Any
+
+
+class Lender:
+    """Lends an engine's connections, and with a `primary` keeps the last that came back at hand.
+
+    A trip through the pool costs as much as the statements of a select do.
+    """
+
+    def __init__(self, engine: AsyncEngine, timeout: float, primary: Primary | None = None) -> None:
+        self.engine, self._timeout, self._primary = engine, timeout, primary
+        self._spare: Loan | None = None
+        self._waiting = 0
+
+    async def lend(self) -> Loan:
+        spare, self._spare = self._spare, None
+        if spare and self._primary and _is_sound(spare.driver, spare.connection.info, self._primary):
+            return spare
+        self._waiting += 1
+        try:
+            if spare:
+                await spare.connection.close()
+            # The pool and the handshake have their own timeouts; a new connection's first queries do not.
+            async with asyncio.timeout(2 * self._timeout):
+                connection = await self.engine.connect()
+        finally:
+            self._waiting -= 1
+        return Loan(connection, (await connection.get_raw_connection()).driver_connection)
+
+    async def take_back(self, loan: Loan) -> None:
+        is_unused = not (loan.connection.in_transaction() or loan.connection.invalidated)
+        if self._primary and is_unused and not (self._spare or self._waiting):
+            self._spare = loan
+        else:
+            await loan.connection.close()
+
+    async def close(self) -> None:
+        spare, self._spare, self._primary = self._spare, None, None
+        if spare:
+            await spare.connection.close()
+        await self.engine.dispose()
+
+
+def _is_sound(driver: Any, info: Mapping[str, float], primary: Primary) -> bool:
+    return not driver.is_closed() and info["opened_at"] >= primary.doubted_at
 
 
 def postgres_engine(primary: Primary, settings: ServiceSettings) -> AsyncEngine:
@@ -30,7 +81,7 @@ def postgres_engine(primary: Primary, settings: ServiceSettings) -> AsyncEngine:
 
     @event.listens_for(engine.sync_engine, "checkout")
     def prepare(connection: Any, entry: Any, _: Any) -> None:
-        if connection.driver_connection.is_closed() or entry.info["opened_at"] < primary.doubted_at:
+        if not _is_sound(connection.driver_connection, entry.info, primary):
             raise DisconnectionError
         # Not set on the engine: behind PgBouncer, SQLAlchemy's first queries need their own transaction.
         connection.autocommit = True

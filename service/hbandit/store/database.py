@@ -11,13 +11,13 @@ from typing import Any
 
 import asyncpg
 from sqlalchemy import exc
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from hbandit.libpq import PostgresUrl
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.settings import ServiceSettings
 from hbandit.store import fence
-from hbandit.store.connections import postgres_engine, sqlite_engine
+from hbandit.store.connections import Lender, postgres_engine, sqlite_engine
 from hbandit.store.dialects import Citus, Dialect, Postgres, Sqlite
 from hbandit.store.primary import Primary
 from hbandit.store.transaction import CitusTransaction, Compiled, PostgresTransaction
@@ -70,11 +70,15 @@ class Database:
         if isinstance(place := settings.database, PostgresUrl):
             self._dialect = Postgres()
             self._primary = Primary(place, self._timeout)
-            self._writer = self._reader = postgres_engine(self._primary, settings)
+            self._writer = self._reader = Lender(
+                postgres_engine(self._primary, settings), self._timeout, self._primary
+            )
         else:
             self._dialect = Sqlite()
-            self._writer = sqlite_engine(place, 1, settings)
-            self._reader = sqlite_engine(place, settings.database_connections, settings)
+            self._writer = Lender(sqlite_engine(place, 1, settings), self._timeout)
+            self._reader = Lender(
+                sqlite_engine(place, settings.database_connections, settings), self._timeout
+            )
 
     @property
     def dialect(self) -> Dialect:
@@ -116,29 +120,27 @@ class Database:
     @asynccontextmanager
     async def sqlite_writer(self) -> AsyncIterator[Any]:
         """The driver's connection, for what cannot run in a transaction. Writes wait meanwhile."""
-        async with self._writer.connect() as connection:
+        async with self._writer.engine.connect() as connection:
             yield (await connection.get_raw_connection()).driver_connection
 
     async def close(self) -> None:
-        await self._reader.dispose()
-        await self._writer.dispose()
+        await self._reader.close()
+        await self._writer.close()
 
     @asynccontextmanager
     async def _transaction(
-        self, engine: AsyncEngine, begin: str, guard: str, timeout: float, *, writes: bool, background: bool
+        self, lender: Lender, begin: str, guard: str, timeout: float, *, writes: bool, background: bool
     ) -> AsyncIterator[Transaction]:
         run = self._on_sqlite if self.path else self._on_postgres
         deadline = math.inf
         try:
-            # The pool and the handshake have their own timeouts; a new connection's first queries do not.
-            async with asyncio.timeout(2 * self._timeout):
-                connection = await engine.connect()
+            loan = await lender.lend()
             deadline = monotonic() + timeout
             try:
-                async with run(connection, begin, guard, timeout) as transaction:
+                async with run(*loan, begin, guard, timeout) as transaction:
                     yield transaction
             finally:
-                await connection.close()
+                await lender.take_back(loan)
         except _FAILURES as error:
             fence.raise_if_refused(error)
             if isinstance(error, _MISTAKES):
@@ -170,9 +172,8 @@ class Database:
 
     @asynccontextmanager
     async def _on_postgres(
-        self, connection: AsyncConnection, begin: str, guard: str, timeout: float
+        self, connection: AsyncConnection, driver: Any, begin: str, guard: str, timeout: float
     ) -> AsyncIterator[Transaction]:
-        driver: Any = (await connection.get_raw_connection()).driver_connection
         # A stalled server answers no cancel request either, so the deadline cuts the connection.
         deadline = asyncio.get_running_loop().call_later(timeout, driver.terminate)
         milliseconds = round(timeout * 1000)
@@ -211,9 +212,8 @@ class Database:
 
     @asynccontextmanager
     async def _on_sqlite(
-        self, connection: AsyncConnection, begin: str, guard: str, timeout: float
+        self, connection: AsyncConnection, driver: Any, begin: str, guard: str, timeout: float
     ) -> AsyncIterator[Transaction]:
-        driver: Any = (await connection.get_raw_connection()).driver_connection
         try:
             await (driver.executescript(f"{begin}; {guard}") if guard else driver.execute(begin))
             yield Transaction(connection, self.dialect)
