@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,7 +91,7 @@ def unpack_categories(packed: NDArray[np.uint8]) -> list[Category]:
 
 
 def segment_arrays(segments: Sequence[Segment]) -> Arrays:
-    arrays = {
+    arrays: dict[str, NDArray[Any]] = {
         "segments": pack_categories([segment.category for segment in segments]),
         "segments_among": np.array([segment.among for segment in segments], np.int64),
     }
