@@ -31,11 +31,19 @@ RULES = st.fixed_dictionaries(
     }
 )
 # With one live model, using another experiment makes the replica load this one as a restart would.
-QUICK = serving_with(
-    "from hbandit.engine.learning import live, rebuilding\n"
-    "live.LiveModel.snapshot_interval = live.LiveSummary.snapshot_interval = 2\n"
-    "rebuilding._SHORTEST_REST_SECONDS = 0"
-)
+HASTE = """
+from hbandit.engine.learning import live, rebuilding
+live.LiveModel.snapshot_interval = live.LiveSummary.snapshot_interval = 2
+rebuilding._SHORTEST_REST_SECONDS = 0
+"""
+# So that the order of the log does not depend on the clock.
+DUE_AT_THE_WINDOWS_END = "from hbandit.engine.silence import timing\ntiming._FEWEST_REPORTS = 10**9"
+
+
+def close_windows(shop):
+    own = f"experiment_id = (SELECT id FROM experiments WHERE name = '{shop.name}')"
+    shop.server.sql(f"UPDATE decisions SET closes_at = closes_at - {2 * DAY} WHERE NOT closed AND {own}")
+    eventually(lambda: not shop.server.sql(f"SELECT 1 FROM decisions WHERE NOT closed AND {own}"))
 
 
 @dataclass
@@ -104,9 +112,7 @@ class Histories(RuleBasedStateMachine):
     @precondition(lambda self: not all(choice.closed for choice in self.choices.values()))
     @rule()
     def close_windows(self):
-        own = f"experiment_id = (SELECT id FROM experiments WHERE name = '{self.shop.name}')"
-        self.server.sql(f"UPDATE decisions SET closes_at = closes_at - {2 * DAY} WHERE NOT closed AND {own}")
-        eventually(lambda: not self.server.sql(f"SELECT 1 FROM decisions WHERE NOT closed AND {own}"))
+        close_windows(self.shop)
         for key, choice in self.choices.items():
             if not (choice.closed or choice.final) and (
                 choice.timely or self.rules["default_payoff"] is not None
@@ -189,8 +195,8 @@ class Histories(RuleBasedStateMachine):
 
 
 def test_the_service_agrees_with_a_plain_model(database_url):
-    with Server(database_url, command=QUICK, live_models=1) as server:
+    with Server(database_url, command=serving_with(HASTE + DUE_AT_THE_WINDOWS_END), live_models=1) as server:
         run_state_machine_as_test(
             lambda: Histories(server),
-            settings=settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate]),
+            settings=settings(max_examples=15, stateful_step_count=25, phases=[Phase.generate]),
         )
