@@ -274,16 +274,49 @@ def test_what_is_dated_before_its_units_erasure_is_dropped_with_its_feedback(ser
     assert [(row["decision_id"], row["feedback"]) for row in exported(server, shop.name)] == [("after", None)]
 
 
-def test_a_decision_that_arrives_after_its_time_was_swept_is_still_settled(server):
+def answered_in_part(server):
+    """An experiment whose silence is about to come due, and an earlier decision that has not arrived."""
     shop = Elsewhere(server, stated=False, default_payoff=0)
     scorer = shop.scorer()["scorer"]
     held_up = shop.made("held-up", scorer=scorer)
     shop.upload(*(shop.made(f"d{number}", scorer=scorer) for number in range(20)))
     for number in range(1, 20, 2):
         shop.feedback(f"d{number}", 1)
+    return shop, held_up
+
+
+def test_a_decision_that_arrives_after_its_time_was_swept_is_still_settled(server):
+    shop, held_up = answered_in_part(server)
     eventually(lambda: shop.outcomes("d0") == [("defaulted", 0)])
     shop.upload(held_up)
     eventually(lambda: shop.outcomes("held-up") == [("defaulted", 0)])
+
+
+HELD_SWEEP = """
+import asyncio, pathlib
+from hbandit.engine.settling.sweep import Sweep
+store, gate = Sweep._store, pathlib.Path({gate!r})
+
+async def held(self, *arguments, **progress):
+    if self._schedule.due_through > self._stored.due_through and not gate.exists():
+        gate.write_text("")
+        while not gate.read_text():
+            await asyncio.sleep(0.01)
+    return await store(self, *arguments, **progress)
+
+Sweep._store = held
+"""
+
+
+def test_so_is_one_that_arrives_while_the_sweep_passes_its_time(tmp_path):
+    gate = tmp_path / "gate"
+    command = serving_with(HELD_SWEEP.format(gate=str(gate)))
+    with Server(f"sqlite:///{tmp_path}/hbandit.db", command=command) as server:
+        shop, held_up = answered_in_part(server)
+        eventually(gate.exists)
+        shop.upload(held_up)
+        gate.write_text("open")
+        eventually(lambda: shop.outcomes("held-up") == [("defaulted", 0)])
 
 
 def test_feedback_is_in_time_though_an_outage_has_outlasted_the_window(server):
