@@ -63,8 +63,8 @@ class Asides:
     def is_data(self, number: int, cells: Sequence[Any], arm: Any = None, decision_id: Any = None) -> bool:
         """A log gives the row's `arm`, "" if it has none. Raises `InvalidInput` at data below a note."""
         limits.check_blanks(number, self._filled)
-        first = next((cell for cell in cells if cell != ""), "")
         if arm not in self._arms if type(arm) is str else True:
+            first = next((cell for cell in cells if cell != ""), "")
             if type(first) is str and self._is_furniture(number, first, cells, arm is not None):
                 return False
             label = next(filter(is_summary, (arm, decision_id, first)), None)

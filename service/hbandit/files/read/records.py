@@ -20,6 +20,7 @@ _IDS = ("decision_id", "arm", "unit")
 # What programs write for no id. NA, None and null are left to be names.
 _NO_ID = re.compile(rf"{ERROR.pattern}|N/A|n/a|NaN|nan|NULL|\\N|<NA>")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+_SUSPECT = re.compile(f"{_NO_ID.pattern}|{_ROUNDED.pattern}")
 
 
 class Record(NamedTuple):
@@ -146,7 +147,7 @@ class Records:
     def _of_table(self, table: Table, layout: _Layout) -> Generator[Record]:
         payoff = dict(layout.read).get("payoff")
         for row in table:
-            values = {key: cell for key, at in layout.read if (cell := table.value(row, at)) != ""}
+            values = table.values(row, layout.read)
             if layout.is_exact or self._is_data(row.number, row.cells, values):
                 table.check_width(row)
                 if payoff in row.merged:
@@ -186,7 +187,7 @@ class Records:
         for key, cell in values.items():
             if type(cell) is Unreadable:
                 raise self.fault(number, key, cell.cause)
-            if key not in _IDS or layout.is_exact:
+            if key not in _IDS or layout.is_exact or (type(cell) is str and not _SUSPECT.fullmatch(cell)):
                 continue
             if type(cell) is str and _NO_ID.fullmatch(cell) and cell not in self._arms:
                 raise self.fault(
@@ -222,4 +223,7 @@ class Records:
 
 
 def _digest(cells: Sequence[Any]) -> int:
-    return hash(tuple(cell for cell in cells if not isinstance(cell, list | dict)))
+    try:
+        return hash(tuple(cells))
+    except TypeError:
+        return hash(tuple(cell for cell in cells if not isinstance(cell, list | dict)))

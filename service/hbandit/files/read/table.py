@@ -1,6 +1,6 @@
 """The one reader of users' tables: CSV as spreadsheets and people save it, Excel and Parquet. It streams."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from hbalgo import InvalidInput
@@ -58,6 +58,8 @@ class Table:
     def check_width(self, row: Row) -> None:
         """A row of CSV that has more or fewer cells than the header may have them under the wrong names."""
         width, count = len(self.names), len(row.cells)
+        if count == width:
+            return
         if self._separator and (count < width or "".join(row.cells[len(self._header.cells) :]).strip()):
             remedy = "add its missing cells" if count < width else "quote any cell that holds one"
             raise InvalidInput(
@@ -69,6 +71,13 @@ class Table:
         """A cell as its writer meant it; "" if it is blank."""
         cell = row.cells[column] if column < len(row.cells) else ""
         return unguarded(cell) if type(cell) is str and self._is_guarded else cell
+
+    def values(self, row: Row, columns: Iterable[tuple[str, int]]) -> dict[str, Any]:
+        """By key, the `value` in each of these columns that is not blank."""
+        cells = row.cells
+        if self._separator and len(cells) >= len(self.names) and "'" not in "".join(cells):
+            return {key: cell for key, at in columns if (cell := cells[at].strip())}
+        return {key: cell for key, at in columns if (cell := self.value(row, at)) != ""}
 
     def header_fault(self, cause: str) -> InvalidInput:
         return InvalidInput(f"row {self._header.number}: {cause}" if self._header.number else cause)
