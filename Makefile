@@ -5,17 +5,19 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 NODE_PACKAGES := tests/node/node_modules/.installed
 IS_RECENT := import sys; assert sys.version_info >= (3, 11)
 
+# Four processes suit two cores as well, since the tests often wait for a server.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
 .PHONY: run test test-quick lint answers environment
 
 run: $(VENV)/installed
 	$(BIN)/hbandit demo
 
-# Three processes suit two cores as well, since the tests often wait for a server.
 test: $(VENV)/installed-dev $(if $(shell command -v npm),$(NODE_PACKAGES))
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-quick: $(VENV)/installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 # After a change to an answer in contract/, this brings the client's types up to date.
 answers: $(VENV)/installed-dev

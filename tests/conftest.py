@@ -1,5 +1,6 @@
 """Real databases and real servers. A test that uses `server` or `database_url` runs on both databases."""
 
+import gc
 import os
 
 import pytest
@@ -28,10 +29,16 @@ SLOW_PATHS = (
     *("hbandit/web/api/test_results.py", "hbandit/web/test_guard.py"),
 )
 SLOW_FIXTURES = {"browser", "database_url", "postgres_installed"}
+# Files of few but long tests. They start first, so that no process is left with one of them at the end.
+LONG_PATHS = ("packaging/", "hbandit/web/test_openapi.py", "examples/", "hbandit/engine/", "faults/")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONG_PATHS))
+    # Otherwise every full collection walks all that the tests import.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if (

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.faults.test_retention import age, count
+from tests.faults.test_retention import HALF_OF_THE_INTERVALS, age, count
 from tests.hbandit.web.api.test_corrections import Shop
 from tests.support.corrections import assert_as_if_imported
 from tests.support.postgres import Cluster
@@ -57,9 +57,11 @@ def test_a_rebuild_holds_up_nothing_and_survives_the_kill_of_postgres(postgres_i
     (hold := tmp_path / "hold").touch()
     with (
         Cluster() as cluster,
-        Server(cluster.new_database(), command=serving_with(HELD.format(str(hold)))) as server,
+        Server(
+            cluster.new_database(), command=serving_with(HELD.format(str(hold)) + HALF_OF_THE_INTERVALS)
+        ) as server,
     ):
-        ledger = Ledger([server], server.create(**CHEAP)).fill(2010)
+        ledger = Ledger([server], server.create(**CHEAP)).fill(1010)
         eventually(lambda: count(ledger, "snapshots"))
         correct(ledger, {next(iter(ledger.statuses)): None})
         for _ in ("running", "started again"):

@@ -1,8 +1,13 @@
 """Retention removes old rows and leaves the model and the results as they were."""
 
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, serving_with
 from tests.support.traffic import CHEAP, Ledger, read
 
+HALF_OF_THE_INTERVALS = """
+from hbandit.engine.learning import live
+live.LiveModel.snapshot_interval //= 2
+live.LiveSummary.snapshot_interval //= 2
+"""
 TIMES = {
     "decisions": ["decided_at", "closes_at"],
     # Not `decided_at`, which results are a function of.
@@ -23,22 +28,22 @@ def count(ledger, table):
 
 
 def test_pruning_keeps_the_model_the_results_and_all_that_is_open(database_url):
-    with Server(database_url, retention_days=0.0001) as server:
+    with Server(database_url, command=serving_with(HALF_OF_THE_INTERVALS), retention_days=0.0001) as server:
         long = Ledger([server], server.create(**CHEAP))
         short = Ledger([server], server.create(**CHEAP))
         held = Ledger([server], server.create(**CHEAP, feedback={"window_seconds": 30 * 86_400}))
         server.post("/select", experiment=short.name, arms=["offered-once"])
-        long.fill(10_010), short.fill(30), held.fill(5)
+        long.fill(5010), short.fill(30), held.fill(5)
         pending = held.select_many(5)
         eventually(
-            lambda: {(8000, "policy"), (10_000, "summary")} <= set(long.rows("snapshots", "position, kind"))
+            lambda: {(4000, "policy"), (5000, "summary")} <= set(long.rows("snapshots", "position, kind"))
         )
         log, results = long.log(), read(server, f"/experiments/{long.name}/results")
         for ledger in (long, short, held):
             age(ledger)
 
         # Down to the older of the summary's two snapshots. With none, the whole log is the model.
-        eventually(lambda: count(long, "observations") == 5010, seconds=120)
+        eventually(lambda: count(long, "observations") == 2510, seconds=120)
         eventually(lambda: count(long, "decisions") == count(short, "decisions") == 0)
         assert count(short, "observations") == 30
         server.restart()
