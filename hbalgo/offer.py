@@ -226,7 +226,7 @@ class Offer:
     names arms that may not be chosen. Both are for `hbalgo.rules.decide`; a policy ignores them.
     """
 
-    __slots__ = ("arms", "context", "excluded", "pins", "scores")
+    __slots__ = ("__weakref__", "arms", "context", "excluded", "pins", "scores")
 
     def __init__(
         self,

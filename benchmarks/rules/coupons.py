@@ -86,8 +86,9 @@ class Run:
             replica, segment = rng.integers(self.replicas), rng.integers(SEGMENTS)
             steward = stewards[replica]
             if time >= exchanged[replica] + self.exchange_seconds:
+                last = visits[-1].time if visits else time
+                steward.record(book, steward.governor.hand_over(), min(exchanged[replica], last), last)
                 exchanged[replica] = time
-                steward.record(book, steward.governor.hand_over(), visits[-1].time if visits else time)
                 self._teach(steward, book, visits, time, heard_at)
                 steward.guide(book, time, heard_at)
             (choice,) = decide(policy, shop.offers[segment], 1, rng, steward.governor).choices

@@ -41,6 +41,10 @@ class Scored(NamedTuple):
     beliefs: Beliefs
     row: int | None = None
 
+    @property
+    def own_beliefs(self) -> Beliefs:
+        return self.beliefs if self.row is None else self.beliefs.of_offer(self.row)
+
 
 class _Vocabulary(NamedTuple):
     """What a select asks of an arm's term, by one search. The last place is for a term that is not in `keys`.
@@ -97,15 +101,14 @@ class Scorer:
 
     def probabilities(self, offer: Offer, left: Mask | None = None, scored: Scored | None = None) -> Floats:
         """(K,) for the first slot, or for a later one with these arms left. One scoring serves every slot."""
-        first, beliefs, row = scored or self._scored(offer)
+        scored = scored or self.scored(offer)
         if left is None:
-            return first.copy()
+            return scored.first.copy()
         probabilities, places = np.zeros(len(left)), left.nonzero()[0]
-        beliefs = beliefs if row is None else beliefs.of_offer(row)
-        probabilities[places] = self.exploration.probabilities(beliefs.of(places))
+        probabilities[places] = self.exploration.probabilities(scored.own_beliefs.of(places))
         return probabilities
 
-    def _scored(self, offer: Offer) -> Scored:
+    def scored(self, offer: Offer) -> Scored:
         context, scores = offer.context or None, offer.scores or None
         last = self._last.get(offer.arms)
         if last is None or last[0] is not context or last[1] is not scores:
@@ -174,6 +177,12 @@ class Scorer:
 
     def predict(self, offer: Offer, ranks: Floats | None) -> Prediction:
         return self._predict([offer], ranks, choosing=False)
+
+    def estimates(self, offers: Iterable[Offer]) -> Iterator[tuple[Offer, Floats, Floats]]:
+        """Each offer with its `moments`, which ignore its scores. Those that are alike share one pass."""
+        for group in ([each] for each in offers) if len(self.inherited) else alike(offers):
+            moments = self.moments(self._predict(group, None, choosing=False))
+            yield from zip(group, *(each.reshape(len(group), -1) for each in moments), strict=True)
 
     def _predict(self, offers: Sequence[Offer], ranks: Floats | None, *, choosing: bool) -> Prediction:
         used, parts = self.columns.of_arms, []

@@ -18,9 +18,10 @@ from hbalgo.rules.kinds import Rule
 from hbalgo.rules.prices import START, Aim
 
 _HOUR, _DAY = 3600, 86_400
-_SHORTEST_STRETCH = 0.25
+_SHORTEST_STRETCH = 0.1
 # Delays are counted in bins whose upper edges rise by a root of two, from 10 ms to over a year.
 _DELAYS = 0.01 * 2 ** (np.arange(64) / 2)
+_EDGES = np.append(0, _DELAYS)
 # Expected costs are held against about so many of the newest reported ones.
 _CALIBRATING = 300
 _FADE, _OUTLIER = 1 - 1 / 2000, 30
@@ -70,11 +71,13 @@ class Account:
     dial: float = START
     uncounted_through: float | None = None
 
-    def add(self, tally: Tally, time: float) -> None:
-        """Decisions that were made just now."""
-        row = self._stretch(time)
-        row[_COUNT] += tally.count
-        row[_EXPECTED] += tally.amount
+    def add(self, tally: Tally, first: float, last: float) -> None:
+        """Decisions that were made between two times, evenly as far as is known."""
+        times = np.linspace(last, first, min(1 + int((last - first) / _SHORTEST_STRETCH), 8)).tolist()
+        for time in reversed(times):
+            row = self._stretch(time)
+            row[_COUNT] += tally.count / len(times)
+            row[_EXPECTED] += tally.amount / len(times)
         row[_MOST] = max(row[_MOST], tally.most)
         row[_BROKEN] += tally.broken
         self.count += tally.count
@@ -125,23 +128,23 @@ class Account:
         self.stretches = kept
 
     def lag(self) -> float | None:
-        """The delay within which nine tenths of the costs have come. None until one has."""
+        """Just under the delay within which nine tenths of the costs have come. None until one has."""
         sums = np.cumsum(self.delays)
-        return float(_DELAYS[sums.searchsorted(0.9 * sums[-1])]) if any(self.delays) else None
+        return float(_EDGES[sums.searchsorted(0.9 * sums[-1])]) if any(self.delays) else None
 
     def aim(self, rule: Rule, now: float, heard_at: float, worth: float, counted: float = 1.0) -> Aim:
         """`heard_at` is the time of the last feedback, and `counted` the share of choices in a mean."""
         rows, reserves = self._rows(), self._reserves(heard_at)
+        ratio = reserves.ratio
         if rule.max_mean is not None:
-            target, allowance = self._under_mean(rule.max_mean * counted, rows, reserves), math.inf
-        else:
-            start, end = rule.period_at(now)
-            left = (
-                0 if self.uncounted_through else self._left(rule.budget or 0, rows[_START] >= start, reserves)
-            )
-            # A burst of traffic gets a tenth, before the account has heard of it.
-            target, allowance = left / self._choices_to_come(now, end - now), left / 10
-        return Aim(target / reserves.ratio, allowance / reserves.ratio, self.dial, worth * reserves.ratio)
+            extra, horizon = self._under_mean(limit := rule.max_mean * counted, rows, reserves)
+            return Aim(limit / ratio, math.inf, self.dial, worth * ratio, extra / ratio, horizon)
+        start, end = rule.period_at(now)
+        left = 0 if self.uncounted_through else self._left(rule.budget or 0, rows[_START] >= start, reserves)
+        # A burst of traffic gets a tenth, before the account has heard of it.
+        return Aim(
+            left / self._choices_to_come(now, end - now) / ratio, left / 10 / ratio, self.dial, worth * ratio
+        )
 
     def _rows(self) -> Floats:
         return np.array(self.stretches, np.float64).reshape(-1, 7).T
@@ -161,7 +164,7 @@ class Account:
         expected, reported = rows[_EXPECTED], rows[_REPORTED]
         shares = np.cumsum([0.0, *self.delays]) / (sum(self.delays) or 1)
         ages = heard_at - (rows[_START] + rows[_END]) / 2
-        ripe = np.interp(ages, np.append(0, _DELAYS[: len(self.delays)]), shares)
+        ripe = np.interp(ages, _EDGES[: len(shares)], shares)
         # Choices from before the metric had a scorer were expected to cost nothing, and say nothing of it.
         due, seen = (expected * ripe)[::-1], np.where(expected != 0, reported, 0)[::-1]
         fades = np.exp(-(np.abs(due).cumsum() - np.abs(due)) / (_CALIBRATING * lump or 1))
@@ -169,14 +172,17 @@ class Account:
         ratio = min(max(real / foreseen, 0.1), 10) if real > 0 and foreseen > 0 else 1.0
         return _Reserves(ripe, (1 - ripe) * (reported + (1 - ripe) * ratio * expected), float(ratio))
 
-    def _under_mean(self, limit: float, rows: Floats, reserves: _Reserves) -> float:
-        """What is over the limit so far is saved again, within an eighth as many choices as there were."""
+    def _under_mean(self, limit: float, rows: Floats, reserves: _Reserves) -> tuple[float, float]:
+        """What is over the limit is saved again, within an eighth as many choices as there have been.
+
+        What is under it is spent only slowly, so that a cheap year does not pay for a dear month.
+        """
         rows, awaited = rows[:, rows[_END] >= self.opened], reserves.awaited[rows[_END] >= self.opened]
         count, waiting = rows[_COUNT].sum(), float(self._rows()[_COUNT] @ (1 - reserves.ripe))
         horizon = max(count / 8, waiting, 50)
         margin = min(math.sqrt(self._lump * abs(limit) * (horizon / 2 + waiting)), 0.03 * abs(limit) * count)
         excess = rows[_REPORTED].sum() + awaited.sum() + margin - limit * count
-        return float(limit - max(excess / horizon, -0.05 * abs(limit)))
+        return float(min(-excess / horizon, abs(limit) * max(300 / (count + 300), 0.03))), float(horizon)
 
     def _left(self, budget: float, in_period: Floats, reserves: _Reserves) -> float:
         """It keeps back two standard deviations of what is awaited, and room for one more cost."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hbalgo.auto.policy import Auto
 from hbalgo.errors import InvalidInput
 from hbalgo.offer import Floats, Offer
 from hbalgo.policy import Choice, Policy, choose_and_explain, draw
@@ -19,7 +20,7 @@ from hbalgo.rules.governor import Governor, Use
 from hbalgo.rules.kinds import Rule
 from hbalgo.rules.layout import Layout
 from hbalgo.rules.members import Mask, members, values_of
-from hbalgo.rules.prices import Estimates, thrift
+from hbalgo.rules.prices import thrift
 
 _NO_RULES = Governor([])
 
@@ -95,15 +96,13 @@ class Drawing:
             for index in {*governor.bans, *governor.demands}
             if (found := members(governor.rules[index], offer.arms)) is not None
         }
-        guidance, scorer = governor.guidance, getattr(policy, "scorer", None)
-        by_metric = {metric: Estimates.of(each, offer) for metric, each in guidance.scorers.items()}
+        guidance, believes = governor.guidance, isinstance(policy, Auto)
+        by_metric = guidance.estimates(offer)
         self._aims = guidance.aims
         self.costs = {index: by_metric[governor.rules[index].metric or ""] for index in self._aims}
         self._spent = [index for index in self.costs if governor.has_spent_all(index)]
-        self._thrift = {index: thrift(governor.dials[index], scorer is not None) for index in self.costs}
-        self._among = (
-            self._asking(policy, shown or offer) if scorer is None else self._pricing(scorer, shown or offer)
-        )
+        self._thrift = {index: thrift(governor.dials[index], believes) for index in self.costs}
+        self._among = (self._pricing if believes else self._asking)(policy, shown or offer)
         self._plans, self._weights = self._planned()
         pinned = [offer.arms.index[arm] for arm in offer.pins.values()]
         self._has = {index for index, own in self._members.items() if pinned and own[pinned].any()}
@@ -120,14 +119,14 @@ class Drawing:
             offer if len(places) == len(offer.arms) else offer.only(places.tolist()), rng
         )
 
-    def _pricing(self, scorer: Any, offer: Offer) -> Callable[[Any], Floats]:
-        beliefs = scorer.beliefs(offer)
+    def _pricing(self, policy: Auto, offer: Offer) -> Callable[[Any], Floats]:
+        beliefs, exploration = policy.beliefs(offer), policy.scorer.exploration
         for index, (means, variances) in self.costs.items():
             rate = beliefs.slopes * self._aims[index].price(self._governor.dials[index])
             beliefs = beliefs._replace(
                 utilities=beliefs.utilities - rate * means, variances=beliefs.variances + rate**2 * variances
             )
-        return lambda places: scorer.exploration.probabilities(beliefs.of(places))
+        return lambda places: exploration.probabilities(beliefs.of(places))
 
     def _planned(self) -> tuple[list[_Plan], list[float]]:
         """Bans and savings take the numbers below theirs. Demands lie end to end, to compete least."""
@@ -161,7 +160,7 @@ class Drawing:
                 each = self._by_plan()
                 chances = each[0] if len(each) == 1 else np.dot(self._weights, each)
                 place = draw(chances, arms, self._rng)
-                self._survival.append(float(survival[place]))
+                self._survival.append(min(max(float(survival[place]), 0.0), 1.0))
                 if self._layout.free > 1:
                     survival *= 1 - self._layout.losses(chances)
                     self._revise([own[place] / chances[place] for own in each])
@@ -222,11 +221,14 @@ class Drawing:
         ids = [offer.arms.ids[place] for place in places]
         uses = uses_of(governor.rules, offer, places) | self.charges(places)
         broke = sorted(self._layout.broke | {index for index in uses if self._breaks(index, uses[index])})
-        governor.note(uses, broke)
         choices = [
             Choice(arm, min(float(chances[place]), 1.0))
             for arm, place, chances in zip(ids, places, self._chances, strict=True)
         ]
+        # The governor would pass such a number on to every later decision.
+        if not all(choice.probability > 0 for choice in choices):
+            raise ArithmeticError("a probability is not a positive number")
+        governor.note(uses, broke)
         return Ruling(choices, self._chances[0], broke, self._survival if len(places) > 1 else (), uses)
 
     def _breaks(self, index: int, use: Use) -> bool:

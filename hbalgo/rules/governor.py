@@ -58,11 +58,14 @@ class Governor:
         self.dials: dict[int, float] = {}
         self._sizes, self._leans, self._steps = [0.0] * len(rules), [0.0] * len(rules), [0] * len(rules)
         self._tallies = [Tally() for _ in rules]
+        self._followed = [0] * len(rules)
         self._lock = threading.Lock()
 
     def follow(self, guidance: Guidance, *, adopt: bool = False) -> None:
         """A price that this process has begun to search for stays its own, unless it must `adopt` them."""
         with self._lock:
+            if guidance.aims != self.guidance.aims:
+                self._followed = [0] * len(self.rules)
             given = {index: aim.dial for index, aim in guidance.aims.items()}
             self.dials, self.guidance = self.dials | given if adopt else given | self.dials, guidance
 
@@ -86,12 +89,13 @@ class Governor:
         with self._lock:
             for index, use in uses.items():
                 tally, aim = self._tallies[index], self.guidance.aims.get(index)
+                self._followed[index] += sign * use.size
                 tally.count += sign * use.size
                 tally.amount += sign * use.amount
                 tally.most = max(tally.most, sign * use.amount)
                 tally.broken += sign * (index in broke)
                 if aim is not None and use.mean is not None and tally.amount < aim.allowance:
-                    self._turn_price(index, use.mean / use.size - aim.target, sign)
+                    self._turn_price(index, use.mean / use.size - aim.after(self._followed[index]), sign)
 
     def _turn_price(self, index: int, excess: float, sign: int) -> None:
         """Dual descent, scaled by the usual excess. Steps are long while the excess keeps its sign."""

@@ -1,9 +1,12 @@
 """Limits on a metric: its price, and what a deciding process needs to be told to find it."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,6 +28,7 @@ class Aim(NamedTuple):
 
     Attributes:
         target: what a choice may cost on average.
+        extra, horizon: what is added to that for so many choices, to make up for the past.
         allowance: what one process may spend before it asks again.
         dial: where a process starts its search for the price.
         worth: the mean size of the payoff over that of the metric.
@@ -34,6 +38,12 @@ class Aim(NamedTuple):
     allowance: float = math.inf
     dial: float = START
     worth: float = 1.0
+    extra: float = 0.0
+    horizon: float = 0.0
+
+    def after(self, choices: float) -> float:
+        """The target, once a process has made so many under this aim."""
+        return self.target + self.extra * (choices < self.horizon)
 
     def price(self, dial: float) -> float:
         return self.worth * _FINEST * math.expm1(min(max(dial, 0), _DEAREST))
@@ -51,10 +61,6 @@ class Estimates(NamedTuple):
     means: Floats
     variances: Floats
 
-    @classmethod
-    def of(cls, scorer: Scorer, offer: Offer) -> Self:
-        return cls(*scorer.moments(scorer.predict(offer, None)))
-
     def cheapest(self, among: Mask) -> Mask:
         """With those that cannot be told from it, so that the policy still chooses among free arms."""
         means = self.means[among]
@@ -69,6 +75,24 @@ class Guidance:
 
     aims: Mapping[int, Aim] = field(default_factory=dict)
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
+
+    @cached_property
+    def _known(self) -> MutableMapping[Offer, dict[str, Estimates]]:
+        return WeakKeyDictionary()
+
+    def look_ahead(self, offers: Sequence[Offer]) -> None:
+        """Estimate several offers' costs at once, which is quicker."""
+        found: defaultdict[Offer, dict[str, Estimates]] = defaultdict(dict)
+        for metric, scorer in self.scorers.items():
+            for offer, means, variances in scorer.estimates(offers):
+                found[offer][metric] = Estimates(means, variances)
+        self._known.update(found)
+
+    def estimates(self, offer: Offer) -> dict[str, Estimates]:
+        """By metric."""
+        if self.scorers and offer not in self._known:
+            self.look_ahead([offer])
+        return self._known[offer] if self.scorers else {}
 
     def snapshot(self) -> Snapshot:
         aims = np.array([(index, *aim) for index, aim in self.aims.items()], np.float64)

@@ -43,13 +43,17 @@ class Steward:
             self.forget()
         return self.taught_through, heard_at - max(lags)
 
-    def record(self, book: Book, tallies: Sequence[Tally], now: float) -> None:
-        """Each process pulls a shared dial towards its own, by its share of the choices since it last did."""
+    def record(self, book: Book, tallies: Sequence[Tally], first: float, last: float) -> None:
+        """Of the decisions between two times.
+
+        Each process pulls a shared dial towards its own, by its share of the choices since it last did.
+        """
         for index, (rule, tally) in enumerate(zip(self.governor.rules, tallies, strict=True)):
             account = book[rule]
             if tally.count:
-                account.add(tally, now)
-                account.tidy(rule, now)
+                # What a rule's account holds is no older than it.
+                account.add(tally, max(first, account.opened), max(last, account.opened))
+                account.tidy(rule, last)
             if tally.count > 0 and index in self.governor.dials:
                 weight = tally.count / max(account.count - self._counts.get(index, 0), tally.count)
                 account.dial += weight * (self.governor.dials[index] - account.dial)

@@ -216,6 +216,13 @@ class Remedy(TypedDict):
     change: dict[str, Any]
 
 
+class RuleResult(TypedDict):
+    rule: dict[str, Any]
+    value: float | None
+    holds: bool
+    price: float | None
+
+
 class ScorerView(TypedDict):
     format: int
     scorer: str
@@ -228,6 +235,8 @@ class ScorerView(TypedDict):
     arms: list[str | ArmObject | int] | None
     catalogue: CatalogueChanges | None
     model: PublishedModel | None
+    rules: list[dict[str, Any]]
+    guidance: PublishedModel | None
 
 
 class Selection(TypedDict):
@@ -240,6 +249,7 @@ class Selection(TypedDict):
     reasons: NotRequired[list[Reason]]
     group: NotRequired[Literal["control", "policy"]]
     reused: NotRequired[bool]
+    broke: NotRequired[list[int]]
 
 
 class SilenceView(TypedDict):
@@ -358,6 +368,9 @@ class DecisionView(TypedDict):
     offered: list[str | ArmObject | int]
     context: dict[str, Any]
     scores: dict[str, float] | None
+    pins: NotRequired[dict[str, str] | None]
+    excluded: NotRequired[list[str] | None]
+    broke: NotRequired[list[int] | None]
     estimates: NotRequired[dict[str, ArmEstimate] | None]
     reasons: NotRequired[list[Reason] | None]
     unit: str | None
@@ -395,6 +408,7 @@ class ExperimentView(TypedDict):
     metric_goals: dict[str, Literal["maximize", "minimize"]]
     sticky_seconds: float
     local: bool
+    rules: list[dict[str, Any]]
     seed: int | None
     status: Literal["frozen", "running"]
     created_at: str
@@ -445,6 +459,7 @@ class ResultsView(TypedDict):
     tail_index: float | None
     suggested_parameters: dict[str, dict[str, int | float]]
     silence: SilenceView
+    rules: list[RuleResult]
     warnings: list[WarningView]
 
 

@@ -54,11 +54,18 @@ def by_arm(numbers: Mapping[str, float] | None) -> dict[str, float] | None:
     return None if numbers is None else {str(arm): value for arm, value in numbers.items()}
 
 
+def pins_body(pins: Any) -> dict[str, Id] | None:
+    if pins is not None and not isinstance(pins, Mapping):
+        raise InvalidRequest("pins: must map slots to arms, as in {0: 'film-7'}")
+    return {str(slot): arm for slot, arm in pins.items()} if pins else None
+
+
 def select_body(request: Mapping[str, Any]) -> dict[str, Any]:
     scores = request.get("scores")
     if scores is not None and not hasattr(scores, "items"):
         raise InvalidRequest("scores: must map each arm's id to a number")
-    converted = {"arms": arms_body(request.get("arms")), "scores": by_arm(scores)}
+    converted: dict[str, Any] = {"arms": arms_body(request.get("arms")), "scores": by_arm(scores)}
+    converted["pins"] = pins_body(request.get("pins"))
     return {"decision_id": new_id(), **given(**{**request, **converted})}
 
 

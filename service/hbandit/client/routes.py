@@ -67,6 +67,7 @@ class Routes:
         defer: bool = False,
         unit: Id | None = None,
         control_arm: Id | Sequence[Id] | None = None,
+        pins: Mapping[Any, Id] | None = None,
         fallback: Id | Sequence[Id] | None = None,
         timeout: float | None = None,
     ) -> Steps[Decision]:
@@ -87,6 +88,7 @@ class Routes:
                 "defer": defer,
                 "unit": unit,
                 "control_arm": control_arm,
+                "pins": pins,
             }
         )
         if fallback is None:
@@ -183,6 +185,7 @@ class Routes:
         sticky_seconds: float | None = None,
         metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
         local: bool | None = None,
+        rules: Sequence[Mapping[str, Any]] | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Create an experiment, or return it if it exists with the same settings.
 
@@ -200,6 +203,7 @@ class Routes:
             metric_goals=metric_goals,
             sticky_seconds=sticky_seconds,
             local=local,
+            rules=rules,
         )
         return cast(answers.ExperimentView, (yield Request("POST", "/experiments", body)))
 
@@ -229,6 +233,7 @@ class Routes:
         sticky_seconds: float | None = None,
         metric_goals: Mapping[str, Literal["maximize", "minimize"]] | None = None,
         local: bool | None = None,
+        rules: Sequence[Mapping[str, Any]] | None = None,
     ) -> Steps[answers.ExperimentView]:
         """Change what is given, and leave the rest.
 
@@ -245,6 +250,7 @@ class Routes:
             policy=policy_body(policy),
             sticky_seconds=sticky_seconds,
             local=local,
+            rules=rules,
         )
         if control is not None:
             body["control"] = None if control is False else control
@@ -467,6 +473,7 @@ def _decision(answer: Any) -> Decision:
         reused=answer.get("reused", False),
         estimates=answer.get("estimates"),
         reasons=answer.get("reasons"),
+        broke=tuple(answer.get("broke", ())),
     )
 
 

@@ -33,7 +33,8 @@ class Decision:
     """The choices of one select. `explain` sets `probabilities` and, under `auto`, `estimates` and `reasons`.
 
     A fallback has no `decision_id`, and its `error` says why the service was not used. `group` is
-    set if the experiment has a control, and `reused` if this is the unit's earlier decision.
+    set if the experiment has a control, and `reused` if this is the unit's earlier decision. `broke` has
+    the indices of the rules that the offer could not meet.
     """
 
     decision_id: str | None
@@ -44,6 +45,7 @@ class Decision:
     reused: bool = False
     estimates: "Mapping[str, ArmEstimate] | None" = None
     reasons: "Sequence[Reason] | None" = None
+    broke: tuple[int, ...] = ()
 
     @property
     def arm(self) -> str:
@@ -74,6 +76,7 @@ class SelectRequest(TypedDict, total=False):
     defer: bool
     unit: Id | None
     control_arm: Id | Sequence[Id] | None
+    pins: Mapping[Any, Id] | None
 
 
 class FeedbackRequest(TypedDict):

@@ -23,6 +23,7 @@ from hbandit.contract.fields import (
     TextId,
     field_fault,
 )
+from hbandit.contract.rules import Pins
 
 Outcome = Literal["recorded", "duplicate", "late", "revised", "unattributed", "pending"]
 Group = Literal["policy", "control"]
@@ -66,6 +67,9 @@ class Select(Body):
     control_arm: SlotArms | None = Field(
         default=None,
         description="What the existing system would have done; a list if there are several slots.",
+    )
+    pins: Pins | None = Field(
+        default=None, description="By slot, counted from 0: an offered arm that must fill it."
     )
 
 
@@ -167,6 +171,7 @@ class Selection(TypedDict):
     """A committed decision. `arm` and `probability` are those of the first choice.
 
     `group` is there if the experiment has a control, and `reused` if this is the unit's earlier decision.
+    `broke` has the indices of the rules that the offer could not meet, if there are any.
     """
 
     decision_id: str
@@ -178,6 +183,7 @@ class Selection(TypedDict):
     reasons: NotRequired[list[Reason]]
     group: NotRequired[Group]
     reused: NotRequired[bool]
+    broke: NotRequired[list[int]]
 
 
 class Receipt(TypedDict):
@@ -249,6 +255,9 @@ class DecisionView(BaseModel):
     offered: Arms
     context: dict[str, Any]
     scores: dict[str, float] | None
+    pins: dict[str, str] | None = None
+    excluded: list[str] | None = Field(None, description="The offered arms that the unit had used up.")
+    broke: list[int] | None = None
     estimates: dict[str, ArmEstimate] | None = Field(None, description="Kept if the select was explained.")
     reasons: list[Reason] | None = None
     unit: str | None

@@ -12,6 +12,7 @@ from hbandit.contract import limits
 from hbandit.contract.arm_values import OwnArms, OwnSlotArms
 from hbandit.contract.fields import Arms, Body, Name, Payoff, TextId
 from hbandit.contract.policies import AnyPolicyBody
+from hbandit.contract.rules import Rules
 
 Status = Literal["running", "frozen"]
 _Window = Annotated[
@@ -111,6 +112,7 @@ class CreateExperiment(Body):
     metric_goals: _MetricGoals = Field({})
     sticky_seconds: _Sticky = 0
     local: _Local = False
+    rules: Rules = Field([], description="Budgets, shares and caps on the policy's group.")
     seed: int | None = Field(
         None,
         ge=-(2**63),
@@ -145,6 +147,7 @@ class ChangeExperiment(Body):
     metric_goals: _MetricGoals | None = Field(None, description="Replaces them all; `{}` removes them.")
     sticky_seconds: _Sticky | None = None
     local: _Local | None = None
+    rules: Rules | None = Field(None, description="Replaces them all; `[]` removes them.")
     status: Status | None = Field(
         None, description="A frozen experiment serves and records, and learns the backlog on resuming."
     )
@@ -170,6 +173,7 @@ class ExperimentView(BaseModel):
     metric_goals: dict[str, Goal]
     sticky_seconds: float
     local: bool
+    rules: list[dict[str, Any]]
     seed: int | None
     status: Status
     created_at: datetime

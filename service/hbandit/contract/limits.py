@@ -23,3 +23,6 @@ CLOCK_SECONDS = 1
 LEAST_PROBABILITY = 1e-12
 # Feedback that waits for such a decision, in one experiment.
 PENDING = 100_000
+RULES = 20
+RULED_METRICS = 4
+PER_UNIT = 1_000_000

@@ -9,6 +9,7 @@ from hbalgo.facts import Goal
 from hbandit.contract import limits
 from hbandit.contract.decisions import Activate, FailedItem, Group, Select, Unchecked
 from hbandit.contract.fields import FIRST_MATCH, STRICT, Arms, Batch, Id, TextId
+from hbandit.contract.rules import Survival
 
 _EXAMPLE: dict[str, Any] = {
     "experiment": "home",
@@ -46,6 +47,10 @@ class MadeDecision(Select):
     )
     group: Group | None = Field(default=None, description="Required if the scorer has a control.")
     stale: bool = Field(default=False, description="The scorer was too old, so every unit got the control.")
+    broke: list[Annotated[int, Field(ge=0, lt=limits.RULES)]] = Field(
+        default=[], max_length=limits.RULES, description="The rules that its offer could not meet."
+    )
+    survival: Survival = Field(default=[], description="Under rules or pins, for `/evaluate`.")
 
 
 class DecisionBatch(Batch):
@@ -109,7 +114,7 @@ class CatalogueChanges(TypedDict):
 
 
 class ScorerView(TypedDict):
-    """All that choosing needs. `scorer` is its name, and its ETag."""
+    """All that choosing needs. `scorer` is its name, and its ETag. `guidance` prices the `rules`' metrics."""
 
     format: int
     scorer: str
@@ -122,3 +127,5 @@ class ScorerView(TypedDict):
     arms: Arms | None
     catalogue: CatalogueChanges | None
     model: PublishedModel | None
+    rules: list[dict[str, Any]]
+    guidance: PublishedModel | None

@@ -10,6 +10,7 @@ from hbalgo.statistics.off_policy import Estimator
 from hbandit.contract import limits
 from hbandit.contract.fields import Body, Id, TextId, field_fault
 from hbandit.contract.policies import PolicyBody
+from hbandit.contract.rules import RuleResult
 
 
 class _View(BaseModel):
@@ -161,6 +162,7 @@ class ResultsView(_View):
         description="All the bounds that `menu`, `tofu` and `htinf` need to run as published."
     )
     silence: SilenceView
+    rules: list[RuleResult] = Field(default=[], description="In the order of the experiment's.")
     warnings: list[WarningView]
 
 

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from hbandit.contract import limits
 from hbandit.contract.allocations import ArmIds, CostByArm, Fraction
 from hbandit.contract.fields import Arms, Body, Id, NamedFeatures, Payoff, Scores, TextId
+from hbandit.contract.rules import Pins, Survival
 
 ExportFormat = Literal["jsonl", "csv", "parquet"]
 ImportFormat = Literal["jsonl", "csv", "dsjson", "parquet", "xlsx"]
@@ -30,7 +31,12 @@ FIELDS = (
 )
 # Users' files have these names for other things, so an import reads them only if it is told to, or from a
 # file that has every column of the signature.
-LATER_FIELDS = ("unit", "group", "control_share", "metrics", "weight", "allocation", "scores", "offered_id")
+RULED_FIELDS = ("pins", "excluded", "survival")
+LATER_FIELDS = (
+    *("unit", "group", "control_share", "metrics", "weight", "allocation", "scores"),
+    *RULED_FIELDS,
+    "offered_id",
+)
 EXPORT_SIGNATURE = (*FIELDS, "unit", "group", "control_share", "metrics", "feedback")
 
 
@@ -67,6 +73,9 @@ class ImportedRow(BaseModel):
     metrics: dict[TextId, Payoff] | None = Field(None, max_length=limits.METRICS_PER_CHOICE)
     weight: float | None = Field(None, gt=0, le=1e9)
     scores: Scores | None = None
+    pins: Pins | None = None
+    excluded: list[Id] | None = Field(None, max_length=limits.ARMS, fail_fast=True)
+    survival: Survival | None = None
 
 
 class PastAllocation(Body):
@@ -91,6 +100,8 @@ class ImportedPeriod(ImportedRow):
     group: None = None
     metrics: None = None
     scores: None = None
+    pins: None = None
+    excluded: None = None
 
 
 _Column = Annotated[
@@ -139,6 +150,9 @@ class ImportOptions(BaseModel):
     weight: _Column = None
     allocation: _Column = None
     scores: _Column = None
+    pins: _Column = None
+    excluded: _Column = None
+    survival: _Column = None
     offered_id: _Column = None
 
 

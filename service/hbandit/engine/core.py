@@ -18,6 +18,7 @@ from hbandit.engine.offers.keeping import Keeper
 from hbandit.engine.reports.evaluation import Evaluations
 from hbandit.engine.reports.guardrails import Guardrails
 from hbandit.engine.reports.results import Results
+from hbandit.engine.rules.stewards import Stewards
 from hbandit.engine.runtime.pacer import Budget
 from hbandit.engine.runtime.readiness import Readiness
 from hbandit.engine.runtime.tasks import Tasks, repeat
@@ -46,13 +47,14 @@ class Engine:
         writer = DecisionWriter(database, keeper, self.tasks, settings.queue_depth)
         self.feedback = FeedbackDesk(database, self.models, self.tasks, settings.queue_depth)
         self.catalogues = Catalogues(database, self.models, offers.mirrors)
-        self.selector = Selector(database, self.models, offers, writer, self.feedback.report_many)
+        stewards = Stewards(database, self.tasks)
+        self.selector = Selector(database, self.models, offers, stewards, writer, self.feedback.report_many)
         self.models.watchers.append(Guardrails(self.experiments, self.models, self.tasks).watch)
-        self.publisher = Publisher(database, self.models)
-        self.intake = Intake(database, self.models, keeper, self.feedback, self.tasks, settings)
+        self.publisher = Publisher(database, self.models, stewards)
+        self.intake = Intake(database, self.models, keeper, self.feedback, stewards, self.tasks, settings)
         self.corrector = Corrector(database, self.models)
         self.importer = Importer(database, self.models, offers, self.tasks)
-        self.results = Results(database, self.experiments, self.models)
+        self.results = Results(database, self.experiments, self.models, stewards)
         self.evaluations = Evaluations(database, self.experiments)
         self.upkeep = Upkeep(surroundings, self.models)
 

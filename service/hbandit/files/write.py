@@ -35,6 +35,9 @@ class Columns(NamedTuple):
     allocation: Sequence[str | None]
     corrected_at: Sequence[float | None]
     scores: Sequence[str | None]
+    pins: Sequence[str | None]
+    excluded: Sequence[str | None]
+    survival: Sequence[str | None]
     offered_id: Sequence[str | None]
 
 
@@ -44,6 +47,7 @@ _KINDS: Mapping[str, _Kind] = {
     **dict.fromkeys(("probability", "payoff", "control_share", "weight"), "number"),
     **dict.fromkeys(("decided_at", "corrected_at"), "time"),
     **dict.fromkeys(("offered", "context", "scores", "metrics", "feedback", "allocation"), "json"),
+    **dict.fromkeys(("pins", "excluded", "survival"), "json"),
 }
 _ROW_GROUP_BYTES = 8 * 2**20
 _HARMLESS = re.compile(r"\w[\w.:/-]*")

@@ -69,6 +69,10 @@ class Dialect(ABC):
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         """About how many bytes a row's text or binary columns hold."""
 
+    @abstractmethod
+    def number_in(self, column: ColumnElement[Any], name: str) -> ColumnElement[float]:
+        """Of a column's JSON object, the member that the parameter `name` names."""
+
 
 class Postgres(Dialect):
     """Passes lists as arrays, so that one prepared statement serves a group of any size."""
@@ -104,6 +108,9 @@ class Postgres(Dialect):
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         # Unlike `length`, this does not fetch a large value.
         return _sum(func.octet_length(column) for column in columns)
+
+    def number_in(self, column: ColumnElement[Any], name: str) -> ColumnElement[float]:
+        return column.cast(postgresql.JSON).op("->>")(bindparam(name, type_=Text)).cast(Double)
 
 
 class Citus(Postgres):
@@ -158,6 +165,10 @@ class Sqlite(Dialect):
 
     def size(self, *columns: ColumnElement[Any]) -> ColumnElement[int]:
         return _sum(func.length(column) for column in columns)
+
+    def number_in(self, column: ColumnElement[Any], name: str) -> ColumnElement[float]:
+        members = func.json_each(column).table_valued("key", "value")
+        return select(members.c.value).where(members.c.key == bindparam(name, type_=Text)).scalar_subquery()
 
 
 def _sum(sizes: Iterable[ColumnElement[Any]]) -> ColumnElement[int]:

@@ -114,6 +114,16 @@ decision_counts = Table(
     PrimaryKeyConstraint("experiment_id", "writer", name="decision_counts_pk"),
 )
 
+# What has been done under an experiment's rules. Changed only under its lock.
+books = Table(
+    "books",
+    metadata,
+    required("experiment_id", Integer),
+    # JSON: each rule's `hbalgo.rules.Account`.
+    required("accounts", Text),
+    PrimaryKeyConstraint("experiment_id", name="books_pk"),
+)
+
 arm_sets = Table(
     "arm_sets",
     metadata,

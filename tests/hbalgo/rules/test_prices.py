@@ -5,7 +5,6 @@ from benchmarks.rules.coupons import under_budget, under_mean
 from hbalgo import Offer
 from hbalgo.rules import Book, Guidance, Rule, Steward
 from hbalgo.rules.governor import Tally
-from hbalgo.rules.prices import Estimates
 
 DAILY = Rule(metric="discount", budget=1000, period="day")
 
@@ -26,7 +25,7 @@ def book_of_an_hour():
     """Each minute, 10 choices cost 10 in all, which is reported ten minutes later."""
     book = Book(0)
     for minute in range(60):
-        book[DAILY].add(Tally(10, 10), 60 * minute)
+        book[DAILY].add(Tally(10, 10), 60 * minute, 60 * minute)
         if minute >= 10:
             book.charge(DAILY, 10, 60 * (minute - 10), 600)
     return book
@@ -53,4 +52,4 @@ def test_guidance_travels_as_plain_arrays():
     steward.guide(book_of_an_hour(), 3600, 3540)
     restored = Guidance.restore(steward.governor.guidance.snapshot())
     assert restored.aims == steward.governor.guidance.aims
-    assert np.allclose(Estimates.of(restored.scorers["discount"], offer).means, [0, 3], atol=0.3)
+    assert np.allclose(restored.estimates(offer)["discount"].means, [0, 3], atol=0.3)

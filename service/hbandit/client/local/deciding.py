@@ -14,9 +14,10 @@ import orjson
 
 from hbalgo import InvalidInput, Offer, create_policy, decision_rng
 from hbalgo.groups import control_arms, is_in_control
-from hbalgo.policy import choose_and_explain
 from hbalgo.reasoning import reasoning_of
-from hbandit.client.arguments import by_arm, fallback_choices, feedback_body, given
+from hbalgo.rules import Governor, decide
+from hbalgo.rules.drawing import check_pins
+from hbandit.client.arguments import by_arm, fallback_choices, feedback_body, given, pins_body
 from hbandit.client.errors import Conflict, HbanditError, InvalidRequest, NotFound, Unauthorized, Unavailable
 from hbandit.client.local import checks
 from hbandit.client.local.following import Follower, Published
@@ -45,6 +46,7 @@ class Decider:
         self._recent: OrderedDict[str, tuple[int, Decision]] = OrderedDict()
         self._lock = Lock()
         self._failed_scorer = ""
+        self._governor = Governor([])
 
     def select(
         self,
@@ -58,6 +60,7 @@ class Decider:
         defer: bool = False,
         unit: Id | None = None,
         control_arm: Id | Sequence[Id] | None = None,
+        pins: Mapping[Any, Id] | None = None,
         fallback: Id | Sequence[Id] | None = None,
         timeout: float | None = None,
     ) -> Decision:
@@ -77,7 +80,7 @@ class Decider:
             ids = checks.checked_ids(listed, "control_arm", limits.COUNT)
             control_arm = (ids or None) if is_list else ids[0]
         try:
-            named, offer = _offer(published, arms, context, scores)
+            named, offer = _offer(published, arms, context, scores, pins)
             asked = given(
                 experiment=self._experiment,
                 arms=None if arms is None else named.sent,
@@ -86,9 +89,10 @@ class Decider:
                 count=checks.checked_count(count),
                 unit=checks.checked_id(unit, "unit"),
                 control_arm=control_arm,
+                pins=pins_body(offer.pins),
             )
             own_id = checks.checked_id(decision_id, "decision_id")
-            decision, is_stale = self._decide(published, offer, own_id or new_id(), asked, explain)
+            decision, more = self._decide(published, offer, own_id or new_id(), asked, explain)
         except InvalidInput as refusal:
             raise InvalidRequest(str(refusal)) from None
         made = given(
@@ -97,12 +101,15 @@ class Decider:
             choices=decision.choices,
             default_arms=named.sent if arms is None and not offer.scores else None,
             group=decision.group,
-            stale=is_stale or None,
+            broke=decision.broke or None,
+            **more,
             defer=bool(defer) or None,
         )
         fingerprint = 0 if own_id is None else _fingerprint(asked)
         brief = (
-            Decision(decision.decision_id, decision.choices, group=decision.group) if explain else decision
+            Decision(decision.decision_id, decision.choices, group=decision.group, broke=decision.broke)
+            if explain
+            else decision
         )
         with self._lock:
             if own_id is not None and own_id in self._recent:
@@ -115,10 +122,12 @@ class Decider:
 
     def _decide(
         self, published: Published, offer: Offer, decision_id: str, asked: dict[str, Any], explain: bool
-    ) -> tuple[Decision, bool]:
-        """With whether the scorer is too old to be used."""
+    ) -> tuple[Decision, dict[str, Any]]:
+        """With what else the service is told of it."""
         policy, control, count = published.policy, published.control, asked["count"]
         policy.check_offer(offer)
+        if offer.pins:
+            check_pins(offer, count)
         is_stale = control is not None and monotonic() > self._follower.confirmed_at + self._max_age_seconds
         if control is not None and (
             is_stale or is_in_control(self._experiment, control["share"], asked.get("unit"), decision_id)
@@ -126,10 +135,11 @@ class Decider:
             usual = control_arms(asked.get("control_arm", control["arm"]), offer, count)
             shown = dict.fromkeys(offer.arms.ids, 0.0) | {usual[0]: 1.0} if explain else None
             choices = tuple(Choice(arm, 1.0) for arm in usual)
-            return Decision(decision_id, choices, shown, group="control"), is_stale
+            return Decision(decision_id, choices, shown, group="control"), {"stale": is_stale or None}
         rng = self._unseeded if published.seed is None else decision_rng(published.seed, decision_id)
+        governor = self._governor_of(published) if published.rules else None
         try:
-            drawn, first = choose_and_explain(policy, offer, count, rng)
+            drawn, first, broke, survival, _ = decide(policy, offer, count, rng, governor)
             if not all(choice.probability >= limits.LEAST_PROBABILITY for choice in drawn):
                 raise ArithmeticError("a probability is not a positive number")
             reasoning = reasoning_of(policy, offer, drawn[0].arm) if explain else {}
@@ -139,15 +149,25 @@ class Decider:
             if self._failed_scorer != published.name:
                 self._failed_scorer = published.name
                 logger.exception("the policy failed on an offer, whose arms were treated alike")
-            (drawn, first), reasoning = choose_and_explain(create_policy("uniform"), offer, count, rng), {}
+            drawn, first, broke, survival, _ = decide(create_policy("uniform"), offer, count, rng, governor)
+            reasoning = {}
         decision = Decision(
             decision_id,
             tuple(Choice(choice.arm, choice.probability) for choice in drawn),
             dict(zip(offer.arms.ids, first.tolist(), strict=True)) if explain else None,
             group=None if control is None else "policy",
+            broke=tuple(broke),
             **reasoning,
         )
-        return decision, False
+        return decision, {"survival": survival or None}
+
+    def _governor_of(self, published: Published) -> Governor:
+        if (governor := self._governor).rules is not published.rules:
+            if governor.rules != published.rules:
+                governor = self._governor = Governor(list(published.rules))
+            governor.follow(published.guidance)
+            governor.rules = published.rules
+        return governor
 
     def _retried(self, decision_id: str, fingerprint: int, again: Decision) -> Decision:
         known, earlier = self._recent[decision_id]
@@ -157,7 +177,7 @@ class Decider:
                 "use a new id",
                 "decision_conflict",
             )
-        return replace(again, choices=earlier.choices, group=earlier.group)
+        return replace(again, choices=earlier.choices, group=earlier.group, broke=earlier.broke)
 
     def feedback(
         self,
@@ -206,7 +226,7 @@ def _is_hbandits(error: HbanditError) -> bool:
     return error.code != "unexpected_answer"
 
 
-def _offer(published: Published, arms: Any, context: Any, scores: Any) -> tuple[Named, Offer]:
+def _offer(published: Published, arms: Any, context: Any, scores: Any, pins: Any) -> tuple[Named, Offer]:
     if scores is not None:
         if not hasattr(scores, "items"):
             raise InvalidRequest("scores: must map each arm's id to a number")
@@ -220,10 +240,18 @@ def _offer(published: Published, arms: Any, context: Any, scores: Any) -> tuple[
         named = published.arms.by_ids(checks.checked_ids(scores, "scores", limits.ARMS))
     else:
         raise InvalidRequest("scores: must not be empty, since without `arms` its keys are the offer")
-    offer = Offer(named.arms, None, scores)
+    offer = Offer(named.arms, None, scores, None if pins is None else _by_slot(pins))
     if context is not None:
         offer.context = checks.checked_named(context, "context")
     return named, offer
+
+
+def _by_slot(pins: Any) -> dict[Any, Any]:
+    """`Offer` refuses what is no slot."""
+    return {
+        int(slot) if slot.isdecimal() else slot: checks.checked_id(arm, "pins")
+        for slot, arm in (pins_body(pins) or {}).items()
+    }
 
 
 def _fingerprint(asked: Mapping[str, Any]) -> int:

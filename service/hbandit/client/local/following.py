@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hbalgo import Policy, Problem, Snapshot, UnknownSnapshotFormat, create_policy
 from hbalgo.auto.scorer import Scorer
+from hbalgo.rules import Guidance, Rule
 from hbandit.client import answers
 from hbandit.client.arguments import path_of
 from hbandit.client.errors import HbanditError, InvalidRequest, Unavailable
@@ -19,10 +20,12 @@ class Published(NamedTuple):
     """Never changes, so threads share it without a lock."""
 
     name: str
-    policy: Policy[Any]
     seed: int | None
     control: answers.PublishedControl | None
     arms: Arms
+    policy: Policy[Any]
+    rules: list[Rule]
+    guidance: Guidance
 
 
 class Follower:
@@ -52,7 +55,9 @@ class Follower:
                 view, catalogue = yield from self._with_catalogue(view, catalogue, retries)
                 is_same = held and held.arms.catalogue is catalogue and held.arms.own == view["arms"]
                 arms = held.arms if held and is_same else Arms(view["arms"], catalogue)
-                self.published = Published(view["scorer"], _policy(view), view["seed"], view["control"], arms)
+                self.published = Published(
+                    view["scorer"], view["seed"], view["control"], arms, *_choosing(view)
+                )
         except HbanditError as error:
             self.error = error
             raise
@@ -92,14 +97,19 @@ class Follower:
         return (yield from self._with_catalogue((yield from self._ask(0, retries)), Catalogue(), retries))
 
 
-def _policy(view: answers.ScorerView) -> Policy[Any]:
+def _choosing(view: answers.ScorerView) -> tuple[Policy[Any], list[Rule], Guidance]:
     policy: Any = create_policy(view["policy"], Problem(view["goal"], view["dimension"]))
-    if (model := view["model"]) is not None:
-        try:
-            policy.scorer = Scorer.restore(Snapshot(model["format"], arrays.from_json(model["arrays"])))
-        except UnknownSnapshotFormat:
-            raise _too_new() from None
-    return policy  # type: ignore[no-any-return]
+    try:
+        if view["model"] is not None:
+            policy.scorer = Scorer.restore(_snapshot(view["model"]))
+        guidance = Guidance.restore(_snapshot(view["guidance"])) if view["guidance"] else Guidance()
+    except UnknownSnapshotFormat:
+        raise _too_new() from None
+    return policy, [Rule(**each) for each in view["rules"]], guidance
+
+
+def _snapshot(model: answers.PublishedModel) -> Snapshot:
+    return Snapshot(model["format"], arrays.from_json(model["arrays"]))
 
 
 def _too_new() -> HbanditError:

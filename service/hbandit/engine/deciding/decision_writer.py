@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from hbandit import metrics
 from hbandit.contract.decisions import Selection
 from hbandit.engine.deciding.drafts import Draft, Key, replay
+from hbandit.engine.deciding.repeats import UsedUp
 from hbandit.engine.deciding.units import Reused, take_turns
 from hbandit.engine.offers.keeping import Keeper, Kept
 from hbandit.engine.runtime.group_commit import GroupCommit
@@ -25,7 +26,7 @@ class Outdated:
     """The experiment was changed or deleted after the draw. Nothing was stored: draw again."""
 
 
-Written = Selection | Reused | Outdated | Refusal
+Written = Selection | Reused | UsedUp | Outdated | Refusal
 
 
 class _Redo(Exception):

@@ -1,14 +1,16 @@
 """Decisions that are drawn but not committed, and the answers that stored ones give."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
+from hbalgo.rules import Governor, Ruling
 from hbandit.contract.decisions import ChoiceView, Selection
 from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import Offered
 from hbandit.refusals import Conflict
 from hbandit.store.decisions import Decision
@@ -21,6 +23,20 @@ _BLANK_ROW: dict[str, Any] = dict.fromkeys(
 )
 
 
+class Ruled(NamedTuple):
+    """What a draft of the policy's group was drawn under. `used_up` is as in `UsedUp`."""
+
+    governor: Governor | None
+    used_up: Mapping[int, frozenset[str]]
+    pins: Mapping[int, str] = {}
+    ruling: Ruling | None = None
+
+    def take_back(self) -> None:
+        """For a draft that was not stored."""
+        if self.governor is not None and self.ruling is not None:
+            self.governor.note(self.ruling.uses, self.ruling.broke, sign=-1)
+
+
 class Draft(NamedTuple):
     """`experiment` is as it was at the draw. `control_arms` are what the control's group would get."""
 
@@ -31,6 +47,7 @@ class Draft(NamedTuple):
     answer: Selection
     control_arms: Sequence[str] = ()
     sticky_seconds: float = 0
+    ruled: Ruled | None = None
 
     @property
     def is_heavy(self) -> bool:
@@ -99,7 +116,7 @@ def stored_selection(stored: Decision, explain: bool) -> Selection:
     if stored.allocation is not None:
         probabilities = orjson.loads(stored.allocation)["weights"]
     answer = selection(stored.decision_id, stored.chosen, probabilities, stored.control, stored.control_share)
-    answer.update(reasoning)
+    answer.update(reasoning | particulars.ruling_of(stored.context, ["broke"]))
     return answer
 
 
@@ -107,7 +124,7 @@ def replay(stored: Decision, fingerprint: int, explain: bool) -> Selection | Con
     if stored.fingerprint != fingerprint:
         return Conflict(
             "decision_conflict",
-            f"decision_id: {stored.decision_id!r} was used with other arms, scores, context, count, unit "
-            "or holdings; use a new id",
+            f"decision_id: {stored.decision_id!r} was used with other arms, scores, context, count, unit, "
+            "pins or holdings; use a new id",
         )
     return stored_selection(stored, explain)

@@ -1,19 +1,20 @@
 """From a select to a draft. A policy that fails does not fail the request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hbalgo import Choice, InvalidInput, Offer, Policy, create_policy, decision_rng
+from hbalgo import InvalidInput, Offer, Policy, create_policy, decision_rng
 from hbalgo.groups import control_arms, is_in_control
-from hbalgo.offer import Floats
-from hbalgo.policy import choose_and_explain
 from hbalgo.reasoning import reasoning_of
+from hbalgo.rules import Governor, Ruling, decide
+from hbalgo.rules.drawing import check_pins
 from hbandit.contract.decisions import Select
 from hbandit.contract.ofrep import FlagSelect
-from hbandit.engine.deciding.drafts import Draft, new_row, pack_explanation, selection, short_digest
+from hbandit.engine.deciding.drafts import Draft, Ruled, new_row, pack_explanation, selection, short_digest
 from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.live import LiveModel
@@ -26,6 +27,7 @@ _CHEAP_FIELDS = 4
 _MANY_DRAWS = 10_000
 # What scoring any offer costs, as bytes of arms.
 _OFFER_BYTES = 1000
+_UNRULED = Ruled(None, {})
 
 
 class Ready(NamedTuple):
@@ -46,6 +48,8 @@ def fingerprint_of(sent_arms_digest: bytes, request: Select) -> int:
         packed += canonical([request.unit, request.control_arm])
     if request.scores:
         packed += canonical({"": request.scores})
+    if request.pins:
+        packed += canonical({"pins": request.pins})
     return short_digest(packed)
 
 
@@ -57,11 +61,13 @@ def _scored_bytes(request: Select, arms: Offered) -> int:
     return arms.json_bytes * (1 + len(request.context or ()) // _CHEAP_FIELDS)
 
 
-def offer_of(request: Select, arms: Offered) -> Offer:
-    return Offer(arms.arms, request.context, request.scores)
+def offer_of(request: Select, arms: Offered, excluded: Iterable[str] = ()) -> Offer:
+    return Offer(arms.arms, request.context, request.scores, particulars.by_slot(request.pins), excluded)
 
 
-def readied(published: Policy[Any], asked: Sequence[tuple[Any, Offered]]) -> Iterator[Ready]:
+def readied(
+    published: Policy[Any], governor: Governor | None, asked: Sequence[tuple[Any, Offered]]
+) -> Iterator[Ready]:
     """For each select in turn. Their offers are scored together, a millisecond or two's worth at a time."""
     offers: list[Offer | None] = []
     size = 0
@@ -76,6 +82,8 @@ def readied(published: Policy[Any], asked: Sequence[tuple[Any, Offered]]) -> Ite
             if len(offers) > 1:
                 with suppress(Exception):
                     policy = published.ready_for(each for each in offers if each)
+                    if governor is not None:
+                        governor.guidance.look_ahead([each for each in offers if each])
             yield from (Ready(policy, offer) for offer in offers)
             offers, size = [], 0
 
@@ -88,6 +96,7 @@ def draft_of(
     arms: Offered,
     unseeded: np.random.Generator,
     ready: Ready | None = None,
+    ruled: Ruled = _UNRULED,
 ) -> Draft:
     """Raises `InvalidInput` or `Invalid` for a request that will not do, whichever group it falls in.
 
@@ -95,11 +104,16 @@ def draft_of(
     """
     decision_id = request.decision_id or new_id()
     policy, offer = ready or (model.learner, None)
-    offer = offer or offer_of(request, arms)
+    if offer is None or ruled.used_up:
+        offer = offer_of(request, arms, chain.from_iterable(ruled.used_up.values()))
+    if offer.pins:
+        check_pins(offer, request.count)
     control = experiment.control
     share = None if control is None else control.share
     usual = control_arms(request.control_arm or control.arm, offer, request.count) if control else []
     reasoning: Any = {}
+    broke: list[int] = []
+    ruling = None
     # Not the policy that serves: one that is being rebuilt will have to learn from this offer too.
     experiment.blank_policy.check_offer(offer)
     if in_control := is_in_control(experiment.name, share, request.unit, decision_id):
@@ -107,18 +121,23 @@ def draft_of(
         explained = dict.fromkeys(arms.arms.ids, 0.0) | {usual[0]: 1.0} if request.explain else None
     else:
         rng = unseeded if experiment.seed is None else decision_rng(experiment.seed, decision_id)
-        choices, first, reasoning = _draw(model, policy, offer, request, rng)
-        pairs = [(choice.arm, choice.probability) for choice in choices]
-        explained = dict(zip(arms.arms.ids, first.tolist(), strict=True)) if request.explain else None
+        ruling, reasoning = _draw(model, policy, offer, request, rng, ruled.governor)
+        pairs = [(choice.arm, choice.probability) for choice in ruling.choices]
+        if ruling.broke or ruled.used_up:
+            repeated = (index for index, own in ruled.used_up.items() if not own.isdisjoint(dict(pairs)))
+            broke = sorted([*ruling.broke, *repeated])
+        explained = dict(zip(arms.arms.ids, ruling.first.tolist(), strict=True)) if request.explain else None
     row = new_row(experiment, decision_id, fingerprint, pairs) | {
         "active": not request.defer,
-        "context": particulars.pack(offer),
+        "context": particulars.pack(offer, broke, ruling.survival if ruling else ()),
         "probabilities": pack_explanation(explained, reasoning),
         "unit": request.unit,
         "control": in_control or None,
         "control_share": share,
     }
     answer = selection(decision_id, pairs, explained, in_control, share) | reasoning
+    if broke:
+        answer["broke"] = broke
     return Draft(
         (experiment.id, decision_id),
         experiment,
@@ -127,6 +146,7 @@ def draft_of(
         answer,
         usual,
         _sticky_seconds(experiment, request),
+        Ruled(*ruled[:2], offer.pins, ruling) if ruling and (ruled.governor or offer.pins) else None,
     )
 
 
@@ -138,16 +158,21 @@ def _sticky_seconds(experiment: Experiment, request: Select) -> float:
 
 
 def _draw(
-    model: LiveModel, policy: Policy[Any], offer: Offer, request: Select, rng: np.random.Generator
-) -> tuple[list[Choice], Floats, dict[str, Any]]:
-    """The choices, the first one's distribution and, if they are asked for, the policy's reasons for it."""
+    model: LiveModel,
+    policy: Policy[Any],
+    offer: Offer,
+    request: Select,
+    rng: np.random.Generator,
+    governor: Governor | None,
+) -> tuple[Ruling, dict[str, Any]]:
+    """With the policy's reasons for the first choice, if they are asked for."""
     try:
-        choices, first = choose_and_explain(policy, offer, request.count, rng)
-        if not all(choice.probability > 0 for choice in choices):
+        ruling = decide(policy, offer, request.count, rng, governor)
+        if not all(choice.probability > 0 for choice in ruling.choices):
             raise ArithmeticError("a probability is not a positive number")
-        return choices, first, reasoning_of(policy, offer, choices[0].arm) if request.explain else {}
+        return ruling, reasoning_of(policy, offer, ruling.choices[0].arm) if request.explain else {}
     except InvalidInput:
         raise
     except Exception:
         model.failed_to_choose()
-        return *choose_and_explain(create_policy("uniform"), offer, request.count, rng), {}
+        return decide(create_policy("uniform"), offer, request.count, rng, governor), {}

@@ -16,7 +16,8 @@ from hbandit.contract.decisions import Activate, Select, Selection
 from hbandit.contract.parsing import UnreadArms
 from hbandit.engine.deciding import allocating, drawing
 from hbandit.engine.deciding.decision_writer import DecisionWriter, Outdated
-from hbandit.engine.deciding.drafts import Draft, stored_selection
+from hbandit.engine.deciding.drafts import Draft, Ruled, stored_selection
+from hbandit.engine.deciding.repeats import UsedUp
 from hbandit.engine.deciding.units import Reused
 from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS
 from hbandit.engine.experiments.experiment import Experiment
@@ -24,6 +25,7 @@ from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
 from hbandit.engine.offers.arms import Offered
 from hbandit.engine.offers.inheriting import Offers
+from hbandit.engine.rules.stewards import Stewards
 from hbandit.engine.runtime.company import Company
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import DatabaseUnavailable, Invalid, NotFound, Refusal, Unavailable
@@ -58,18 +60,24 @@ def _drafting(experiment: Experiment) -> _Drafting:
     return allocating if experiment.allocates else drawing
 
 
+def _unit_of(request: Request) -> tuple[str, str | None]:
+    return request.experiment, getattr(request, "unit", None)
+
+
 class Selector:
     def __init__(
         self,
         database: Database,
         models: Models,
         offers: Offers,
+        stewards: Stewards,
         writer: DecisionWriter,
         activate: Callable[[Sequence[Activate]], Awaitable[Sequence[object]]],
     ) -> None:
         self._database = database
         self._models = models
         self._offers = offers
+        self._stewards = stewards
         self._writer = writer
         self._activate = activate
         self._company: Company[Request, Selection | Refusal] = Company(self._select_slice)
@@ -127,10 +135,13 @@ class Selector:
     async def _select_slice(self, requests: Sequence[Request]) -> list[Selection | Refusal]:
         results: dict[int, Selection | Refusal] = {}
         outage: DatabaseUnavailable | None = None
+        used_up: dict[int, UsedUp] = {}
         while len(results) < len(requests):
             by_name: defaultdict[str, list[int]] = defaultdict(list)
+            # Each of a unit's decisions may use up another arm, so those that are drawn again take turns.
+            first = {_unit_of(requests[at]): at for at in sorted(used_up.keys() - results, reverse=True)}
             for place, request in enumerate(requests):
-                if place not in results:
+                if place not in results and (place not in used_up or first[_unit_of(request)] == place):
                     by_name[request.experiment].append(place)
             drafts: dict[int, Draft] = {}
             for name, places in by_name.items():
@@ -139,7 +150,8 @@ class Selector:
                     if outage is not None:
                         raise outage
                     drawn = await self._models.using(
-                        name, partial(self._draw, [requests[at] for at in places])
+                        name,
+                        partial(self._draw, [requests[at] for at in places], list(map(used_up.get, places))),
                     )
                 except Refusal as refusal:
                     drawn = [refusal] * len(places)
@@ -152,7 +164,12 @@ class Selector:
             written = await self._writer.submit(list(drafts.values())) if drafts else ()
             deferred: dict[int, Activate] = {}
             for place, result in zip(drafts, written, strict=True):
-                if isinstance(result, Outdated):
+                if (ruled := drafts[place].ruled) and result is not drafts[place].answer:
+                    ruled.take_back()
+                if isinstance(result, UsedUp):
+                    used_up[place] = result
+                elif isinstance(result, Outdated):
+                    used_up.pop(place, None)
                     self._models.expire(requests[place].experiment)
                 elif isinstance(result, Reused):
                     results[place] = result.answer
@@ -167,7 +184,9 @@ class Selector:
                 results |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Refusal)}
         return [results[place] for place in range(len(requests))]
 
-    async def _draw(self, requests: list[Request], model: LiveModel) -> list[Draft | Selection | Refusal]:
+    async def _draw(
+        self, requests: list[Request], used_up: list[UsedUp | None], model: LiveModel
+    ) -> list[Draft | Selection | Refusal]:
         began = monotonic()
         await model.freshen()
         experiment = model.experiment
@@ -182,19 +201,26 @@ class Selector:
             isinstance(arms, Offered) and drafting.is_heavy(request, arms) for request, _, arms in prepared
         )
 
+        governor = (
+            await self._stewards.of(model, experiment).ready(len(requests)) if experiment.rules else None
+        )
         pacer, ready = model.pacer, None
         if not experiment.allocates and (published := model.learner.published()) is not None:
             valid = [(request, arms) for request, _, arms in prepared if isinstance(arms, Offered)]
-            ready = drawing.readied(published, valid)
+            ready = drawing.readied(published, governor, valid)
             pacer = self._pacers.get(model) or self._pacers.setdefault(model, Pacer())
 
-        def draw(each: _Prepared) -> Draft | Selection | Refusal:
-            request, fingerprint, arms = each
+        def draw(place: int) -> Draft | Selection | Refusal:
+            request, fingerprint, arms = prepared[place]
             if isinstance(arms, Invalid):
                 return arms
             assert fingerprint is not None
             draft_of: Callable[..., Draft]
-            draft_of = drafting.draft_of if ready is None else partial(drawing.draft_of, ready=next(ready))
+            draft_of: Callable[..., Draft] = (
+                drafting.draft_of if ready is None else partial(drawing.draft_of, ready=next(ready))
+            )
+            if governor is not None:
+                draft_of = partial(draft_of, ruled=Ruled(governor, *used_up[place] or [{}]))
             try:
                 return draft_of(model, experiment, request, fingerprint, arms, self._unseeded)
             except InvalidInput as error:
@@ -202,12 +228,15 @@ class Selector:
             except Invalid as refusal:
                 return refusal
 
-        drawn = await pacer.map(draw, prepared, heavy=heavy)
+        drawn = await pacer.map(draw, range(len(prepared)), heavy=heavy)
         if any(isinstance(each, Invalid) for each in drawn):
             # Before blaming the request, rule out a change of the experiment's arms.
             await model.catch_up(began)
             if model.experiment is not experiment:
-                return await self._draw(requests, model)
+                for each in drawn:
+                    if isinstance(each, Draft) and each.ruled:
+                        each.ruled.take_back()
+                return await self._draw(requests, [None] * len(requests), model)
             await self._replay_refused(experiment, prepared, drawn)
         return drawn
 

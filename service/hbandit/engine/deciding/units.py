@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hbandit.contract.decisions import Selection
 from hbandit.engine.deciding.drafts import Draft, stored_selection
+from hbandit.engine.deciding.repeats import Repeats, UsedUp
 from hbandit.store import decisions, experiments, units
 from hbandit.store.database import Transaction
 from hbandit.store.decisions import Decision
@@ -29,8 +30,8 @@ class _Latest(NamedTuple):
     takes_feedback: bool = True
 
 
-async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[int, Reused]:
-    """The reused decisions, by their drafts' places. Each other new decision of a unit gets its `turn`."""
+async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[int, Reused | UsedUp]:
+    """By their places, the drafts that are not to be stored. Each other new one of a unit gets its `turn`."""
     by_experiment: defaultdict[int, list[Draft]] = defaultdict(list)
     for draft in drafts:
         if draft.row["unit"] is not None:
@@ -38,9 +39,10 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
     if not by_experiment:
         return {}
     latest: dict[tuple[int, str], _Latest] = {}
-    used_keys = set()
+    used_keys, repeats = set(), {}
     for experiment_id, own in by_experiment.items():
         ids = await units.latest(transaction, experiment_id, {(draft.row["unit"], None) for draft in own})
+        repeats[experiment_id] = await Repeats.read(transaction, own[0].experiment, {unit for unit, _ in ids})
         explains = any(draft.explains for draft in own)
         wanted = {*ids.values(), *(draft.key[1] for draft in own)}
         stored = await decisions.by_ids(transaction, experiment_id, wanted, briefly=not explains)
@@ -53,7 +55,7 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
         }
     is_local = any(own[0].experiment.local for own in by_experiment.values())
     now = await experiments.now(transaction) if is_local else 0.0
-    reused = {}
+    reused: dict[int, Reused | UsedUp] = {}
     for place, draft in enumerate(drafts):
         draft.row["turn"] = None
         # An id that is in use makes this a retry, which is answered as it was the first time.
@@ -67,6 +69,9 @@ async def take_turns(transaction: Transaction, drafts: Sequence[Draft]) -> dict[
                     answer.pop("estimates", None)
                     answer.pop("reasons", None)
                 reused[place] = Reused(answer, draft.row["active"] and not earlier.active)
+                continue
+            if used_up := repeats[draft.key[0]].admit(draft):
+                reused[place] = used_up
                 continue
             least = units.turn_at(now) if draft.experiment.local else 1
             draft.row["turn"] = max(least, 1 if earlier is None else earlier.turn + 1)
@@ -88,6 +93,8 @@ def _still_holds(earlier: _Latest, draft: Draft) -> bool:
     arms = [choice["arm"] for choice in earlier.answer["choices"]]
     in_control = earlier.answer.get("group") == "control"
     if experiment.control is not None and experiment.control.share == 1 and not in_control:
+        return False
+    if draft.ruled and any(arms[slot : slot + 1] != [arm] for slot, arm in draft.ruled.pins.items()):
         return False
     return len(arms) == len(draft.answer["choices"]) and all(
         arm in draft.arms.arms.index or (in_control and arm in draft.control_arms) for arm in arms

@@ -1,6 +1,6 @@
 """From a request to create or change an experiment to what is stored. These block."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -11,9 +11,12 @@ from hbalgo.allocation.period import check_return
 from hbalgo.facts import Goal
 from hbalgo.offer import ArmSet
 from hbalgo.registry import ALLOCATING_POLICIES
+from hbalgo.rules import Rule, check_together
+from hbandit.contract import limits
 from hbandit.contract.arm_values import type_of
 from hbandit.contract.corrections import ChangeKind
 from hbandit.contract.experiments import ChangeExperiment, Control, CreateExperiment, FeedbackRules
+from hbandit.contract.fields import WireArm
 from hbandit.engine.experiments.arms import canonical, to_arm_set
 from hbandit.engine.experiments.experiment import (
     FORMER_FEEDBACK,
@@ -39,6 +42,7 @@ def checked_definition(request: CreateExperiment, retention_days: float | None) 
     definition["says_sticky"] = "sticky_seconds" in request.model_fields_set
     _check_settings(rules, request.control, request.sticky_seconds, definition["policy"])
     _check_local(definition)
+    _check_rules(definition, request.arms)
     _check_default(rules, definition)
     _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
@@ -70,6 +74,7 @@ class Amendment:
         experiment: as it is before the change.
         new_policy: one that has learned nothing, if the policy changes.
         recounts: the payoffs of past choices may change.
+        rules: as they are after it.
         columns: the new values of the experiment's row.
         detail: for the record of changes.
     """
@@ -105,7 +110,9 @@ class Amendment:
             if "window_seconds" in rules:
                 self.columns["window_seconds"] = rules.pop("window_seconds")
             changed["feedback"] = changed.get("feedback", {}) | rules
-        changed |= request.model_dump(include={"sticky_seconds", "metric_goals", "local"}, exclude_none=True)
+        changed |= request.model_dump(
+            include={"sticky_seconds", "metric_goals", "local", "rules"}, exclude_none=True
+        )
         if "control" in request.model_fields_set:
             changed |= _control_changes(experiment.control, request.control, now)
         if stop is not None:
@@ -118,6 +125,8 @@ class Amendment:
         )
         _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
         _check_local(after.definition | after.changed)
+        _check_rules(after.definition | after.changed, after.arms)
+        self.rules = after.rules
         _check_goals(after.metric_goals, after.control)
         if self.recounts:
             _check_default(after.feedback, experiment.definition)
@@ -158,6 +167,22 @@ def _check_local(settings: Mapping[str, Any]) -> None:
         raise Invalid(f"local: needs the policy {' or '.join(LOCAL_POLICIES)}, and not {policy}")
     if settings.get("sticky_seconds"):
         raise Invalid("sticky_seconds: needs the database at each select, so it cannot go with `local`")
+    for index, rule in enumerate(settings.get("rules", ())):
+        for name in rule.keys() & {"budget", "per_unit"}:
+            raise Invalid(
+                f"rules[{index}].{name}: needs the database at each select, so it cannot go with `local`"
+            )
+
+
+def _check_rules(settings: Mapping[str, Any], arms: Sequence[WireArm] | None) -> None:
+    rules = [Rule(**each) for each in settings.get("rules", ())]
+    if rules and settings["policy"]["name"] in ALLOCATING_POLICIES:
+        raise Invalid(
+            "rules: are for choosing arms; an allocation takes its limits as the policy's parameters"
+        )
+    if len({rule.metric for rule in rules} - {None}) > limits.RULED_METRICS:
+        raise Invalid(f"rules: may limit {limits.RULED_METRICS} metrics at most")
+    check_together(rules, [arm if isinstance(arm, str) else arm["id"] for arm in arms or ()])
 
 
 def _check_default(feedback: FeedbackRules, definition: Mapping[str, Any]) -> None:

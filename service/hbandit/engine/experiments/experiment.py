@@ -10,6 +10,7 @@ import orjson
 from hbalgo import POLICIES, Policy, Problem, create_policy
 from hbalgo.facts import Goal
 from hbalgo.registry import ALL_POLICIES, ALLOCATING_POLICIES
+from hbalgo.rules import Rule
 from hbalgo.statistics import Guardrail
 from hbandit.contract.experiments import Control, FeedbackRules
 from hbandit.contract.fields import WireArm
@@ -78,6 +79,7 @@ class Experiment:
         self.control = Control(**settings["control"]) if settings.get("control") else None
         self.metric_goals: dict[str, Goal] = settings.get("metric_goals", {})
         self.sticky_seconds: float = settings.get("sticky_seconds", 0)
+        self.rules = [Rule(**each) for each in settings.get("rules", ())]
         self.local: bool = settings.get("local", False)
         self.was_local: bool = self.definition.get("local") or "local" in self.changed
         self.has_catalogue: bool = settings.get("catalogue", False)

@@ -19,7 +19,7 @@ from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.definitions import Amendment, checked_definition, differing_field
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.refusals import Conflict, Invalid, unknown_experiment
-from hbandit.store import changes, experiments
+from hbandit.store import books, changes, experiments
 from hbandit.store.database import Database, Transaction
 from hbandit.store.experiments import ExperimentRow, Head
 from hbandit.store.schedule import Schedule
@@ -146,6 +146,13 @@ class Experiments:
                 schedule, now = Schedule.load(head.schedule), await experiments.now(transaction)
                 schedule.start_over(now)
                 head.schedule, head.look_at = schedule.dump(), now
+            if amendment.rules != experiment.rules:
+                book, now = (
+                    await books.read(transaction, experiment.id, experiment.created_at),
+                    await experiments.now(transaction),
+                )
+                book.amend(experiment.rules, amendment.rules, max(now, head.last_feedback_at or 0))
+                await books.write(transaction, experiment.id, book)
             await changes.add(transaction, experiment.id, head, amendment.kind, amendment.detail)
             await experiments.move_head(transaction, experiment.id, head)
             await experiments.change(transaction, experiment.id, **amendment.columns)
@@ -196,6 +203,7 @@ def _view(row: ExperimentRow, experiment: Experiment, progress: Progress) -> Exp
         metric_goals=experiment.metric_goals,
         sticky_seconds=experiment.sticky_seconds,
         local=experiment.local,
+        rules=[rule.given for rule in experiment.rules],
         seed=experiment.seed,
         status="running" if row.head.frozen_position is None else "frozen",
         created_at=moment(experiment.created_at),

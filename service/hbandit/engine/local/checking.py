@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hbalgo import Offer
 from hbalgo.groups import is_in_control
+from hbalgo.rules.drawing import check_pins
 from hbandit.contract.local import MadeDecision
 from hbandit.engine.deciding.drafts import new_row
 from hbandit.engine.deciding.drawing import fingerprint_of
@@ -31,7 +32,8 @@ def arrival_of(experiment: Experiment, seen: Mapping[str, bytes], made: MadeDeci
     if not (named := sent or made.scores or made.default_arms):
         raise Invalid("arms: is required, unless `scores` or `default_arms` names the offer")
     arms = inheriting(named, seen, OwnArms(), merges=True)
-    offer = Offer(arms.arms, made.context, made.scores)
+    offer = Offer(arms.arms, made.context, made.scores, particulars.by_slot(made.pins))
+    check_pins(offer, made.count)
     experiment.blank_policy.check_offer(offer)
     if made.stale and scorer.share is None:
         raise Invalid("stale: is for a scorer that has a control")
@@ -47,13 +49,18 @@ def arrival_of(experiment: Experiment, seen: Mapping[str, bytes], made: MadeDeci
         # The control's arm need not be on offer.
         if not (in_control or arm in offer.arms.index):
             raise Invalid(f"choices[{slot}].arm: {arm!r} is not among the offered arms")
-        left = 1 if in_control else len(offer.arms) - slot
+        if not in_control and offer.pins.get(slot, arm) != arm:
+            raise Invalid(f"choices[{slot}].arm: must be {offer.pins[slot]!r}, which is pinned there")
+        later_pins = sum(each > slot for each in offer.pins)
+        left = 1 if in_control or slot in offer.pins else len(offer.arms) - slot - later_pins
         if (left == 1 or scorer.is_even) and not math.isclose(probability, 1 / left):
             raise Invalid(f"choices[{slot}].probability: must be {1 / left:.10g}, as its scorer draws")
+    if len(made.survival) not in (0, slots):
+        raise Invalid(f"survival: must have a number for each of the {slots} slots")
     fingerprint = fingerprint_of(sent.digest if sent else b"", made)
     row = new_row(experiment, made.decision_id, fingerprint, pairs) | {
         "active": not made.defer,
-        "context": particulars.pack(offer),
+        "context": particulars.pack(offer, made.broke, made.survival),
         "unit": made.unit,
         "control": in_control or None,
         "control_share": share,

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from hbalgo import InvalidInput
+from hbalgo import InvalidInput, create_policy
 from hbandit import metrics
 from hbandit.contract import limits
 from hbandit.contract.fields import WireArm, moment
@@ -22,8 +22,10 @@ from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
 from hbandit.engine.local.checking import Arrival, arrival_of
 from hbandit.engine.local.publishing import allowed, local_experiment
+from hbandit.engine.local.witnessing import witness
 from hbandit.engine.offers.arms import as_sent
 from hbandit.engine.offers.keeping import Keeper, Kept
+from hbandit.engine.rules.stewards import Stewards
 from hbandit.engine.runtime.group_commit import GroupCommit
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.settling.feedback import FeedbackDesk
@@ -53,10 +55,12 @@ class Intake:
         models: Models,
         keeper: Keeper,
         desk: FeedbackDesk,
+        stewards: Stewards,
         tasks: Tasks,
         settings: ServiceSettings,
     ) -> None:
         self._database, self._models, self._keeper, self._desk = database, models, keeper, desk
+        self._stewards = stewards
         depth, retention_days = settings.queue_depth, settings.retention_days
         self._new_lane = partial(
             GroupCommit[Arrival, Taken], tasks=tasks, depth=depth, full_group=_FULL_GROUP
@@ -126,6 +130,13 @@ class Intake:
         if inserted:
             kept.committed(len(inserted))
         metrics.DECISIONS.inc(len(inserted))
+        if experiment.rules and (
+            own := [each for each in new if id(each.row) in won and not each.row["control"]]
+        ):
+            policy = (model.loaded and model.learner.published()) or create_policy("uniform")
+            await asyncio.to_thread(
+                witness, self._stewards.of(model, experiment).counting(len(own)), policy, own
+            )
         # Also for a retry, since the first try may have been cut off just here.
         if head.pending:
             owners = [(each.row["unit"], each.row["decision_id"]) for each in new]

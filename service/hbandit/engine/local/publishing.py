@@ -10,12 +10,15 @@ from weakref import WeakKeyDictionary
 
 import orjson
 
+from hbalgo import Snapshot
 from hbalgo.auto.scorer import Scorer
+from hbalgo.rules import Guidance
 from hbandit.contract import arrays, limits
 from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import LOCAL_POLICIES, Experiment
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
+from hbandit.engine.rules.stewards import Stewards
 from hbandit.refusals import Forbidden, Invalid, Unavailable
 from hbandit.store import catalogue, experiments
 from hbandit.store.database import Database
@@ -60,6 +63,7 @@ class Published(NamedTuple):
 class _Packed(NamedTuple):
     experiment: Experiment
     scorer: Scorer | None
+    guidance: Guidance | None
     fields: dict[str, Any]
     digest: bytes
 
@@ -83,7 +87,8 @@ def allowed(experiment: Experiment) -> Experiment:
 
 
 class Publisher:
-    def __init__(self, database: Database, models: Models) -> None:
+    def __init__(self, database: Database, models: Models, stewards: Stewards) -> None:
+        self._stewards = stewards
         self._database = database
         self._models = models
         self._packed: WeakKeyDictionary[LiveModel, _Packed] = WeakKeyDictionary()
@@ -97,14 +102,26 @@ class Publisher:
         experiment, policy = await local_experiment(model), model.learner
         if policy.name not in LOCAL_POLICIES:
             raise Unavailable("rebuilding", "the new policy is still learning the log; retry shortly")
+        guidance = None
+        if any(rule.metric for rule in experiment.rules):
+            guidance = (await self._stewards.of(model, experiment).ready(0)).guidance
         scorer, packed = getattr(policy, "scorer", None), self._packed.get(model)
-        if packed is None or packed.experiment is not experiment or packed.scorer is not scorer:
-            packed = self._packed[model] = await asyncio.to_thread(_pack, experiment, policy.name, scorer)
+        if (
+            packed is None
+            or packed.experiment is not experiment
+            or packed.scorer is not scorer
+            or packed.guidance is not guidance
+        ):
+            packed = self._packed[model] = await asyncio.to_thread(
+                _pack, experiment, policy.name, scorer, guidance
+            )
         async with self._database.read() as transaction:
             now, head = await experiments.now(transaction), await catalogue.head(transaction, experiment.id)
             digest = hashlib.blake2b(packed.digest + canonical(list(head)), digest_size=8).hexdigest()
             share = experiment.control.share if experiment.control else None
-            name = str(ScorerName(experiment.id, share, policy.name == "uniform", digest))
+            name = str(
+                ScorerName(experiment.id, share, policy.name == "uniform" and not experiment.rules, digest)
+            )
             if name in held:
                 return Published(name, now, None)
             changed = await catalogue.changes(transaction, experiment.id, after, limits.CATALOGUE_CHANGES)
@@ -118,8 +135,7 @@ class Publisher:
         return Published(name, now, orjson.dumps({"format": arrays.SCORER_FORMAT} | own | packed.fields))
 
 
-def _pack(experiment: Experiment, policy: str, scorer: Scorer | None) -> _Packed:
-    snapshot = scorer and scorer.snapshot()
+def _pack(experiment: Experiment, policy: str, scorer: Scorer | None, guidance: Guidance | None) -> _Packed:
     texts = {
         name: canonical(value)
         for name, value in {
@@ -130,8 +146,16 @@ def _pack(experiment: Experiment, policy: str, scorer: Scorer | None) -> _Packed
             "seed": experiment.seed,
             "control": experiment.control and experiment.control.model_dump(include={"arm", "share"}),
             "arms": experiment.arms,
-            "model": snapshot and {"format": snapshot.format, "arrays": arrays.to_json(snapshot.arrays)},
+            "model": scorer and _encoded(scorer.snapshot()),
+            "rules": [rule.given for rule in experiment.rules],
+            "guidance": guidance and _encoded(guidance.snapshot()),
         }.items()
     }
     digest = hashlib.sha256(b",".join(texts.values())).digest()
-    return _Packed(experiment, scorer, {name: orjson.Fragment(text) for name, text in texts.items()}, digest)
+    return _Packed(
+        experiment, scorer, guidance, {name: orjson.Fragment(text) for name, text in texts.items()}, digest
+    )
+
+
+def _encoded(snapshot: Snapshot) -> dict[str, Any]:
+    return {"format": snapshot.format, "arrays": arrays.to_json(snapshot.arrays)}

@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
+import orjson
+
 from hbalgo import InvalidInput
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Evaluator, UnusableLog
-from hbalgo.statistics.targets import Ranking
+from hbalgo.statistics.targets import Ranking, Target
 from hbandit.contract.results import Evaluate, EvaluationView
 from hbandit.engine.experiments.experiment import Experiment, policy_of
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.log import Gone, Page, pages
+from hbandit.engine.offers import particulars
 from hbandit.engine.runtime.pacer import Pacer
 from hbandit.refusals import Invalid, Unavailable, unknown_experiment
 from hbandit.store import observations
@@ -84,16 +87,19 @@ class Evaluations:
 def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
     if experiment.allocates:
         raise Invalid("experiment: allocates, so its log has no choices to score; use `hbandit backtest`")
+    target: Target = Ranking() if request.arm is None else request.arm
     if request.policy is not None:
-        return Evaluator(policy_of(request.policy.model_dump(), experiment.problem), request.without)
-    return Evaluator(Ranking() if request.arm is None else request.arm)
+        target = policy_of(request.policy.model_dump(), experiment.problem)
+    return Evaluator(target, request.without, experiment.rules, experiment.problem.dimension)
 
 
 async def _score(evaluator: Evaluator, page: Page, probabilities: _Probabilities, pacer: Pacer) -> None:
     def score(row: ObservationRow) -> None:
         try:
             if (observation := page.observation(row)) is not None:
-                evaluator.add(observation, row.weight or 1.0, row.decision_id, probabilities[row.decision_id])
+                survival = particulars.ruling_of(row.context, ["survival"]).get("survival", ())
+                earlier, metrics = probabilities[row.decision_id], orjson.loads(row.standing_metrics or "{}")
+                evaluator.add(observation, row.weight or 1.0, row.decision_id, earlier, survival, metrics)
         except UnusableLog:
             raise
         except InvalidInput as error:

@@ -64,6 +64,7 @@ async def decision_view(database: Database, row: ExperimentRow, decision_id: str
         offered=orjson.loads(offered.json),
         context=particulars.context_of(decision.context),
         scores=dict(offer.scores) or None,
+        **particulars.ruling_of(decision.context),
         unit=decision.unit,
         group=None if decision.control_share is None else "control" if decision.control else "policy",
         control_share=decision.control_share,

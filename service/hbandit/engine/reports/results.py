@@ -24,7 +24,9 @@ from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.learning.models import Models
 from hbandit.engine.reports.diagnosis import diagnose
+from hbandit.engine.reports.rules import rule_results
 from hbandit.engine.reports.setup_warnings import setup_warnings
+from hbandit.engine.rules.stewards import Stewards
 from hbandit.refusals import Unavailable
 from hbandit.store import corrections
 from hbandit.store.database import Database
@@ -48,7 +50,8 @@ class Reading(NamedTuple):
 
 
 class Results:
-    def __init__(self, database: Database, registry: Experiments, models: Models) -> None:
+    def __init__(self, database: Database, registry: Experiments, models: Models, stewards: Stewards) -> None:
+        self._stewards = stewards
         self._database = database
         self._experiments = registry
         self._models = models
@@ -81,7 +84,8 @@ class Results:
             "features": [FeatureView(feature=key, importance=share) for key, share in described.features],
             "slots": [SlotView(slot=slot, effect=effect) for slot, effect in described.slots],
         }
-        view = view.model_copy(update={**changes, **learned})
+        rules = await rule_results(self._stewards.of(model, experiment), view) if experiment.rules else []
+        view = view.model_copy(update={**changes, **learned, "rules": rules})
         if is_void:
             view = view.model_copy(update={"leader": None})
         return reading._replace(view=_undecided(view) if diagnosis.misleads or is_void else view)

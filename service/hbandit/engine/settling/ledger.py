@@ -8,6 +8,7 @@ from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
 from hbandit.contract.personalizer import EventFeedback
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.rules.charges import Charges
 from hbandit.engine.settling.accounts import Accounts, ChoiceKey, held_by
 from hbandit.engine.settling.parts import Amount, amount_of, check_reported, check_total, total
 from hbandit.engine.silence.pace import note_report
@@ -55,6 +56,7 @@ class Ledger(Accounts):
         self._activated: list[str] = []
         self._closed: list[str] = []
         self._has_reports = False
+        self._charges = Charges(self._experiment)
 
     @cached_property
     def _timing(self) -> Timing:
@@ -99,6 +101,8 @@ class Ledger(Accounts):
                 self._schedule.start_over(decision.now)
             note_report(self._schedule, self._head, self._timing, decision)
             self._has_reports = True
+        if same is None and part.metrics and not decision.control:
+            self._charges.add(part.metrics, decision.decided_at, decision.now - decision.decided_at)
         self._keep(decision, part._replace(received_at=self._head.stamp(decision.now)))
         return outcome
 
@@ -230,6 +234,8 @@ class Ledger(Accounts):
             decision = self._decision(key[0])
             if payoff is None and self.is_final(decision, key[1]):
                 return False
+            if payoff is None and not decision.control:
+                self._charges.add(metrics, decision.decided_at, sign=-1)
             source = Source.VOID if payoff is None else Source.CORRECTION
             self._observe(decision, key[1], Amount(payoff or 0.0, metrics), source, decision.now)
             return True
@@ -238,6 +244,8 @@ class Ledger(Accounts):
             return False
         if row.position <= self._head.base:
             raise Conflict("too_old", f"decision_id: retention has made {key[0]!r} impossible to learn again")
+        if not (row.control or row.source == Source.IMPORT):
+            self._charges.add(metrics, row.decided_at, sign=(row.standing_payoff is None) - (payoff is None))
         self._correct(key, payoff, metrics, final=True)
         return differs
 
@@ -268,6 +276,7 @@ class Ledger(Accounts):
         appended = await observations.append(
             transaction, experiment_id, head, list(self._new_observations.values())
         )
+        await self._charges.store(transaction)
         if self._has_reports:
             head.schedule = self._schedule.dump()
         await experiments.move_head(transaction, experiment_id, head)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from hbandit.contract.fields import moment
+from hbandit.contract.transfer import RULED_FIELDS
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import from_store
@@ -199,18 +200,19 @@ class RowMaker:
 def _particulars(
     keys: Sequence[bytes], stored: Sequence[str | None], sets: Mapping[bytes, bytes]
 ) -> dict[str, Any]:
-    """The columns `context` and `scores`."""
+    """The columns that the store keeps as one."""
+    names = ("scores", *RULED_FIELDS)
     if all(map(particulars.is_context_alone, set(stored))):
-        return {"context": [each or "{}" for each in stored], "scores": [None] * len(stored)}
+        return {"context": [each or "{}" for each in stored]} | dict.fromkeys(names, (None,) * len(stored))
 
     @lru_cache(4)
-    def split(key: bytes, text: str | None) -> tuple[str, str | None]:
+    def split(key: bytes, text: str | None) -> list[str | None]:
         offer = particulars.unpack(from_store(sets[key]).arms, text)
-        return orjson.dumps(offer.context).decode(), orjson.dumps(
-            offer.scores
-        ).decode() if offer.scores else None
+        more = particulars.ruling_of(text, RULED_FIELDS) | {"scores": offer.scores}
+        texts = (orjson.dumps(more[name]).decode() if more.get(name) else None for name in names)
+        return [orjson.dumps(offer.context).decode(), *texts]
 
-    return dict(zip(("context", "scores"), zip(*map(split, keys, stored), strict=True), strict=True))
+    return dict(zip(("context", *names), zip(*map(split, keys, stored), strict=True), strict=True))
 
 
 def _group(control: bool | None, share: float | None) -> str | None:

@@ -99,14 +99,14 @@ class Stager:
             # Or its arm would join the offer of the other rows.
             row.offered = row.offered or [row.arm]
         arms = self._offer_of(row)
-        offer = Offer(arms.arms, row.context, row.scores)
+        offer = Offer(arms.arms, row.context, row.scores, particulars.by_slot(row.pins), row.excluded or ())
         # No policy learns the control's group, whose arm need not be on offer.
         if allocation is None and row.group != "control":
             self._policy.check_observation(Observation(offer, row.arm, row.payoff, row.probability, row.slot))
         if row.offered is not None and arms.digest not in chunk.sets:
             _, chunk.sets[arms.digest] = arms.whole()
             chunk.size += len(chunk.sets[arms.digest])
-        context = particulars.pack(offer)
+        context = particulars.pack(offer, survival=row.survival or ())
         if context or metrics or allocation:
             width = len(context or "") + len(metrics or "") + len(allocation or "")
             chunk.size += width

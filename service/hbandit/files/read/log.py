@@ -17,6 +17,7 @@ from hbandit.contract.fields import moment
 from hbandit.contract.transfer import (
     FIELDS,
     LATER_FIELDS,
+    RULED_FIELDS,
     ColumnReading,
     FeatureType,
     ImportedPeriod,
@@ -92,6 +93,7 @@ class Reader:
             **dict.fromkeys(("status", "group"), ("text", lambda row, key, cell: text_of(cell).lower())),
             **dict.fromkeys(("probability", "control_share"), ("number", records.fraction)),
             **dict.fromkeys(("context", "metrics", "allocation", "scores"), ("JSON", self._object)),
+            **dict.fromkeys(RULED_FIELDS, ("JSON", self._object)),
             "payoff": ("number", records.payoff),
             "weight": ("number", records.number),
             "slot": ("number", self._slot),

@@ -33,6 +33,7 @@ def test_only_the_name_is_required_and_defaults_are_filled_in(server):
         "metric_goals": {},
         "sticky_seconds": 0,
         "local": False,
+        "rules": [],
         "seed": None,
         "status": "running",
         "counts": {"decisions": 0, "observations": 0},

@@ -30,6 +30,9 @@ LATER_COLUMNS = [
     "allocation",
     "corrected_at",
     "scores",
+    "pins",
+    "excluded",
+    "survival",
 ]
 AWKWARD = ["=1+1", "-5", "'=x", " padded ", 'a,"b"\r\nc', "x;@y", "größe", "\tz"]
 
