@@ -11,14 +11,18 @@ def sign_in(page, key):
     page.get_by_role("button", name="Sign in").click()
 
 
-def act(page, button, confirmation, **fields):
-    """Open an action's dialog, fill in its fields by name, and confirm it."""
+def submit(page, button, confirmation, **fields):
+    """Open an action's dialog, fill in its fields by name, and confirm it. Returns the dialog."""
     page.get_by_role("button", name=button, exact=True).click()
     dialog = page.get_by_role("dialog")
     for name, text in fields.items():
         dialog.locator(f"[name={name}]").fill(text)
     dialog.get_by_role("button", name=confirmation, exact=True).click()
-    expect(dialog).to_have_count(0)
+    return dialog
+
+
+def act(page, button, confirmation, **fields):
+    expect(submit(page, button, confirmation, **fields)).to_have_count(0)
 
 
 def run_snippet(page):

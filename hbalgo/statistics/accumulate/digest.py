@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
 from hbalgo.offer import Floats
+from hbalgo.statistics.accumulate.calendar import Calendar
 from hbalgo.statistics.accumulate.segments import (
     Category,
     Segment,
@@ -69,6 +70,7 @@ class Digest:
     timeline: Timeline = field(default_factory=Timeline)
     clusters: Clusters = field(default_factory=Clusters)
     segments: tuple[Segment, ...] = ()
+    calendar: Calendar = field(default_factory=Calendar)
 
     @property
     def counts(self) -> Floats:
@@ -112,6 +114,7 @@ class Digest:
             clusters=self.clusters.with_payoffs(
                 groups[with_unit], rows.buckets[with_unit].astype(np.intp), payoffs[with_unit]
             ),
+            calendar=self.calendar.with_payoffs(times, groups, payoffs),
         )
         return grown if len(arms) <= MAX_ARMS else grown._most_observed()
 
@@ -136,6 +139,7 @@ class Digest:
             sketch=compress(sketch),
             features=self.features[[0, *kept]],
             clusters=self.clusters.regrouped(groups),
+            calendar=self.calendar.regrouped(groups),
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -143,6 +147,7 @@ class Digest:
             **{name: getattr(self, name) for name in _ARRAYS},
             "arms": pack_ids(self.arms),
             "unit_moments": self.clusters.moments,
+            "calendar": self.calendar.cells,
             "layers": np.array(self.timeline.layers),
             **self.timeline.arrays("stretch"),
             **segment_arrays(self.segments),
@@ -153,4 +158,5 @@ class Digest:
         timeline, clusters = Timeline.from_arrays(arrays, "stretch"), Clusters(arrays["unit_moments"])
         moments, uniform, sketch, features = (arrays[name] for name in _ARRAYS)
         arms = tuple(unpack_ids(arrays["arms"]))
-        return cls(arms, moments, uniform, sketch, features, timeline, clusters, segments_from(arrays))
+        segments, calendar = segments_from(arrays), Calendar(arrays["calendar"])
+        return cls(arms, moments, uniform, sketch, features, timeline, clusters, segments, calendar)

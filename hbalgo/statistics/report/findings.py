@@ -20,7 +20,7 @@ from hbalgo.statistics.infer.standings import Gap, Standings
 from hbalgo.statistics.infer.values import Value, Values, within
 from hbalgo.statistics.intervals import Interval, Withheld
 from hbalgo.statistics.report import warnings
-from hbalgo.statistics.report.trends import SegmentLeader, Trend, segment_leaders, trend
+from hbalgo.statistics.report.trends import SegmentLeader, segment_leaders
 from hbalgo.statistics.suggestions import suggest_bounds
 from hbalgo.statistics.tails import Tail
 
@@ -158,10 +158,6 @@ class Findings:
     @cached_property
     def surplus(self) -> Surplus | None:
         return surplus(self._log)
-
-    @cached_property
-    def trend(self) -> Trend:
-        return trend(self.digest)
 
     @cached_property
     def segments(self) -> list[SegmentLeader]:

@@ -117,6 +117,15 @@ class FeedbackRulesView(TypedDict):
     revise_seconds: float
 
 
+class FiguresView(TypedDict):
+    periods: int
+    mean: float | None
+    volatility: float | None
+    turnover: float | None
+    max_drawdown: float | None
+    cvar: float | None
+
+
 class FlagFailure(TypedDict):
     key: str
     errorCode: Literal["FLAG_NOT_FOUND", "GENERAL", "INVALID_CONTEXT", "PARSE_ERROR", "TARGETING_KEY_MISSING"]
@@ -323,6 +332,8 @@ class AllocationView(TypedDict):
     volatility: float | None
     turnover: float | None
     max_drawdown: float | None
+    cvar: float | None
+    equal_weights: FiguresView | None
     versus_equal_weights: DifferenceView | None
 
 

@@ -108,14 +108,21 @@ class DifferenceView(_View):
     interval: Interval | None
 
 
-class AllocationView(_View):
-    """For each period, and net of `cost`. Null stands for what the feedback so far cannot tell."""
+class FiguresView(_View):
+    """For each period, and net of its costs. Null stands for what the feedback so far cannot tell."""
 
     periods: int
     mean: float | None
     volatility: float | None
     turnover: float | None = Field(description="The weight bought plus the weight sold.")
     max_drawdown: float | None
+    cvar: float | None = Field(description="The mean return of the worst 5% of periods.")
+
+
+class AllocationView(FiguresView):
+    """The comparisons need each arm's return, and are withheld where returns fall with the weights."""
+
+    equal_weights: FiguresView | None
     versus_equal_weights: DifferenceView | None
 
 

@@ -154,16 +154,9 @@ def test_a_segment_in_which_an_arm_is_shunned_counts_against_its_proof(rng):
     assert (findings.leader, findings.winner) == ("a", None)
 
 
-def test_the_trend_shows_traffic_and_payoffs_over_time(rng):
-    trend = read(summarise(traffic_moves_as_payoffs_fall(rng, 0))).trend
-    early, late = trend.spans[:, 1] < 3000, trend.spans[:, 0] > 3020
-    assert trend.observations.sum() == 6010 and list(trend.shares) == ["new", "old"]
-    assert [trend.shares["new"][when].mean() for when in (early, late)] == pytest.approx([0.1, 0.9], abs=0.03)
-    assert [trend.means[when].mean() for when in (early, late)] == pytest.approx([5, 0], abs=0.1)
-    assert (len(read(summarise([])).trend.means), read(summarise([])).segments) == (0, [])
-
-
 def test_each_large_segment_has_its_own_leader(rng):
+    assert read(summarise([])).segments == []
+
     def visit(number):
         country = "DE" if rng.random() < 0.6 else "FR" if rng.random() < 0.8 else str(rng.integers(200))
         context = {"user": f"u{number}", "site": "shop", "country": country, "age": 30, "taste": [0.1, 0.2]}

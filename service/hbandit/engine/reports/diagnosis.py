@@ -112,8 +112,8 @@ def _in_doubt(experiment: Experiment, habits: Habits, timing: Timing) -> Warning
     return WarningView(
         code="silence_in_doubt",
         message="Most choices get no feedback, and some get less than others. Silence counts as 0, which is "
-        "right if only failures are reported. No winner or verdict is given until `feedback.default_payoff` "
-        "says what silence means.",
+        "right if only failures are reported. No winner or verdict is given until you say what "
+        "silence means. Set `feedback.default_payoff`.",
         remedies=[
             _remedy("Only failures are reported", default_payoff=0),
             _remedy("Silent calls have timed out", default_payoff=timeout_of(experiment, habits)),

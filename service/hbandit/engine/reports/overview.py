@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+import orjson
+
 from hbandit.contract.experiments import ExperimentView
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.reports.results import Reading, Results
@@ -24,7 +26,10 @@ _SEARCHED = 200
 
 
 class Overview(NamedTuple):
-    """Times are the database's. `reading` may be the reason why there is none."""
+    """Times are the database's. `reading` may be the reason why there is none.
+
+    `share_before` is the control's before the experiment was last switched off, if it had been on.
+    """
 
     id: int
     experiment: ExperimentView
@@ -32,6 +37,7 @@ class Overview(NamedTuple):
     last_decision_at: float | None
     last_feedback_at: float | None
     catalogue_size: int
+    share_before: float | None
     reading: Reading | Refusal
 
 
@@ -46,9 +52,10 @@ class Overviews:
         async with self._database.read() as transaction:
             return await listing.names(transaction, part, order)
 
-    async def one(self, name: str) -> Overview:
+    async def one(self, name: str, patience: float | None = None) -> Overview:
+        """`patience` is how many seconds it waits for the results."""
         reading = self._tasks.start(self._results.read(name))
-        await asyncio.wait([reading])
+        await asyncio.wait([reading], timeout=patience)
         row, view = await self._experiments.row(name), await self._experiments.get(name)
         async with self._database.read() as transaction:
             decided_at = await traces.last_decided_at(transaction, row.id)
@@ -57,7 +64,8 @@ class Overviews:
             # An upgraded database has no time of its last feedback.
             found = [] if row.head.last_feedback_at else await traces.arrivals(transaction, row.id, _SEARCHED)
         fed_at = found[-1].received_at if found else row.head.last_feedback_at
-        return Overview(row.id, view, now, decided_at, fed_at, size, _outcome(reading))
+        share_before = orjson.loads(row.changed or "{}").get("share_before")
+        return Overview(row.id, view, now, decided_at, fed_at, size, share_before, _outcome(reading))
 
     async def several(self, names: Sequence[str]) -> dict[str, Overview | Refusal]:
         """One that is slow, damaged or just deleted does not hold up the others."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from hbalgo.allocation import AllocationSummary
+from hbalgo.allocation.summary import Point
 from hbalgo.policy import LearningWarning
 from hbalgo.statistics import Findings, Summary
 from hbandit.contract.results import (
@@ -39,13 +40,13 @@ _Holder = TypeVar("_Holder", ResultsView, MetricView)
 class Reading(NamedTuple):
     """Results, with the findings that they were made from.
 
-    For an allocation the findings are empty. It has `growth`, as what 1 had grown to after some of the
+    For an allocation the findings are empty. It has `points`, as what 1 had grown to after some of the
     periods, and the last period's `weights`.
     """
 
     view: ResultsView
     findings: Findings
-    growth: Sequence[tuple[int, float]] = ()
+    points: Sequence[Point] = ()
     weights: Mapping[str, float] | None = None
 
 
@@ -138,8 +139,8 @@ def _of_allocations(experiment: Experiment, summary: AllocationSummary) -> Readi
     findings = Findings(Summary(experiment.problem), uses_context=False, uses_features=False, listed=())
     allocation = AllocationView.model_validate(summary.results())
     known = {"allocation": allocation, "observations": allocation.periods, "mean": allocation.mean}
-    view = _view(experiment, findings, []).model_copy(update=known)
-    return Reading(view, findings, summary.growth(), dict(summary.latest_weights))
+    view = _view(experiment, findings, summary.warnings()).model_copy(update=known)
+    return Reading(view, findings, summary.points(), dict(summary.latest_weights))
 
 
 def _view(experiment: Experiment, findings: Findings, warnings: Sequence[object]) -> ResultsView:

@@ -1,16 +1,22 @@
 """The record of changes, in words."""
 
-import json
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from hbandit.contract.corrections import ChangeView
-from hbandit.web.dashboard.numbers import counted
+from hbandit.web.dashboard.numbers import counted, duration, number, set_share
+
+_DURATIONS = {
+    "window_seconds": "A decision now waits {} for its feedback",
+    "revise_seconds": "Late feedback now counts for {}",
+    "sticky_seconds": "A unit now keeps its decision for {}",
+}
 
 
 class Entry(NamedTuple):
-    """`number` is that of its mark on the charts, if it has one. `void` is the stretch that it voided."""
+    """`number` is that of its mark on the charts, if it has one. `void` is the stretch that it emptied."""
 
     number: int | None
     at: datetime
@@ -34,7 +40,7 @@ def entries(changes: list[ChangeView]) -> list[Entry]:
     return found[::-1]
 
 
-def _entry(number: int, change: ChangeView) -> Entry:
+def _entry(mark: int, change: ChangeView) -> Entry:
     detail, void = change.detail, None
     if change.kind == "guardrail":
         text = f"A guardrail switched it off. {detail['reason']}"
@@ -42,35 +48,65 @@ def _entry(number: int, change: ChangeView) -> Entry:
         text = f"Imported {counted(detail['imported'], 'row')}"
     elif stretch := detail.get("void"):
         start, end = (datetime.fromisoformat(stretch[side]) for side in ("from", "to"))
-        void = start.timestamp(), end.timestamp()
         arm = f" of {stretch['arm']!r}" if "arm" in stretch else ""
-        text = f"Voided {counted(detail['corrected'], 'choice')}{arm}, from {_time(start)} to {_time(end)}"
+        if detail["corrected"]:
+            # A void never reaches into the future.
+            end = min(end, change.at)
+            text = f"Voided {counted(detail['corrected'], 'choice')}{arm}"
+            void = None if arm else (start.timestamp(), end.timestamp())
+        else:
+            text = f"Found nothing{arm} to void"
+        text += f", from {_time(start)} to {_time(end)}"
     elif detail.get("erase"):
         text = f"Erased a unit, with {counted(detail['corrected'], 'choice')}"
     else:
-        text = "; ".join(_setting(name, value) for name, value in detail.items()) or "Changed nothing"
-    return Entry(number, change.at, text, void)
+        text = told(detail) or "Changed nothing"
+    return Entry(mark, change.at, text, void)
 
 
 def _time(time: datetime) -> str:
-    return f"{time:%b %d, %H:%M %Z}"
+    return f"{time:%b %d %Y, %H:%M %Z}"
+
+
+def told(settings: Mapping[str, Any]) -> str:
+    """A change of settings."""
+    return ". ".join(_setting(name, value) for name, value in settings.items())
 
 
 def _setting(name: str, value: Any) -> str:
     match name, value:
         case "status", str():
             return "Frozen" if value == "frozen" else "Resumed"
-        case "control", {"share": 1}:
-            return "Switched off: everyone gets the control"
-        case "control", {"share": share, **others} if others.keys() <= {"arm"}:
-            arm = f", with {others['arm']!r}" if others.get("arm") else ""
-            return f"Control’s share set to {100 * share:g}%{arm}"
+        case "control" | "feedback", dict():
+            return told(value) or f"Set the {name}"
+        case "metric_goals", dict() if value:
+            ways = {"maximize": "more", "minimize": "less"}
+            return ". ".join(f"Of {metric!r}, {ways[goal]} is better" for metric, goal in value.items())
+        case "share", 1:
+            return "Switched off"
+        case "share", _:
+            return f"Control’s share set to {set_share(value)}"
+        case "arm", None:
+            return "The control is now each request’s own first choice"
+        case "arm", _:
+            return f"The control is now {', '.join(map(repr, value if isinstance(value, list) else [value]))}"
+        case "default_payoff", None | "auto":
+            return (
+                "Silence is now left out" if value is None else "The service now works out what silence means"
+            )
+        case "default_payoff", _:
+            return f"Silence now counts as {number(value)}"
+        case "aggregate", str():
+            return "Only a choice’s first payoff counts" if value == "first" else "A choice’s payoffs add up"
+        case _, int() | float() if name in _DURATIONS:
+            return _DURATIONS[name].format(duration(value))
         case "arms", int():
             return f"Now {counted(value, 'arm')}"
+        case "local", bool():
+            return f"Callers may {'now' if value else 'no longer'} decide in their own process"
         case "catalogue", True:
             return "Began a catalogue"
-        case "policy", {"name": policy}:
-            return f"Policy set to {policy}"
-        case _, None:
-            return f"Removed `{name}`"
-    return f"Set `{name}` to {json.dumps(value, ensure_ascii=False)}"
+        case "policy", {"name": policy, **parameters}:
+            given = "".join(f", {key} {each}".replace("_", " ") for key, each in parameters.items() if each)
+            return f"Policy set to {policy}{given}"
+    return f"{'Changed' if value else 'Removed'} the {name}".replace("_", " ")

@@ -1,6 +1,5 @@
 """Numbers as people read them."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 _FEWEST_DIGITS, _MOST_DIGITS = 3, 12
@@ -15,7 +14,8 @@ def number(value: float | None, digits: int = _FEWEST_DIGITS, signed: bool = Fal
         return "0"
     sign = "+" if signed else ""
     if 1e-4 <= abs(value) < 1e9:
-        text = f"{value:{sign},.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+        power = int(f"{value:.{digits - 1}e}".partition("e")[2])
+        text = f"{value:{sign},.{max(digits - 1 - power, 0)}f}"
     else:
         text = f"{value:{sign}.{digits - 1}e}"
     return text.replace("-", "−")
@@ -38,18 +38,40 @@ def between(interval: Sequence[float], signed: bool = False) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return "–"
+    # Rounding must not say "none" or "all" of a share that is neither.
     if 0 < share < 0.001:
         return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
     return f"{share:,.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:,.0%}"
 
 
 def change(share: float) -> str:
-    """A signed percentage."""
-    return number(100 * share, 2 if abs(share) < 0.1 else 1, signed=True) + "%"
+    """A signed percentage. Less than a millionth is the rounding of floats, or as good as that."""
+    return number(100 * share if abs(share) >= 1e-6 else 0, 2 if abs(share) < 0.1 else 1, signed=True) + "%"
+
+
+def rate(share: float | None) -> str:
+    """A percentage that is usually small, such as a return."""
+    return "–" if share is None else change(share).removeprefix("+")
+
+
+def set_share(share: float) -> str:
+    """As exactly as its owner gave it."""
+    return f"{100 * share:.10f}".rstrip("0").removesuffix(".") + "%"
+
+
+def beyond_rounding(difference: float, size: float | None) -> float:
+    """0 for a difference that only rounding has left, between numbers of that size."""
+    return difference if abs(difference) > 1e-12 * abs(size or 0) else 0.0
 
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def ordinal(place: int) -> str:
+    return f"{place}{'th' if 10 < place % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(place % 10, 'th')}"
 
 
 def duration(seconds: float) -> str:

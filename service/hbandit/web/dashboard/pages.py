@@ -1,11 +1,9 @@
 """Each page as HTML. The templates escape everything."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from hbalgo import ALLOCATING_POLICIES
 from hbandit.contract.corrections import ChangePage
@@ -13,8 +11,18 @@ from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.reasons import Explained
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
-from hbandit.web.dashboard import arms, charts, learned, numbers, questions, reasons, snippets
-from hbandit.web.dashboard.changes import Entry, entries
+from hbandit.web.dashboard import (
+    arms,
+    charts,
+    learned,
+    numbers,
+    over_time,
+    questions,
+    reasons,
+    snippets,
+    words,
+)
+from hbandit.web.dashboard.changes import Entry, entries, told
 from hbandit.web.dashboard.paging import Address, Page
 
 EXPERIMENT_ORDERS = {
@@ -23,16 +31,6 @@ EXPERIMENT_ORDERS = {
     "observations": "Most observations",
     "newest": "Newest",
 }
-# Messages quote users' text, whose own backticks must stay.
-_QUOTED_OR_CODE = re.compile(r"""((?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]+)`""")
-
-
-def prose(message: str) -> Markup:
-    """A message, with what it has in backticks set as code."""
-    forms = (Markup("{}"), Markup("{}"), Markup("<code>{}</code>"))
-    parts = enumerate(_QUOTED_OR_CODE.split(message))
-    return Markup().join(forms[place % 3].format(part) for place, part in parts if part)
-
 
 _templates = Environment(
     loader=PackageLoader("hbandit.web.dashboard"),
@@ -51,8 +49,19 @@ _templates.filters.update(
     percent=numbers.percent,
     change=numbers.change,
     duration=numbers.duration,
-    prose=prose,
+    rate=numbers.rate,
+    set_share=numbers.set_share,
+    ordinal=numbers.ordinal,
+    beyond_rounding=numbers.beyond_rounding,
+    date=charts.date,
+    prose=words.prose,
+    advice=words.advice,
+    silence=words.silence,
+    told=told,
+    is_outdated=questions.is_outdated,
     importances=reasons.importances,
+    circumstances=reasons.circumstances,
+    best_arm=reasons.best_arm,
     effects=reasons.effects,
     considered=reasons.considered,
     answers=questions.answers,
@@ -90,19 +99,21 @@ def experiment(
     address: Address,
     overview: Overview,
     changes: ChangePage,
+    known_arms: list[str],
     state: Mapping[str, Any],
     why: Explained | Refusal | None,
     latest: str | None,
 ) -> str:
     """`why` is of the decision that the address asks about, and `latest` the id of one to suggest."""
-    view, reading, told = overview.experiment, overview.reading, entries(changes.changes)
+    view, reading, listed = overview.experiment, overview.reading, entries(changes.changes)
     allocates = view.policy["name"] in ALLOCATING_POLICIES
+    named = view.control.arm if view.control else None
     if isinstance(reading, Refusal) or not reading.view.observations:
         template, shown = "experiment.html", {}
     elif allocates:
         template, shown = "allocation.html", _of_allocations(reading, address)
     else:
-        template, shown = "choices.html", _of_choices(reading, address, told)
+        template, shown = "choices.html", _of_choices(reading, address, listed)
         shown |= {"state": state, "drawing": learned.drawing(reading.findings.problem, state)}
         shown |= {"why": why, "latest": latest}
     return _templates.get_template(template).render(
@@ -112,7 +123,9 @@ def experiment(
         experiment=view,
         allocates=allocates,
         results=None if isinstance(reading, Refusal) else reading.view,
-        changes=told,
+        changes=listed,
+        known_arms=known_arms,
+        control_arms=[named] if isinstance(named, str) else named or [],
         more_changes=changes.next is not None,
         snippet=snippets.call(site.url, site.has_keys, view, allocates),
         **shown,
@@ -129,13 +142,14 @@ def refusal(site: Site, refused: Refusal) -> str:
 
 def _of_choices(reading: Reading, address: Address, changes: list[Entry]) -> dict[str, Any]:
     findings = reading.findings
-    timed = len(findings.digest.timeline.spans) > 0
+    # A summary of format 1 has none.
+    has_times = findings.digest.calendar.size or findings.digest.timeline.size
     return {
         "findings": findings,
         "table": arms.arm_table(reading.view, address),
         "orders": arms.ORDERS,
-        "colours": charts.colours(findings),
-        "over_time": charts.OverTime(findings, changes, address.span) if timed else None,
+        "colours": over_time.colours(findings.digest),
+        "over_time": over_time.OverTime(findings.digest, changes, address.span) if has_times else None,
         "tail": charts.tail_chart(findings.tail),
     }
 
@@ -145,6 +159,6 @@ def _of_allocations(reading: Reading, address: Address) -> dict[str, Any]:
         "weights": reading.weights,
         "page": arms.weight_table(reading.weights or {}, address),
         "orders": arms.WEIGHT_ORDERS,
-        "growth": charts.growth_chart(reading.growth),
-        "grown_to": reading.growth[-1][1],
+        "growth": charts.growth_chart(reading.points),
+        "points": reading.points,
     }

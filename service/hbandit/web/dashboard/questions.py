@@ -8,7 +8,7 @@ from hbandit.contract.results import LiftView, ResultsView, VersusControlView, W
 from hbandit.engine.reports.overview import Overview
 from hbandit.engine.reports.results import Reading
 from hbandit.refusals import Refusal
-from hbandit.web.dashboard.numbers import ago, between, change, counted, number, percent
+from hbandit.web.dashboard.numbers import ago, between, beyond_rounding, change, counted, number, percent
 
 Tone = Literal["good", "bad", "caution", "plain", "quiet"]
 
@@ -47,12 +47,20 @@ def answers(overview: Overview) -> Answers:
     reading = overview.reading
     if isinstance(reading, Refusal):
         unknown = Answer("–", "quiet")
-        return Answers(unread(reading), unknown, unknown)
+        return Answers(unread(reading), _switched_off(overview.experiment, set()) or unknown, unknown)
     codes = {warning.code for warning in reading.view.warnings}
     wiring = _wiring(overview, codes)
+    if is_outdated(reading.view):
+        unknown = Answer("Recounting", "quiet", "after a change", "The answer returns once that has ended.")
+        return Answers(wiring, _switched_off(overview.experiment, codes) or unknown, unknown)
     if reading.view.allocation is not None:
         return Answers(wiring, _against_equal_weights(overview.experiment, reading.view), _largest(reading))
     return Answers(wiring, _earning(overview.experiment, reading.view, codes), _leader(reading.view))
+
+
+def is_outdated(results: ResultsView) -> bool:
+    """They still hold what was voided."""
+    return results.leader is None and any(warning.code == "recounting" for warning in results.warnings)
 
 
 def alarms(results: ResultsView) -> list[WarningView]:
@@ -61,7 +69,7 @@ def alarms(results: ResultsView) -> list[WarningView]:
 
 
 def unread(refusal: Refusal) -> Answer:
-    detail = f"{refusal.detail[:1].upper()}{refusal.detail[1:]}."
+    detail = f"{refusal.detail[:1].upper()}{refusal.detail[1:].rstrip('.')}."
     if refusal.code == "loading":
         return Answer("Loading", "quiet", detail=detail)
     return Answer("No results", "bad", "could not be read", detail)
@@ -72,7 +80,10 @@ def against_control(versus: VersusControlView) -> Answer:
     if versus.relative is not None and (versus.relative_interval or not versus.interval):
         size, ends = change(versus.relative), _percents(versus.relative_interval)
     else:
-        size, ends = number(versus.difference, signed=True), _numbers(versus.interval)
+        difference = (
+            0 if versus.relative is not None and change(versus.relative) == "0%" else versus.difference
+        )
+        size, ends = number(difference, signed=True), _numbers(versus.interval)
     tone: Tone = "good" if versus.verdict == "better" else "bad" if versus.verdict else "quiet"
     return Answer(size, tone, versus.verdict or "undecided", ends)
 
@@ -81,6 +92,7 @@ def against_uniform(lift: LiftView, goal: str) -> tuple[str, str]:
     """What was earned against uniform choice, and its interval. Each end has its own uniform mean."""
     sign = 1 if goal == "maximize" else -1
     gains = [sign * lift.value, *sorted(sign * end for end in lift.interval or ())]
+    gains = [beyond_rounding(gain, lift.uniform_mean) for gain in gains]
     earned = lift.uniform_mean + gains[0]
     if earned < 0 or any(earned - gain <= earned / 100 for gain in gains):
         return number(gains[0], signed=True), _numbers(lift.interval and (gains[1], gains[2]))
@@ -114,11 +126,8 @@ def _earning(experiment: ExperimentView, results: ResultsView, codes: set[str]) 
     if versus is not None:
         size, tone, _, ends = against_control(versus)
         found = f"Payoff per {versus.per} against the control: {size} ({ends})."
-    if control is not None and control.share == 1:
-        stopped = "guardrail" in codes
-        cause = "by a guardrail" if stopped else "all get the control"
-        detail = f"Everyone gets the control. {found}"
-        return Answer("Switched off", "bad" if stopped else "caution", cause, detail)
+    if off := _switched_off(experiment, codes, found):
+        return off
     if versus is not None:
         if versus.verdict is None:
             return Answer("Too early to tell", tone, f"{size} so far", found)
@@ -133,6 +142,16 @@ def _earning(experiment: ExperimentView, results: ResultsView, codes: set[str]) 
     size, ends = against_uniform(results.lift, experiment.goal)
     detail = f"Against uniform choice: {size} ({ends}). {advice}"
     return Answer("No control", "quiet", f"{size} against uniform choice", detail)
+
+
+def _switched_off(experiment: ExperimentView, codes: set[str], found: str = "") -> Answer | None:
+    if experiment.control is None or experiment.control.share < 1:
+        return None
+    stopped = "guardrail" in codes
+    cause = "by a guardrail" if stopped else "all get the control"
+    return Answer(
+        "Switched off", "bad" if stopped else "caution", cause, f"Everyone gets the control. {found}"
+    )
 
 
 def _leader(results: ResultsView) -> Answer:
@@ -155,7 +174,7 @@ def _against_equal_weights(experiment: ExperimentView, results: ResultsView) -> 
     size = change(versus.difference)
     detail = f"Return per period against equal weights: {size} ({_percents(versus.interval)})."
     if versus.interval is None or versus.interval[0] <= 0 <= versus.interval[1]:
-        return Answer("Too early to tell", "quiet", f"{size} a period so far", detail)
+        return Answer("Too early to tell", "quiet", f"{size} per period so far", detail)
     if (versus.difference > 0) == (experiment.goal == "maximize"):
         return Answer(f"Yes, {size}", "good", "against equal weights", detail)
     return Answer(f"No, {size}", "bad", "against equal weights", detail)
@@ -165,6 +184,10 @@ def _largest(reading: Reading) -> Answer:
     if not reading.weights:
         return Answer("None yet", "quiet", detail="No period has been reported.")
     arm, weight = max(reading.weights.items(), key=lambda each: each[1])
+    if len(reading.weights) > 1 and weight - min(reading.weights.values()) < 1e-6:
+        return Answer(
+            "None yet", "quiet", "equal weights", "The weights were equal in the last reported period."
+        )
     share = f"{percent(weight)} of the weight"
     return Answer(arm, "plain", share, f"It had {share} in the last reported period.")
 

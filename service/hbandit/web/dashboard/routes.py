@@ -2,14 +2,16 @@
 
 import asyncio
 import secrets
+from difflib import get_close_matches
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from hbandit.contract.fields import Body
+from hbandit.contract.fields import Body, Name, SlotArms
 from hbandit.engine.core import Engine
 from hbandit.engine.reports.history import change_page
+from hbandit.engine.reports.known_arms import known_arms
 from hbandit.engine.reports.overview import Order, Overviews
 from hbandit.engine.reports.reasons import Explained, explained, latest_learned
 from hbandit.engine.reports.results import Reading
@@ -23,6 +25,7 @@ from hbandit.web.routing import JsonRoute, engine_of
 
 _EXPERIMENTS = 20
 _CHANGES = 200
+_DOUBTS, _COMPARED = 5, 500
 
 router = APIRouter(include_in_schema=False, route_class=JsonRoute)
 
@@ -31,12 +34,17 @@ class SignIn(Body):
     key: str
 
 
+class TypedArms(Body):
+    experiment: Name
+    arms: SlotArms
+
+
 @router.get("/")
 async def dashboard(request: Request, address: Annotated[Address, Query()]) -> HTMLResponse:
     if "\0" in address.search + address.decision + (address.experiment or ""):
         raise Invalid("query: must not contain the NUL character")
     engine, site = engine_of(request), _site(request)
-    overviews = Overviews(engine.database, engine.experiments, engine.results, engine.tasks)
+    overviews = _overviews(engine)
     try:
         if address.experiment is None:
             order = cast(Order, address.sort if address.sort in pages.EXPERIMENT_ORDERS else "name")
@@ -50,7 +58,10 @@ async def dashboard(request: Request, address: Annotated[Address, Query()]) -> H
             if overview.experiment.policy["name"] in DRAWN_POLICIES and isinstance(overview.reading, Reading):
                 state = (await read_state(engine.models, address.experiment)).state
             why = await _why(engine, address.experiment, address.decision.strip())
-            html = await asyncio.to_thread(pages.experiment, site, address, overview, changes, state, *why)
+            arms = await known_arms(engine.database, overview)
+            html = await asyncio.to_thread(
+                pages.experiment, site, address, overview, changes, arms, state, *why
+            )
     except Refusal as refusal:
         return _respond(site, pages.refusal(site, refusal), refusal.status)
     return _respond(site, html, 200)
@@ -64,6 +75,27 @@ async def _why(engine: Engine, name: str, decision_id: str) -> tuple[Explained |
         return await explained(engine.database, engine.models, row, decision_id), None
     except Refusal as refusal:
         return refusal, None
+
+
+@router.post("/unknown-arms")
+async def unknown_arms(request: Request, body: TypedArms) -> list[dict[str, str | None]]:
+    """Those that may be mistyped, each with the known arm that is most like it."""
+    engine, typed = engine_of(request), [body.arms] if isinstance(body.arms, str) else body.arms
+    # Results that are slow to come must not hold up an off switch.
+    overview = await _overviews(engine).one(body.experiment, patience=2)
+    known = await known_arms(engine.database, overview, typed)
+    by_folded = {arm.casefold(): arm for arm in known[:_COMPARED]}
+
+    def with_nearest(arm: str) -> dict[str, str | None]:
+        nearest = get_close_matches(arm.casefold(), by_folded, 1)
+        return {"arm": arm, "nearest": by_folded[nearest[0]] if nearest else None}
+
+    unknown = [arm for arm in typed if arm not in known][:_DOUBTS]
+    return await asyncio.to_thread(list, map(with_nearest, unknown))
+
+
+def _overviews(engine: Engine) -> Overviews:
+    return Overviews(engine.database, engine.experiments, engine.results, engine.tasks)
 
 
 @router.get("/session")

@@ -23,9 +23,6 @@ def call(url: str, has_keys: bool, experiment: ExperimentView, allocates: bool) 
         offer["arms"] = ["a", "b"]
         if size := experiment.dimension:
             offer["arms"] = [{"id": "a", "features": [0] * size}, {"id": "b", "features": [1] * size}]
-    if experiment.control is not None and experiment.control.arm is None:
-        first = (experiment.arms or ["a"])[0]
-        offer["control_arm"] = first if isinstance(first, str) else first["id"]
     feedback = {**decision, "payoff": 0 if allocates else 1}
     if experiment.feedback.aggregate == "sum":
         feedback["feedback_id"] = "part-1"

@@ -76,6 +76,8 @@ def test_its_own_snippets_lead_from_nothing_to_results_with_no_reload(page, tmp_
         run_snippet(page)
         page.locator("a.card", has_text="checkout-offer").click()
         expect(page.get_by_text("Waiting for the first decision")).to_be_visible()
+        expect(page.locator("#arms li")).to_have_text(["none", "free-shipping", "ten-off"])
+        expect(page.locator("#call")).to_contain_text("export HBANDIT_KEY=")
         assert "secret" not in page.content()
         snippet = page.locator(".snippet code").text_content()
         run_snippet(page)
@@ -86,6 +88,8 @@ def test_its_own_snippets_lead_from_nothing_to_results_with_no_reload(page, tmp_
         assert page.locator(".snippet code").text_content() == snippet
     expect(page.get_by_role("status")).to_have_text("Offline, retrying")
     expect(page.locator("#observations .figure")).to_have_text("1")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("alert")).to_contain_text("You are still signed in")
 
 
 def test_it_shows_what_results_say_and_keeps_details_open(page, sqlite_server):
@@ -116,6 +120,10 @@ def test_users_text_stays_text_and_fits_a_phone(page, sqlite_server):
     page.goto(f"{sqlite_server.url}/?experiment={name}")
     assert sorted(page.locator("tbody bdi").all_text_contents()) == sorted(AWKWARD)
     expect(page.locator(".warnings")).to_contain_text(HOSTILE[0])
+    cut_short = (
+        "(all) => all.filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth).length"
+    )
+    assert page.locator("bdi, .figure").evaluate_all(cut_short) == 0
     for query in (f"experiment={name}", "after=n", f"experiment={HOSTILE[0]}"):
         page.goto(f"{sqlite_server.url}/?{query}")
         expect(page.locator("main img, main script")).to_have_count(0)
@@ -140,52 +148,16 @@ def test_the_service_starts_without_matplotlib():
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
-def test_an_owner_creates_freezes_ramps_switches_off_and_voids(page, sqlite_server):
-    page.set_viewport_size({"width": 390, "height": 740})
-    page.goto(sqlite_server.url)
-    act(page, "New experiment", "Create", name="owned", arms=" old\nnew\n\n")
-    expect(page.locator("h1")).to_have_text("owned")
-    path = "/experiments/owned"
-    created = sqlite_server.get(path)
-    assert (created["arms"], created["feedback"]["default_payoff"]) == (["old", "new"], "auto")
-    play(sqlite_server, "owned", 30, lambda arm: 1)
-
-    page.get_by_role("button", name="Freeze").click()
-    page.get_by_role("button", name="Cancel").click()
-    assert sqlite_server.get(path)["status"] == "running"
-    act(page, "Freeze", "Freeze")
-    assert sqlite_server.get(path)["status"] == "frozen"
-    act(page, "Resume", "Resume")
-    act(page, "Control…", "Set the share", arm="old", percent="25")
-    assert sqlite_server.get(path)["control"] == {"arm": "old", "share": 0.25, "guardrails": []}
-    act(page, "Switch off", "Switch off")
-    expect(page.locator("#earning .figure")).to_have_text("Switched off")
-    assert sqlite_server.post("/select", experiment="owned")["group"] == "control"
-
-    page.get_by_role("button", name="Void…").click()
-    dialog = page.get_by_role("dialog")
-    dialog.get_by_label("From").fill("2999-01-01T00:00")
-    dialog.get_by_label("Until").fill("2998-01-01T00:00")
-    dialog.get_by_role("checkbox").check()
-    dialog.get_by_role("button", name="Void").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("from must not be later than to")
-    dialog.get_by_label("From").fill("2020-01-01T00:00")
-    dialog.get_by_role("button", name="Void").click()
-    told = ["Voided 31 choices", "Switched off", "share set to 25%", "Resumed", "Frozen"]
-    expect(page.locator(".changes li")).to_contain_text(told)
-    assert sqlite_server.get(path)["counts"]["observations"] == 0
-
-
 def test_a_dialog_knows_of_the_action_before_it_however_slow_the_page(page, sqlite_server):
     name = sqlite_server.create(policy=UNIFORM, arms=["old", "new"])
     page.goto(f"{sqlite_server.url}/?experiment={name}")
     refreshes = []
     page.route(lambda url: "?experiment=" in url, lambda route: refreshes.append(route))
-    act(page, "Control…", "Set the share", arm="old")
+    act(page, "Control…", "Save", arm="old")
     page.get_by_role("button", name="Switch off").click()
     page.unroute_all()
     expect(page.get_by_role("dialog")).to_be_visible()
-    assert page.get_by_role("dialog").get_by_role("textbox").count() == 0
+    expect(page.get_by_role("dialog").get_by_role("textbox")).to_have_value("old")
     page.get_by_role("dialog").get_by_role("button", name="Switch off").click()
     expect(page.locator("#earning .figure")).to_have_text("Switched off")
 
@@ -249,6 +221,13 @@ def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_serve
     expect(page.locator("#earning .figure")).to_have_text(re.compile(r"Yes, \+[2-5]\d%"))
     expect(page.locator(".metric h3")).to_have_text(f"{HOSTILE[1]} more is better")
     expect(page.locator(".metric .bad")).to_contain_text("worse")
+    sqlite_server.http.patch(f"/experiments/{name}", json={"metric_goals": {"other": "minimize"}})
+    act(page, "Less is better", "Apply")
+    expect(page.locator(".metric .good")).to_contain_text("better")
+    assert sqlite_server.get(f"/experiments/{name}")["metric_goals"] == {
+        "other": "minimize",
+        HOSTILE[1]: "minimize",
+    }
     rows = page.locator("#segments tbody tr").all()
     leaders = dict(row.locator("bdi").all_text_contents()[1:] for row in rows)
     assert leaders == {"DE": "a", HOSTILE[0]: "b"}
@@ -260,8 +239,43 @@ def test_it_shows_an_allocation_and_no_period_for_its_trial(page, sqlite_server)
     run_snippet(page)
     sqlite_server.post("/allocate", experiment=name, decision_id="d")
     sqlite_server.post("/feedback", experiment=name, decision_id="d", payoffs={"A": 0.1, "B": 0.1})
-    expect(page.locator("#growth .note")).to_contain_text("1 has become 1.10 over 1 period.")
+    expect(page.locator("#growth .note")).to_contain_text("1 has become 1.10 over 1 period, allocated on")
     expect(page.locator("#weights tr")).to_have_count(2)
+    expect(page.locator("#earning")).to_contain_text("against equal weights: 0%")
+
+
+def test_an_allocation_has_equal_weights_beside_each_figure_and_dates(page, sqlite_server):
+    name = sqlite_server.create(arms=["A", "B"], policy={"name": "portfolio", "cost": 0})
+    returns = [(0.02, -0.04), (0.03, 0.01)] * 20
+    rows = [
+        {
+            "allocation": {"weights": {"A": 1, "B": 0}, "payoffs": {"A": a, "B": b}},
+            "decided_at": 1e9 + 86_400 * day,
+        }
+        for day, (a, b) in enumerate(returns)
+    ]
+    import_rows(sqlite_server, name, rows)
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    figures = {
+        row.locator("th").inner_text(): row.locator("td").all_inner_texts()
+        for row in page.locator("#figures tbody tr").all()
+    }
+    assert figures["Mean return per period"] == ["2.5%", "0.50%"]
+    assert figures["Mean of the worst 5% of periods (CVaR)"] == ["2.0%", "−1.0%"]
+    assert figures["Deepest fall from a peak"] == ["0%", "1.0%"]
+    expect(page.locator("#growth .note")).to_contain_text("from Sep 09 2001, 01:46 UTC to Oct 18 2001")
+    expect(page.locator("#growth .x").first).to_have_text("Sep 10")
+    page.locator("#growth .readout").last.hover()
+    shown = page.locator("#growth .readout p:visible span b")
+    expect(shown).to_have_text([f"{(1.02 * 1.03) ** 20:.2f}", f"{(0.99 * 1.02) ** 20:.2f}"])
+
+
+def test_arms_show_before_any_payoff_also_if_requests_bring_them(page, sqlite_server):
+    name = sqlite_server.create(control={"share": 0.9997})
+    sqlite_server.post("/select", experiment=name, arms=[{"id": HOSTILE[0], "features": {"n": 1}}, "b"])
+    page.goto(f"{sqlite_server.url}/?experiment={name}")
+    expect(page.locator("#arms li")).to_have_text([HOSTILE[0], "b"])
+    expect(page.locator("#earning")).to_contain_text("own first choice, for 99.97% of the traffic")
 
 
 @pytest.mark.parametrize("rules", [{}, {"default_payoff": 0}, {"default_payoff": 0, "aggregate": "sum"}])
@@ -287,7 +301,7 @@ Results.read = faulty
 """
     with Server(f"sqlite:///{tmp_path}/hbandit.db", command=serving_with(faults)) as server:
         for name in ("broken", "hanging", "well"):
-            server.create(name=name)
+            server.create(name=name, arms=["old"])
         page.goto(server.url)
         expect(page.locator("a.card")).to_contain_text(["No results", "Loading", "Not yet"])
         page.locator("#to-broken").click()

@@ -109,7 +109,7 @@ def test_both_replicas_serve_one_session_and_one_truth_also_when_one_dies(page, 
     act(page, "Switch off", "Switch off", arm="a")
     assert [replica.post("/select", experiment="shared")["group"] for replica in replicas] == ["control"] * 2
     replicas[0].kill()
-    act(page, "Switch on…", "Set the share", percent="0")
+    act(page, "Switch on…", "Switch on", percent="0")
     play(replicas[1], "shared", 1, lambda arm: 1)
     expect(page.locator("#observations .figure")).to_have_text("41")
     replicas[0].start()

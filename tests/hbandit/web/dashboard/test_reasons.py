@@ -15,7 +15,7 @@ def test_the_features_that_matter_and_the_reasons_for_a_decision(sqlite_server, 
     )
     page.goto(f"{sqlite_server.url}/?experiment={name}")
     expect(page.locator("#features th").first).to_have_text("price")
-    expect(page.locator("#slots")).to_contain_text("in slot")
+    expect(page.locator("#slots")).to_contain_text("in the\xa02nd")
 
     page.locator("#latest").click()
     expect(page.locator("#why")).to_contain_text("what the policy believes now")
@@ -27,4 +27,4 @@ def test_the_features_that_matter_and_the_reasons_for_a_decision(sqlite_server, 
     expect(page.locator("#why .weighed")).to_contain_text("price")
 
     page.get_by_label("Decision id").fill("absent")
-    expect(page.locator("#why")).to_contain_text("'absent'")
+    expect(page.locator("#why")).to_contain_text("no decision absent")

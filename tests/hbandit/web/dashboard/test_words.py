@@ -6,13 +6,16 @@ import pytest
 
 from hbalgo import Problem
 from hbalgo.offer import Observation, Offer
-from hbalgo.statistics import Findings, Summary
-from hbandit.contract.results import LiftView
-from hbandit.web.dashboard.changes import Entry
-from hbandit.web.dashboard.charts import OverTime
-from hbandit.web.dashboard.numbers import ago, digits_apart, number
-from hbandit.web.dashboard.pages import prose
+from hbalgo.statistics import Summary
+from hbandit.contract.corrections import ChangeView
+from hbandit.contract.results import LiftView, SilenceView
+from hbandit.web.dashboard.changes import Entry, entries
+from hbandit.web.dashboard.numbers import ago, change, digits_apart, number, percent, set_share
+from hbandit.web.dashboard.over_time import OverTime
 from hbandit.web.dashboard.questions import against_uniform
+from hbandit.web.dashboard.words import advice, prose, silence
+
+DAY = 86_400
 
 
 @pytest.mark.parametrize(
@@ -44,16 +47,73 @@ def test_times_have_the_right_plurals():
 
 
 def test_backticks_become_code_except_in_users_text():
-    expected = "The arm&#39;s <code>mean</code> of &#39;`&lt;b&gt;`&#39;"
-    assert prose("The arm's `mean` of '`<b>`'") == expected
+    expected = "The arm&#39;s <code>auto</code> of &#39;`&lt;b&gt;`&#39;"
+    assert prose("The arm's `auto` of '`<b>`'") == expected
+
+
+def test_shares_and_changes_are_not_rounded_into_untruths():
+    assert [percent(share) for share in (0.0004, 0.9997, 1)] == ["<0.1%", ">99.9%", "100%"]
+    assert [set_share(share) for share in (0, 0.07, 0.9997, 1)] == ["0%", "7%", "99.97%", "100%"]
+    assert [change(share) for share in (-1.7e-16, -0.00004, 0.25)] == ["0%", "−0.0040%", "+25%"]
+    lift = LiftView(value=-2e-15, interval=(-2e-15, 4e-15), uniform_mean=-7)
+    assert against_uniform(lift, "maximize") == ("0", "0 to 0")
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("They came 7,776,000 seconds late. Raise `feedback.revise_seconds`.", "They came 90 days late."),
+        ('It is left out. If so, set `feedback.default_payoff` to "auto".', "It is left out."),
+        (
+            "One payoff of 1.5e+06 dominates '1e+06 seconds'.",
+            "One payoff of 1,500,000 dominates '1e+06 seconds'.",
+        ),
+        ("A `raw_mean` may mislead.", "A raw mean may mislead."),
+    ],
+)
+def test_warnings_lose_what_only_a_programmer_can_use(message, expected):
+    assert advice(message).unescape() == expected
+
+
+@pytest.mark.parametrize(
+    ("share", "counted_as", "expected"),
+    [
+        (None, None, ""),
+        (None, 5, "A choice with no feedback counts as 5.00 after 3 minutes."),
+        (0, 0, "Lately every choice has had feedback."),
+        (0.8, 0, "Lately 80% of the choices had no feedback. Each counts as 0 after 3 minutes."),
+        (0.05, None, "Lately 5.0% of the choices had no feedback. They are left out."),
+    ],
+)
+def test_silence_is_told_in_words(share, counted_as, expected):
+    assert silence(SilenceView(share=share, counted_as=counted_as, due_seconds=180)) == expected
+
+
+def over_time(changes, span=""):
+    summary = Summary(Problem())
+    for at in range(100 * DAY, 104 * DAY, 60):
+        summary.update(Observation(Offer(["a"]), "a", 1.0, 1.0), at)
+    return OverTime(summary.digest(), changes, span)
 
 
 def test_a_change_is_marked_at_its_time_and_a_span_shows_the_newest():
-    summary, day = Summary(Problem()), 86_400
-    for at in range(100 * day, 104 * day, 600):
-        summary.update(Observation(Offer(["a"]), "a", 1.0, 1.0), at)
-    findings = Findings(summary, uses_context=False, uses_features=False)
-    changes = [Entry(1, datetime.fromtimestamp(101 * day, UTC), "Frozen")]
-    whole, recent = (OverTime(findings, changes, span) for span in ("", "24h"))
-    assert (whole.step, whole.traffic().marks) == ("2 hours", [(25, "1")])
-    assert (recent.step, recent.traffic().marks) == ("30 minutes", [])
+    changes = [Entry(1, datetime.fromtimestamp(101 * DAY, UTC), "Frozen")]
+    whole, recent = (over_time(changes, span) for span in ("", "24h"))
+    assert (whole.step, whole.traffic().marks) == ("1 hour", [(25, "1")])
+    assert (recent.step, recent.traffic().marks) == ("1 hour", [])
+
+
+def test_only_what_a_void_emptied_is_shaded():
+    def void(corrected, **more):
+        stretch = {"from": "1970-04-12T00:00:00Z", "to": "2999-01-01T00:00:00Z", **more}
+        at = datetime.fromtimestamp(102 * DAY, UTC)
+        return ChangeView(at=at, kind="correction", detail={"void": stretch, "corrected": corrected})
+
+    listed = entries([void(5), void(0), void(3, arm="a")])
+    assert [each.text.partition(",")[0] for each in listed] == [
+        "Voided 5 choices",
+        "Found nothing to void",
+        "Voided 3 choices of 'a'",
+    ]
+    assert listed[0].text.endswith("to Apr 13 1970, 00:00 UTC")
+    assert [shape.path for shape in over_time(listed).voids] == ["M25.00 0H50.00V100H25.00z"]

@@ -3,9 +3,9 @@ const address = location.origin + location.pathname.replace(/(\/session|\/)?$/, 
 history.replaceState(null, "", address + location.search + location.hash);
 
 function addressSnippets(main) {
-  const quoted = (url) => (/^[\w%:./-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`);
+  const forShell = (url) => (/^[\w%:./-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`);
   for (const code of main.querySelectorAll(".snippet code")) {
-    const call = (_, comment, route) => `${comment}curl ${quoted(address + route)}`;
+    const call = (_, comment, route) => `${comment}curl ${forShell(address + route)}`;
     code.textContent = code.textContent.replace(/^(# |)curl \S+\/(\w+)'?/gm, call);
   }
   return main;
@@ -115,6 +115,15 @@ document.addEventListener("click", async (event) => {
     await navigator.clipboard.writeText(code.textContent);
     target.textContent = "Copied";
   }
+});
+
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  const readouts = [...(event.target.closest(".chart")?.querySelectorAll(".readout") ?? [])];
+  if (!step || !readouts.length) return;
+  event.preventDefault();
+  const place = readouts.indexOf(event.target);
+  readouts[place < 0 ? readouts.length - 1 : place + step]?.focus();
 });
 
 if (connection) {
