@@ -22,7 +22,7 @@ PARTS = {
 
 def main(
     parts: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(PARTS)}. Default: all.")] = None,
-    seconds: Annotated[int, typer.Option(help="The length of each run of wrk.")] = 3,
+    seconds: Annotated[int, typer.Option(help="The length of each run of wrk.")] = 2,
     rounds: Annotated[int, typer.Option(help="A figure is the median of this many runs.")] = 3,
 ) -> None:
     for part in parts or PARTS:

@@ -14,7 +14,7 @@ import orjson
 
 from benchmarks.load import refusals
 from benchmarks.load.processes import megabytes, reset_peak
-from benchmarks.load.traffic import ARMS, Body, play, wrk
+from benchmarks.load.traffic import ARMS, AT_ONCE, Body, play, wrk
 from benchmarks.pages import table
 from tests.support.postgres import Cluster
 from tests.support.server import Server
@@ -69,7 +69,7 @@ def _row(label: str, figure: float, baseline: float, unit: str) -> tuple[str, ..
 def _neighbours(server: Server, seconds: int, rounds: int) -> Iterator[tuple[str, ...]]:
     light = {"experiment": server.create(arms=ARMS)}
     arms = _catalogue(20_000)
-    name = server.create(arms=arms)
+    name = server.create(arms=arms, **AT_ONCE)
     play(server, name, 20, lambda: {"context": _CONTEXT})
     for label, fields in (("its own", {}), ("sent each time", {"arms": arms})):
         body = orjson.dumps({"experiment": name, "context": _CONTEXT, "count": 3, **fields})
@@ -111,12 +111,12 @@ def _large_set(server: Server, seconds: int, rounds: int) -> Iterator[tuple[str,
 
 
 def _cold_start(server: Server, seconds: int, rounds: int) -> Iterator[tuple[str, ...]]:
-    name, catalogue = server.create(), _catalogue(5000)
+    name, catalogue = server.create(**AT_ONCE), _catalogue(5000)
 
     def offer() -> Body:
         return {"arms": [catalogue[at] for at in _RNG.choice(5000, 4000, replace=False)]}
 
-    for _ in range(60):
+    for _ in range(30):
         play(server, name, 10, offer)
     select = {"experiment": name, **offer()}
     server.restart()
@@ -126,7 +126,7 @@ def _cold_start(server: Server, seconds: int, rounds: int) -> Iterator[tuple[str
     server.start()
     whole = _timed(lambda: read(server, f"/experiments/{name}/state"))
     yield _row(
-        "The first select after a kill, with 600 offers of 4,000 arms in the log, against replaying them",
+        "The first select after a kill, with 300 offers of 4,000 arms in the log, against replaying them",
         cold,
         whole,
         "s",

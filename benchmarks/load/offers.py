@@ -1,26 +1,21 @@
-"""What a recommender's requests cost, beside bare routes and beside the release before."""
+"""What a recommender's requests cost, beside bare routes, and the capacity that follows."""
 
-import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import ceil
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from threading import Event
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import transfer
 from benchmarks.load.processes import cpu_seconds
-from benchmarks.load.speed import BARE
+from benchmarks.load.speed import BARE, OFFERS
 from benchmarks.load.traffic import (
-    ARMS,
+    AT_ONCE,
     DIMENSION,
     ITEMS,
     Body,
@@ -35,12 +30,7 @@ from benchmarks.pages import rewrite, table
 from tests.support.postgres import Cluster
 from tests.support.server import Server
 
-RELEASED = "bbe5806"
-# Far more than a server remembers whole, so that none costs less for having come before.
-_OFFERS = 6000
-_LEARNED, _IMPORTED_ROWS, _PAGES_A_SECOND = 1000, 30_000, 25
-# Each payoff is then learned before it is acknowledged.
-AT_ONCE = {"feedback": {"default_payoff": None, "aggregate": "first"}}
+_LEARNED, _PAGES_A_SECOND = 1000, 25
 # Of the mean rate.
 _PEAK = 3
 _RNG = np.random.default_rng(0)
@@ -61,31 +51,21 @@ class Pair(NamedTuple):
 
 
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
-    with TemporaryDirectory() as temporary:
-        source = transfer.check_out(RELEASED, Path(temporary, "source"))
-        paths = os.pathsep.join(str(source / each) for each in ("", "service", "migrations"))
-        command = ("env", f"PYTHONPATH={paths}", sys.executable, "-m", "hbandit")
-        transfer.write_log(log := Path(temporary, "log.csv"), _IMPORTED_ROWS)
-        with (
-            Server(cluster.new_database()) as service,
-            Server(cluster.new_database(), command=BARE) as bare,
-            Server(cluster.new_database(), command=command) as released,
-        ):
-            pairs = [
-                *singly(service, bare, seconds),
-                page(service, bare, seconds),
-                *in_bulk(service, released, log, seconds),
-            ]
-            runs = defaultdict(list)
-            for _ in range(rounds):
-                for pair in pairs:
-                    runs[pair].append((pair.ours(), pair.baseline()))
-            learned = _batched_feedback(service)
-    selects, reports, batched = (median(ours.figures[0] for ours, _ in runs[pairs[at]]) for at in (0, 2, 4))
+    with Server(cluster.new_database()) as service, Server(cluster.new_database(), command=BARE) as bare:
+        vectors, named, feedback = singly(service, bare, seconds)
+        batches = in_batches(service, vectors.ours, seconds)
+        pairs, runs = [vectors, named, batches, feedback, page(service, bare, seconds)], defaultdict(list)
+        for _ in range(rounds):
+            for pair in pairs:
+                runs[pair].append((pair.ours(), pair.baseline()))
+        learned = _batched_feedback(service)
+    selects, reports, batched = (
+        median(ours.figures[0] for ours, _ in runs[pair]) for pair in (vectors, feedback, batches)
+    )
     rewrite(
         "benchmarks/performance.md",
         "capacity",
-        capacity(_both(selects, reports), _both(batched, learned), learned),
+        capacity(_both(selects, reports), _both(batched, learned), reports, learned),
     )
     header = ["Measure", "hbandit", "Baseline", "Ratio", "Server CPU, µs each", "Baseline's"]
     return table(header, [row for pair in pairs for row in rows_of(pair, runs[pair])])
@@ -97,7 +77,7 @@ def _both(first_rate: float, second_rate: float) -> float:
 
 def _batched_feedback(service: Server) -> float:
     name = _learned(service, partial(drawn_from, ITEMS))
-    selects = ([{"experiment": name, **drawn_from(ITEMS)} for _ in range(100)] for _ in range(30))
+    selects = ([{"experiment": name, **drawn_from(ITEMS)} for _ in range(100)] for _ in range(100))
     batches = [
         [{"experiment": name, "decision_id": each["decision_id"], "payoff": 1.5} for each in decisions]
         for decisions in map(partial(send, service, "/select"), selects)
@@ -106,8 +86,8 @@ def _batched_feedback(service: Server) -> float:
     return sum(len(send(service, "/feedback", batch)) for batch in batches) / (perf_counter() - started)
 
 
-def capacity(singly: float, batched: float, learned: float) -> str:
-    """From decisions a second with their feedback, and from payoffs a second alone."""
+def capacity(singly: float, batched: float, reports: float, learned: float) -> str:
+    """From decisions a second with their feedback, and from payoffs a second alone; singly and in batches."""
     rows = []
     for millions in (1, 10, 100, 1000):
         peak = millions * 1e6 * _PEAK / 86_400
@@ -118,11 +98,17 @@ def capacity(singly: float, batched: float, learned: float) -> str:
         "Units, with single requests",
         "Units, with batches",
     ]
+    limits = [
+        (label, f"{rate:,.0f}", f"{rate * 86_400 / _PEAK / 1e6:,.0f} million")
+        for label, rate in (
+            ("Decisions with their feedback on one unit, in single requests", singly),
+            ("The same in batches", batched),
+            ("Payoffs on any number of units, if one takes them all in single requests", reports),
+            ("The same in batches", learned),
+        )
+    ]
     return (
-        f"A unit makes {singly:,.0f} decisions a second with their feedback in single requests, and "
-        f"{batched:,.0f} in batches.\n\n{table(header, rows)}\n\nOne experiment takes at most {learned:,.0f} "
-        "payoffs a second, however many units serve it. At this peak that is "
-        f"{learned * 86_400 / _PEAK / 1e6:,.0f} million a day."
+        f"{table(header, rows)}\n\n{table(['One busy experiment', 'At most, per second', 'A day'], limits)}"
     )
 
 
@@ -156,7 +142,7 @@ def singly(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
         ("The same with named features", with_named_features(ITEMS)),
     ):
         name = _learned(service, partial(drawn_from, items))
-        bodies = [{"experiment": name, **drawn_from(items)} for _ in range(_OFFERS)]
+        bodies = [{"experiment": name, **drawn_from(items)} for _ in range(OFFERS)]
         yield Pair(
             (label,), "/s", *(partial(_rate, each, "/select", bodies, seconds) for each in (service, bare))
         )
@@ -251,32 +237,16 @@ def page(service: Server, bare: Server, seconds: int) -> Pair:
 
     for _ in range(_LEARNED // 1000):
         send(service, "/feedback", (each for own in reports(200) for each in own))
-    bodies = [select() for _ in range(_OFFERS // 3)]
+    bodies = [select() for _ in range(OFFERS // 3)]
     label = "Five slots from 150, for a lone client: the median, against a bare route that commits a row"
     return Pair((label, "The same: the p99"), " ms", while_learning, partial(lone, bare, "/commit"))
 
 
-def in_bulk(service: Server, released: Server, log: Path, seconds: int) -> Iterator[Pair]:
-    def batches(server: Server, offer: Callable[[], Body], count: int) -> Callable[[], Run]:
-        name = _learned(server, offer)
-        bodies = [{"requests": [{"experiment": name, **offer()} for _ in range(100)]} for _ in range(count)]
-        return partial(_rate, server, "/select/batch", bodies, seconds, items=100)
-
-    def imported(server: Server) -> Run:
-        name, content = server.create(arms=transfer.ARMS, policy={"name": "uniform"}), log.read_bytes()
-        started, began = perf_counter(), cpu_seconds(server)
-        server.http.post(f"/experiments/{name}/import?format=csv", content=content).raise_for_status()
-        rate = _IMPORTED_ROWS / (perf_counter() - started)
-        return Run((rate,), 1e6 * (cpu_seconds(server) - began) / _IMPORTED_ROWS)
-
-    for label, offer, count in (
-        (
-            f"A recommender's selects in batches of 100, against revision {RELEASED}",
-            partial(drawn_from, ITEMS),
-            60,
-        ),
-        ("The same with repeated arms and no context", lambda: {"arms": ARMS}, 1),
-    ):
-        yield Pair((label,), "/s", *(batches(server, offer, count) for server in (service, released)))
-    label = f"Rows of CSV imported under `uniform`, against revision {RELEASED}"
-    yield Pair((label,), "/s", partial(imported, service), partial(imported, released))
+def in_batches(service: Server, single: Callable[[], Run], seconds: int) -> Pair:
+    name = _learned(service, partial(drawn_from, ITEMS))
+    bodies = [
+        {"requests": [{"experiment": name, **drawn_from(ITEMS)} for _ in range(100)]}
+        for _ in range(OFFERS // 100)
+    ]
+    label = "`/select` on that traffic in batches of 100, against single requests"
+    return Pair((label,), "/s", partial(_rate, service, "/select/batch", bodies, seconds, items=100), single)

@@ -15,8 +15,8 @@ from benchmarks.pages import table
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
-_OBSERVATIONS = 1_000_000
-_REVISE_SECONDS = 10
+_OBSERVATIONS = 100_000
+_REVISE_SECONDS = 5
 _ROUND = 100
 _NAME = "shop"
 _PATH = f"/experiments/{_NAME}"
@@ -34,7 +34,7 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
             oldest = {"decision_id": _OBSERVATIONS * 99 // 100, "payoff": payoff}
             server.post(f"{_PATH}/corrections", payoffs=[oldest])
             corrections.append(_until_rebuilt(server))
-        calm, revised = (_Shop(server, share).run(3 * _REVISE_SECONDS) for share in (0, 0.05))
+        calm, revised = (_Shop(server, share).run(2 * _REVISE_SECONDS) for share in (0, 0.05))
     recent = replay / _OBSERVATIONS * revised["rate"] * _REVISE_SECONDS
     rows = [
         (

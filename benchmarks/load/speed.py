@@ -10,6 +10,7 @@ from time import perf_counter
 
 from benchmarks.load.traffic import (
     ARMS,
+    AT_ONCE,
     DIMENSION,
     ITEMS,
     Body,
@@ -26,8 +27,8 @@ from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
 BARE = (sys.executable, str(Path(__file__).with_name("bare.py")))
-# Requests are prepared for this many a second, since one that came twice would cost less.
-_HIGHEST_RATE = 10_000
+# Far more than a server remembers whole, so that none costs less for having come before.
+OFFERS = 6000
 
 # A label, a unit, and how to measure hbandit and the baseline.
 Pair = tuple[str, str, Callable[[], float], Callable[[], float]]
@@ -54,38 +55,37 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
 
 def _selects(service: Server, offer: Callable[[], Body], **settings: object) -> Callable[[], Body]:
     """For a new experiment that has learned from such offers."""
-    return _after_learning(service, service.create(dimension=DIMENSION, **settings), offer)
+    return _after_learning(service, service.create(dimension=DIMENSION, **AT_ONCE, **settings), offer)
 
 
 def _after_learning(service: Server, name: str, offer: Callable[[], Body]) -> Callable[[], Body]:
-    play(service, name, 2000, offer)
-    eventually(lambda: service.get(f"/experiments/{name}/state")["observations"] == 2000)
+    play(service, name, 1000, offer)
+    eventually(lambda: service.get(f"/experiments/{name}/state")["observations"] == 1000)
     return lambda: {"experiment": name, **offer()}
 
 
-def _new_selects(server: Server, select: Callable[[], Body], seconds: int, connections: int = 64) -> Timing:
-    bodies = [select() for _ in range(_HIGHEST_RATE * seconds)]
-    timing = wrk(server, "/select", bodies, seconds, connections)
-    if timing.rate > _HIGHEST_RATE:
-        raise RuntimeError("some offers were sent twice; raise _HIGHEST_RATE")
-    return timing
+def _new_selects(
+    select: Callable[[], Body], seconds: int, connections: int = 64
+) -> Callable[[Server], Timing]:
+    bodies = [select() for _ in range(OFFERS)]
+    return lambda server: wrk(server, "/select", bodies, seconds, connections)
 
 
 def _throughputs(service: Server, bare: Server, two_workers: Server, seconds: int) -> Iterator[Pair]:
     def rate(server: Server, body: Body, path: str = "/select") -> Callable[[], float]:
         return lambda: wrk(server, path, body, seconds).rate
 
-    def new(server: Server, select: Callable[[], Body]) -> Callable[[], float]:
-        return lambda: _new_selects(server, select, seconds).rate
-
-    drawn = _selects(service, partial(drawn_from, ITEMS))
+    drawn = _new_selects(_selects(service, partial(drawn_from, ITEMS)), seconds)
+    # Both of its workers have yet to load the experiment, and to read its arms.
+    for _ in range(3):
+        drawn(two_workers)
     repeated = _selects(service, lambda: {"arms": ARMS})()
     sticky = _selects(service, lambda: {"arms": ARMS}, sticky_seconds=3600)()
     yield (
         "`/select` on a recommender's traffic with two workers, against one",
         "/s",
-        new(two_workers, drawn),
-        new(service, drawn),
+        lambda: drawn(two_workers).rate,
+        lambda: drawn(service).rate,
     )
     yield (
         "`/select` with repeated arms and no context, against its bare route",
@@ -114,10 +114,11 @@ def _latencies(service: Server, bare: Server, seconds: int) -> Iterator[Pair]:
         return lambda: wrk(server, path, body, seconds, connections=1).p99_ms
 
     def from_catalogue(size: int) -> Callable[[], float]:
-        name = service.create(dimension=DIMENSION)
+        name = service.create(dimension=DIMENSION, **AT_ONCE)
         offer = partial(drawn_from, register(service, name, new_items(size)), 200)
-        select = _after_learning(service, name, offer)
-        return lambda: _new_selects(service, select, seconds, connections=1).median_ms
+        timed = _new_selects(_after_learning(service, name, offer), seconds, connections=1)
+        timed(service)
+        return lambda: timed(service).median_ms
 
     yield (
         "A select of 200 bare ids from a catalogue of 100,000, against one of 200",

@@ -14,6 +14,8 @@ from tests.support.server import Server
 
 Body = dict[str, Any]
 DIMENSION = 10
+# Each payoff is then learned before it is acknowledged.
+AT_ONCE = {"feedback": {"default_payoff": None, "aggregate": "first"}}
 _SCRIPT = Path(__file__).with_name("requests.lua")
 _RNG = np.random.default_rng(0)
 
