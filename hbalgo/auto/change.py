@@ -76,7 +76,7 @@ class Change:
             products = gaps * centred
             record = np.array([gaps**2 @ weights, products.sum(), products @ products])
             # Gaps that were always overstated, or errors that are largest where they are, show no change.
-            closings.append((record[1] - record[0] * (overstated + 0.5)) / max(spread, 1))
+            closings.append((record[1] - record[0] * (2 * overstated + 0.5)) / max(spread, 1))
         self.starts = np.where(self.evidence > 0, self.starts, new.numbers[0])
         self.evidence = np.maximum(
             self.evidence + np.min(moves, axis=0) / (self.spreads(width) * dispersion), 0

@@ -59,8 +59,8 @@ SCORE_PAYOFFS = 60.0
 LEAST_DOUBT = 0.1
 # The share that counts where something else explores too: features that arms share, or optimism.
 SHARED_DOUBT = 0.3
-# κ over the logarithm of the number of arms that have a regression on the context.
-OPTIMISM = 0.15
+# κ: the standard deviations by which an arm's own regression of the chance is raised.
+OPTIMISM = 0.25
 # The most traffic that a pleasant surprise buys.
 FOLLOW_UP = 0.1
 # The share of traffic spread evenly: this over the root of the observations remembered, and the least.

@@ -156,8 +156,6 @@ class Own:
         crowd = max(len(grams) / 3, 1)
         expected = signal / noise / np.where(fields > 1, max(spread, 1), crowd)
         priors = _priors(fields, self.priors, expected)
-        margin = 1 + max(crowd / 3 - 1, 0) * min(priors[1:] @ energies[1:], 1)
-        priors = np.maximum(priors, np.minimum(margin * priors, expected))
         # An arm's constant need only be free as far as its other effects are.
         priors[0] = min(priors[1:] @ energies[1:], 1) + 1e-9
         scaling = np.sqrt(np.outer(priors, priors))

@@ -13,8 +13,8 @@ from hbalgo.auto.arrays import TINY, Integers, floats, padded, quantile, totals,
 from hbalgo.auto.window import Window
 from hbalgo.offer import Floats
 
-# An arm's load is its share of so many observations.
-_RECENT = 48
+# An arm's load is its share of so many observations, and so many are taken to have one baseline.
+_RECENT, _MOMENT = 48, 4
 
 
 @dataclass
@@ -65,9 +65,12 @@ def _is_crowded(arms: Integers, payoffs: Floats) -> bool:
     scores = np.sort(covariances * np.sqrt(played[-1] / (first * second + 1e-9)))
     if scores[max(1, len(scores) // 3)] > -c.CROWDED or scores[-1] > c.CROWDED / 2:
         return False
-    # A baseline that moves can fake all that, but it moves the arms of one moment alike.
-    products = _centred(loads, rows // 16) * _centred(ranks, rows // 16)
-    return bool(products.sum() < -c.CROWDED * np.sqrt(products @ products))
+    # A baseline that moves can fake all that, but it moves the arms of one moment alike. So take out
+    # both the moments' means and the arms', and ask for more, since a false alarm is slow to end.
+    for groups in (rows // _MOMENT, arms) * 4:
+        loads, ranks = _centred(loads, groups), _centred(ranks, groups)
+    products = loads * ranks
+    return bool(products.sum() < -(c.CROWDED + 1) * np.sqrt(products @ products))
 
 
 def _centred(values: Floats, groups: Integers) -> Floats:

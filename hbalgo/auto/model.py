@@ -1,6 +1,5 @@
 """What `auto` knows, and what a refit does: mean = chance × size, each a regression on the same rows."""
 
-import math
 import sys
 from dataclasses import dataclass, field, replace
 
@@ -170,7 +169,7 @@ class Model:
         design, chance, size, width = self.design, self.chance, self.size, len(self.design.columns)
         even = 0.5 if self.fitted < self.fell + _AFTER_A_FALL else c.LEAST_EVEN_SHARE
         bare = max(even, min(c.EVEN_SHARE / max(self.remembered, 1) ** 0.5, 1))
-        optimism = chance.optimistic * c.OPTIMISM * math.log(max(len(design.owned), 1))
+        optimism = chance.optimistic * c.OPTIMISM * (len(design.owned) > 1)
         split = self.load.shares
         tail, tails = size.tail_effects(width, self.sign)
         return Scorer(
