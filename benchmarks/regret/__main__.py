@@ -75,9 +75,9 @@ def peers(data: Data = None, seeds: Seeds = 10, cache: Cache = CACHE, tuned: Tun
 
 
 @app.command("lock-in")
-def locked(runs: Seeds = 2000) -> None:
+def locked(runs: Seeds = 2000, cache: Cache = CACHE) -> None:
     """How often a wrong arm keeps a context."""
-    _publish("lock-in", lock_in.measure(_seeds(runs)))
+    _publish("lock-in", lock_in.measure(Results(cache, None), _seeds(runs)))
 
 
 @app.command()
@@ -87,9 +87,9 @@ def time(data: Data = None) -> None:
 
 
 @app.command("parts")
-def earned(data: Data = None, cache: Cache = CACHE) -> None:
-    """What each part of `auto` earns. Rewrites the table of docs/auto.md."""
-    _publish("parts", parts.measure(Results(cache, data)), "auto.md")
+def earned(data: Data = None, seeds: Seeds = 5, cache: Cache = CACHE) -> None:
+    """What each part of `auto` earns. Prints a table."""
+    typer.echo(parts.measure(Results(cache, data), _seeds(seeds)))
 
 
 @app.command()
@@ -103,9 +103,9 @@ def _seeds(count: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + count)
 
 
-def _publish(marker: str, text: str, page: str = PAGE) -> None:
+def _publish(marker: str, text: str) -> None:
     typer.echo(text)
-    rewrite(page, marker, text)
+    rewrite(PAGE, marker, text)
 
 
 if __name__ == "__main__":

@@ -133,5 +133,4 @@ CASES = {
     "Revenue, with `scores` that are noise": Carousel(sent="noise"),
     "Revenue, with nothing from the ranker": Carousel(sent="nothing"),
     "Clicks, with the relevance as a feature": Carousel(revenue=False),
-    "Clicks, with `scores`": Carousel(revenue=False, sent="scores"),
 }

@@ -1,9 +1,11 @@
 """How often early bad luck leaves `auto` on a wrong arm in some context."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from benchmarks.regret.runs import Auto, Results
 from hbalgo import Observation, Offer, choose, create_policy
 
 ROUNDS = 600
@@ -20,6 +22,6 @@ def is_locked_in(seed: int) -> bool:
     return any(policy.probabilities(offer, rng).argmax() != own for own, offer in enumerate(offers))
 
 
-def measure(seeds: Sequence[int]) -> str:
-    wrong = sum(map(is_locked_in, seeds))
+def measure(results: Results, seeds: Sequence[int]) -> str:
+    wrong = sum(results.kept(f"{Auto()}/lock-in-{seed}", partial(is_locked_in, seed)) for seed in seeds)
     return f"After {ROUNDS} rounds, the leader was wrong in some context in {wrong} of {len(seeds):,} runs."
