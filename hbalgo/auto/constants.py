@@ -63,6 +63,8 @@ SHARED_DOUBT = 0.3
 OPTIMISM = 0.25
 # The most traffic that a pleasant surprise buys.
 FOLLOW_UP = 0.1
+# An arm that has never paid is followed up for this many plays, times the root of the others' payoffs.
+PATIENCE = 3.0
 # The share of traffic spread evenly: this over the root of the observations remembered, and the least.
 EVEN_SHARE = 1.0
 LEAST_EVEN_SHARE = 0.01

@@ -172,10 +172,6 @@ class Own:
             fields, squares, freedom, np.minimum(expected, crowd * sampling), c.BELIEF * crowd
         )
 
-    def relevance(self, curved: int, columns: int) -> Floats:
-        """(C,) the prior variance of each of the context's columns, or 0."""
-        return padded(self.priors[1 + curved :], columns)
-
     def renew(self, before: int, after: int, window: Window) -> None:
         """Start again with a kernel of so many features. The window holds all that was learned."""
         kept = self.priors[1:2] if before and len(self.priors) else np.zeros(1)

@@ -84,11 +84,10 @@ def importances(model: Model, names: Iterable[str]) -> list[tuple[str, float]]:
         dense = padded(part.shared.effects, len(columns)) ** 2 * spreads * (columns.groups != IDS)
         if len(part.own.effects):
             by_arm = padded((part.own.effects**2).mean(axis=0), 1 + len(kernel) + len(context))
-            reach = padded(kernel.scales**2, len(context)) * spreads[context]
+            straight = by_arm[1 + len(kernel) :] * spreads[context]
+            # The kernel's part is shared out as the slopes' is.
             curved = by_arm[1 : 1 + len(kernel)].mean() * weight if len(kernel) else 0
-            dense[context] += by_arm[1 + len(kernel) :] * spreads[context] + curved * reach / (
-                reach.sum() + 1e-30
-            )
+            dense[context] += straight * (1 + curved / (straight.sum() + 1e-30))
         sparse = part.sparse.explained() * weight / max(part.shared.weight, 1)
         sources += [own, other, *part.sparse.fields[:, 3:].T]
         squares += [dense, dense, sparse / 2, sparse / 2]

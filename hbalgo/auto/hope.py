@@ -34,9 +34,9 @@ class Hope:
         np.maximum.at(credits, new.ids, 2 * (np.minimum(surprises, 100) - 2 * c.HUBER))
         self.credits = np.maximum(credits[:-1], 0)
 
-    def hopeful(self, width: int, *, sizes_matter: bool) -> Mask:
-        """(width,) An arm that has never paid, among arms that do, has a size that nobody knows."""
-        hopeful, (plays, paid) = padded(self.credits, width) > 0, padded(self.tallies, 2, width)
-        if sizes_matter:
-            hopeful |= (paid == 0) & (plays > 0) & (plays < 2 * paid.sum() / max(plays.sum(), 1) ** 0.5)
+    def hopeful(self, unsized: Mask) -> Mask:
+        """(D + 1,) Of the `unsized` ids, one that has never paid has a size that nobody knows."""
+        plays, paid = padded(self.tallies, 2, len(unsized))
+        untried = unsized & (paid == 0) & (plays < c.PATIENCE * paid.sum() ** 0.5)
+        hopeful: Mask = untried | (padded(self.credits, len(unsized)) > 0)
         return hopeful

@@ -32,10 +32,10 @@ class Kernel:
         return len(self.whitening.T)
 
     @classmethod
-    def fitted(cls, contexts: Floats, relevance: Floats) -> Self:
-        """Take the landmarks from (n, C) contexts. Columns count in a distance by their (C,) relevance."""
-        spread = float(contexts.var(axis=0) @ relevance)
-        scales = np.sqrt(relevance / (c.KERNEL_WIDTH * spread + 1e-12))
+    def fitted(cls, contexts: Floats) -> Self:
+        """Take the landmarks from (n, C) contexts."""
+        spread = float(contexts.var(axis=0).sum())
+        scales = np.full(contexts.shape[1], (c.KERNEL_WIDTH * spread + 1e-12) ** -0.5)
         distinct = np.array(list({row.tobytes(): row for row in contexts}.values())[-c.LANDMARKS :])
         sizes, axes = np.linalg.eigh(cls(scales, distinct * scales)._likeness(distinct))
         kept = (sizes > _LEAST_SHARE * len(sizes)).nonzero()[0][-c.KERNEL_COLUMNS :]

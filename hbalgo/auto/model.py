@@ -129,16 +129,9 @@ class Model:
     def _renew_kernel(self, new: Window) -> None:
         """Each time the contexts have doubled, while the windows still hold them all."""
         design, parts = self.design, (self.chance, self.size)
-        self.next_kernel, before, used = (
-            max(2 * self.next_kernel, design.contexts + 1),
-            len(design.kernel),
-            design.columns.of_context,
-        )
-        learned = sum(
-            part.own.relevance(before, len(used)) / (part.own.priors[1:].sum() + 1e-30) for part in parts
-        )
-        relevance = np.sqrt(np.where(learned > 0, learned / (np.mean(learned) + 1e-30), 1))
-        design.kernel = Kernel.fitted((self.chance.window + new).x[-design.contexts :, used], relevance)
+        before, used = len(design.kernel), design.columns.of_context
+        self.next_kernel = max(2 * self.next_kernel, design.contexts + 1)
+        design.kernel = Kernel.fitted((self.chance.window + new).x[-design.contexts :, used])
         for rows in (new, *(part.window for part in parts)):
             rows.x = padded(rows.x, len(rows), len(design.columns))
             rows.phi = design.kernel.features(rows.x[:, used])
@@ -154,11 +147,9 @@ class Model:
     def _follow_ups(self, even: float) -> Floats:
         """(D + 1,) A bare id's even share grows with the odds that it has improved."""
         size, columns = self.size, self.design.columns
-        bought = 1.0 * self.hope.hopeful(
-            len(columns) + 1, sizes_matter=size.varies and self._paying_is_good > 0
-        )
+        bare = np.append(columns.labels[:, 2] == BARE_ID, False)
+        bought = 1.0 * self.hope.hopeful(bare & (size.varies and self._paying_is_good > 0))
         if not self.personal:
-            bare = np.append(columns.labels[:, 2] == BARE_ID, False)
             share = bare * even / max(bare.sum(), 1)
             for part, better in ((self.chance, self._paying_is_good), (size, self.sign * (size.link or 1))):
                 evidence = padded(part.change.evidence[int(better < 0)], len(bought))
