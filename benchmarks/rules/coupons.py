@@ -25,11 +25,14 @@ TAIL = 2.5
 class Shop:
     """A third of the segments buy far more often with a coupon, a third a little, and a third hardly."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, percent=False):
+        """With `percent`, a coupon takes a share of the basket, so that its cost is heavy-tailed too."""
+        self.percent = percent
         pull = rng.permutation(np.repeat([0.05, 0.5, 1.6], SEGMENTS // 3)) * rng.uniform(0.7, 1.3, SEGMENTS)
         self.chances = rng.uniform(0.08, 0.16, (SEGMENTS, 1)) * (1 + pull[:, None] * [0, 0.65, 1])
         self.baskets = rng.uniform(40, 80, SEGMENTS)
-        self.payoffs, self.costs = self.chances * self.baskets[:, None], self.chances * VALUES
+        self.payoffs = self.chances * self.baskets[:, None]
+        self.costs = (self.payoffs / 100 if percent else self.chances) * VALUES
         self.offers = [Offer(ARMS, {"segment": f"s{segment}"}) for segment in range(SEGMENTS)]
         # About a quarter of what the shop would spend with no limit.
         self.limit = self.costs[:, -1].mean() / 4
@@ -38,7 +41,8 @@ class Shop:
         """The payoff and the discount."""
         if rng.random() >= self.chances[segment, place]:
             return 0.0, 0.0
-        return self.baskets[segment] * (1 + rng.pareto(TAIL)) * (TAIL - 1) / TAIL, VALUES[place]
+        basket = self.baskets[segment] * (1 + rng.pareto(TAIL)) * (TAIL - 1) / TAIL
+        return basket, VALUES[place] * (basket / 100 if self.percent else 1)
 
     def best_gain(self, limit):
         """Over giving no coupon, for each visit: a linear programme on the true means."""
@@ -117,22 +121,22 @@ def gain(shop, visits):
     )
 
 
-def under_mean(seed, visits, policy="auto"):
+def under_mean(seed, visits, policy="auto", percent=False):
     """The share of the best gain, and the mean discount over its limit. A visit comes each second."""
     rng = np.random.default_rng(seed)
-    shop = Shop(rng)
+    shop = Shop(rng, percent)
     run = Run(shop, Rule(metric="discount", max_mean=shop.limit), policy, delay=20, exchange_seconds=50)
     made = run.play(np.arange(float(visits)), rng)
     return gain(shop, made) / shop.best_gain(shop.limit), np.mean([each.cost for each in made]) / shop.limit
 
 
-def under_budget(seed, daily, days=2, policy="auto", delay=1800):
+def under_budget(seed, daily, days=2, policy="auto", delay=1800, percent=False):
     """For each day: the share of the budget spent, that spent by nine tenths of it, and of the best gain.
 
     Traffic peaks at a random hour, at nine times its lowest.
     """
     rng = np.random.default_rng(seed)
-    shop, peak = Shop(rng), rng.random()
+    shop, peak = Shop(rng, percent), rng.random()
     times = np.sort(rng.uniform(0, days * DAY, int(days * daily * 1.8)))
     times = times[rng.uniform(0, 1.8, len(times)) < 1 + 0.8 * np.cos(2 * np.pi * (times / DAY - peak))]
     budget = shop.limit * daily

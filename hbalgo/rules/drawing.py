@@ -178,7 +178,7 @@ class Drawing:
     def _by_plan(self) -> list[Floats]:
         allowed = self._layout.allowed()
         for index in self._spent:
-            allowed = self.costs[index].cheapest(allowed)
+            allowed = self._cheapest(index, allowed)
         for index, own in self._members.items():
             inside = np.count_nonzero(allowed & own)
             if inside:
@@ -205,8 +205,13 @@ class Drawing:
             if index not in self._has and (rest := mask & ~self._members[index]).any():
                 mask = rest
         for index in plan.saved:
-            mask = self.costs[index].cheapest(mask)
+            mask = self._cheapest(index, mask)
         return mask
+
+    def _cheapest(self, index: int, among: Mask) -> Mask:
+        spreads, costs = self._governor.spreads, self.costs[index]
+        spreads[index] = spread = max(float(np.ptp(costs.means)), 0.999 * spreads.get(index, 0))
+        return costs.cheapest(among, spread)
 
     def charges(self, places: list[int]) -> dict[int, Use]:
         """Under the priced rules, of the arms at these places."""

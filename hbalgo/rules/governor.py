@@ -48,6 +48,7 @@ class Governor:
         bans, demands: by a share's index, the chance that a decision must do without its arms, or must have
             one. Below 0 they keep a little credit.
         dials: by the index of a metric's rule; see `prices`.
+        spreads: likewise, the largest recent gap between the costs of one offer's arms.
     """
 
     def __init__(self, rules: Sequence[Rule]) -> None:
@@ -56,6 +57,7 @@ class Governor:
         self.bans = {index: 1 - rule.most for index, rule in enumerate(rules) if rule.most < 1}
         self.demands = {index: rule.least for index, rule in enumerate(rules) if rule.least}
         self.dials: dict[int, float] = {}
+        self.spreads: dict[int, float] = {}
         self._sizes, self._leans, self._steps = [0.0] * len(rules), [0.0] * len(rules), [0] * len(rules)
         self._tallies = [Tally() for _ in rules]
         self._followed = [0] * len(rules)

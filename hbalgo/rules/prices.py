@@ -61,10 +61,12 @@ class Estimates(NamedTuple):
     means: Floats
     variances: Floats
 
-    def cheapest(self, among: Mask) -> Mask:
-        """With those that cannot be told from it, so that the policy still chooses among free arms."""
-        means = self.means[among]
-        least, close = means.min(), np.minimum(np.sqrt(self.variances), 0.05 * np.ptp(self.means))
+    def cheapest(self, among: Mask, spread: float) -> Mask:
+        """With those that cannot be told from it, so that the policy still chooses among free arms.
+
+        `spread` is how far arms' costs lie apart, in this offer or others.
+        """
+        least, close = self.means[among].min(), np.minimum(np.sqrt(self.variances), 0.05 * spread)
         cheapest: Mask = among & (self.means <= least + close)
         return cheapest
 

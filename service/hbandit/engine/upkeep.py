@@ -90,9 +90,10 @@ class Upkeep:
             if (row := await experiments.by_id(transaction, experiment_id)) is None:
                 return
             experiment = Experiment(row)
-            before = await experiments.now(transaction) - max(
-                retention_seconds, experiment.feedback.revise_seconds
-            )
+            now = await experiments.now(transaction)
+        # `per_unit` counts the decisions of its period.
+        starts = (rule.period_at(now)[0] for rule in experiment.rules if rule.per_unit)
+        before = min([now - max(retention_seconds, experiment.feedback.revise_seconds), *starts])
         removed = await self._in_chunks(pruning.prune_decisions, experiment_id, before)
         await self._in_chunks(
             pruning.prune_attributions, experiment_id, before - experiment.feedback.window_seconds

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.rules.coupons import under_budget, under_mean
-from hbalgo import Offer
-from hbalgo.rules import Book, Guidance, Rule, Steward
+from hbalgo import Offer, create_policy
+from hbalgo.rules import Book, Guidance, Rule, Steward, decide
 from hbalgo.rules.governor import Tally
 
 DAILY = Rule(metric="discount", budget=1000, period="day")
@@ -53,3 +53,16 @@ def test_guidance_travels_as_plain_arrays():
     restored = Guidance.restore(steward.governor.guidance.snapshot())
     assert restored.aims == steward.governor.guidance.aims
     assert np.allclose(restored.estimates(offer)["discount"].means, [0, 3], atol=0.3)
+
+
+def test_with_nothing_left_the_policy_still_chooses_among_the_free_arms():
+    steward, rng = Steward([DAILY], None), np.random.default_rng(0)
+    whole, free = Offer(["a", "b", "c", "dear"]), Offer(["a", "b", "c"])
+    for arm in ["a", "a", "a", "b", "c", "dear"] * 100:
+        steward.costs.learn(whole, arm, 1.0, {"discount": 3.0 * (arm == "dear")})
+    book = book_of_an_hour()
+    book.charge(DAILY, 1000, 0, None)
+    steward.guide(book, 3600, 3540)
+    for offer in (whole, free):
+        ruling = decide(create_policy("uniform"), offer, 1, rng, steward.governor)
+        assert np.allclose(ruling.first[:3], 1 / 3) and not ruling.broke

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 
 FILMS = [{"id": f"{brand}{number}", "features": {"brand": brand}} for brand in "xyz" for number in range(3)]
 ONE_EACH = {"feature": "brand", "per_decision": 1}
@@ -102,7 +102,7 @@ def test_shares_are_of_the_policys_group_and_can_be_patched(server):
     found = [counts[arm] / counts.total() for arm in "ab"]
     assert found[0] < 0.12 and found[1] > 0.68
     assert [(each["value"], each["holds"]) for each in standings(server, name)] == [
-        (each, True) for each in found
+        (pytest.approx(each), True) for each in found
     ]
     assert patch(server, name, rules=[]).json()["rules"] == standings(server, name) == []
 
@@ -222,3 +222,18 @@ def test_an_evaluation_keeps_the_rules_also_after_an_export_and_an_import(server
         exported = server.http.get(f"/experiments/{name}/decisions?format={form}").content
         assert server.http.post(f"/experiments/{copy}/import?format={form}", content=exported).is_success
         assert server.post(f"/experiments/{copy}/evaluate", scores=True) == evaluated
+
+
+def test_retention_leaves_the_decisions_that_per_unit_counts(tmp_path):
+    within_one_hour(60)
+    with Server(f"sqlite:///{tmp_path}/hbandit.db", retention_days=1e-5) as server:
+        settings = {"arms": ["a", "b"], "feedback": {"window_seconds": 1}}
+        ruled, free = (
+            server.create(**settings, rules=[{"per_unit": 1, "period": "day"}]),
+            server.create(**settings),
+        )
+        first = server.post("/select", experiment=ruled, unit="u")
+        server.post("/select", experiment=free, unit="u", decision_id="later")
+        eventually(lambda: server.http.get(f"/experiments/{free}/decisions/later").status_code == 404)
+        second = server.post("/select", experiment=ruled, unit="u")
+        assert second["arm"] != first["arm"] and second["probability"] == 1
