@@ -277,15 +277,15 @@ def _checked_pins(pins: Mapping[int, str], arms: ArmSet) -> dict[int, str]:
 def _checked_scores(scores: Mapping[str, float], arms: ArmSet) -> dict[str, float]:
     checked, offered, values = {}, arms.index, scores.values()
     # Nearly all pass here. The sum is not a number if any term is not.
-    are_floats = set(map(type, values)) == {float} and sum(map(abs, values)) <= MAX_FEATURE
+    are_floats = set(map(type, values)) == {float} and math.isfinite(sum(values))
     if are_floats and scores.keys() <= offered.keys():
         return dict(scores)
     for key, score in scores.items():
         if (arm := str(key)) not in offered:
             raise InvalidInput(f"scores: {arm!r} is not among the offered arms")
         is_number = type(score) is float or (isinstance(score, Real) and not isinstance(score, bool))
-        if not (is_number and abs(score) <= MAX_FEATURE):
-            raise InvalidInput(f"scores: {arm!r} must have a finite number at most {MAX_FEATURE:g} in size")
+        if not (is_number and (abs(score) < 2**1023 if isinstance(score, int) else math.isfinite(score))):
+            raise InvalidInput(f"scores: {arm!r} must have a finite number")
         checked[arm] = float(score)
     return checked
 

@@ -38,7 +38,7 @@ AB = Offer(["a", "b"])
         (lambda: Offer(["a"], scores=[1.0]), "scores: must map"),
         (lambda: Offer(["a"], scores={"b": 1}), "scores: 'b' is not among"),
         (lambda: Offer(scores={"a": math.nan}), "scores: 'a' must have a finite number"),
-        (lambda: Offer(scores={"a": 2e15}), "at most 1e\\+15"),
+        (lambda: Offer(scores={"a": 10**400}), "scores: 'a' must have a finite number"),
         (lambda: Offer(scores={"a": "1"}), "scores: 'a' must have a finite number"),
         (lambda: Offer(scores={"a": True}), "scores: 'a' must have a finite number"),
     ],

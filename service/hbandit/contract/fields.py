@@ -64,7 +64,7 @@ _FeatureValue = Annotated[_FeatureKinds, FIRST_MATCH]
 _FEW_NAMES = Field(max_length=limits.NAMED_FEATURES, fail_fast=True)
 NamedFeatures = Annotated[dict[TextId, _FeatureValue], _FEW_NAMES]
 _ChangedFeatures = Annotated[dict[TextId, _FeatureValue | None], _FEW_NAMES]
-Scores = Annotated[dict[TextId, _Number], Field(max_length=limits.ARMS, fail_fast=True)]
+Scores = Annotated[dict[TextId, float], Field(max_length=limits.ARMS, fail_fast=True)]
 _Vector = Annotated[list[_Number], Field(min_length=1, max_length=MAX_DIMENSION, fail_fast=True)]
 
 if TYPE_CHECKING:

@@ -55,6 +55,13 @@ def test_scores_alone_are_the_offer_and_are_kept(server):
     assert refusal(server, "/select", **select | {"scores": SCORES | {"film-7": 1}})[0] == 409
 
 
+def test_scores_may_have_any_size(sqlite_server):
+    scores = {"a": 1.7e18, "b": 1.5e308, "c": 1e308, "d": -1e308}
+    name = sqlite_server.create()
+    odds = sqlite_server.post("/select", experiment=name, scores=scores, explain=True)["probabilities"]
+    assert max(odds, key=odds.get) == "b"
+
+
 @pytest.mark.parametrize(
     ("fields", "detail"),
     [
