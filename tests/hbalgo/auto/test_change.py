@@ -73,6 +73,15 @@ def test_traffic_is_split_when_load_hurts(capacities):
     assert rate(lambda seed: latency("auto", seed) < 1.5 * latency("uniform", seed), 4) >= 0.75
 
 
+def test_a_baseline_that_jumps_is_not_taken_for_load():
+    def crowded(seed):
+        policy = create_policy("auto")
+        play(policy, replace(create_scenario("daily", seed), horizon=800), seed)
+        return policy.describe().state["crowded"]
+
+    assert rate(crowded, 12) == 0
+
+
 @pytest.mark.slow
 def test_a_change_of_each_context_s_best_arm_is_followed():
     def offers(rng):

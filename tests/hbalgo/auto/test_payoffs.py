@@ -73,6 +73,14 @@ def test_the_best_mean_gets_the_traffic(payoffs, count, best):
     )
 
 
+def test_an_arm_is_not_dropped_before_its_first_sale():
+    def found(seed):
+        payoffs = purchases([0.6, 0.1, 0.3], [1, 20, 2])
+        return shares_of(create_policy("auto"), ARMS, payoffs, 600, seed)[1] > 0.5
+
+    assert rate(found, 20) >= 0.85
+
+
 @pytest.mark.parametrize("absurd", [1e12, -1e12])
 @pytest.mark.parametrize("arm", ["a", "b"])
 @pytest.mark.parametrize("after", [0, 1, 5, 500])
