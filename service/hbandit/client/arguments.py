@@ -30,11 +30,13 @@ def policy_body(policy: PolicySpec | None) -> Mapping[str, Any] | None:
     return {"name": policy} if isinstance(policy, str) else policy
 
 
-def arms_body(arms: Any) -> list[Any] | None:
+def arms_body(arms: Any, field: str = "arms") -> list[Any] | None:
     if arms is None:
         return None
     if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
-        raise InvalidRequest("arms: must be a list of arms, a mapping of ids to features, or a (K, d) array")
+        raise InvalidRequest(
+            f"{field}: must be a list of arms, a mapping of ids to features, or a (K, d) array"
+        )
     if isinstance(arms, set | frozenset):
         # A retry from another process must send them in the same order.
         arms = sorted(arms, key=str)

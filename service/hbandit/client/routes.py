@@ -103,13 +103,18 @@ class Routes:
         arms: "Arms | None" = None,
         holdings: Mapping[str, float] | None = None,
         *,
+        frozen: "Arms | None" = None,
         decision_id: Id | None = None,
     ) -> Steps[answers.Allocation]:
-        """Choose weights over the arms, by default the experiment's own, given the weights held now."""
+        """Choose weights over the arms, by default the experiment's own, given the weights held now.
+
+        The holdings in the `frozen` arms cannot be traded.
+        """
         fields = {
             "experiment": experiment,
             "arms": arms,
             "holdings": by_arm(holdings),
+            "frozen": arms_body(frozen, "frozen"),
             "decision_id": decision_id,
         }
         return cast(answers.Allocation, (yield Request("POST", "/allocate", select_body(fields))))

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbandit.contract.fields import moment
-from hbandit.engine.learning.log import decided_at
+from hbandit.engine.experiments.kinds import decided_at
 from tests.support.server import Server, eventually
 
 UNIFORM = {"name": "uniform"}

@@ -69,7 +69,7 @@ class Catalogues:
 
 
 def _checked_changes(experiment: Experiment, request: ChangeCatalogue) -> dict[str, bytes | None]:
-    if request.put and not experiment.allocates:
+    if request.put and experiment.kind.has_offers:
         experiment.blank_policy.check_offer(Offer(to_arm_set(request.put)))
     arms: dict[str, bytes | None] = {arm["id"]: canonical(arm) for arm in request.put}
     if both := arms.keys() & request.delete:

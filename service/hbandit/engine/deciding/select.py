@@ -21,6 +21,7 @@ from hbandit.engine.deciding.repeats import UsedUp
 from hbandit.engine.deciding.units import Reused
 from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.kinds import ALLOCATING, CHOOSING, Kind
 from hbandit.engine.learning.live import LiveModel
 from hbandit.engine.learning.models import Models
 from hbandit.engine.offers.arms import Offered
@@ -56,8 +57,7 @@ class _Drafting(Protocol):
     ) -> Draft: ...
 
 
-def _drafting(experiment: Experiment) -> _Drafting:
-    return allocating if experiment.allocates else drawing
+_DRAFTING: dict[Kind, _Drafting] = {CHOOSING: drawing, ALLOCATING: allocating}
 
 
 def _unit_of(request: Request) -> tuple[str, str | None]:
@@ -190,13 +190,12 @@ class Selector:
         began = monotonic()
         await model.freshen()
         experiment = model.experiment
-        if isinstance(requests[0], Allocate) != experiment.allocates:
+        if isinstance(requests[0], Allocate) != ((kind := experiment.kind) is ALLOCATING):
             # It may have been created again under its name.
             await model.catch_up(began)
-            kind, route = ("allocates", "/allocate") if experiment.allocates else ("chooses arms", "/select")
-            raise Invalid(f"experiment: {experiment.name!r} {kind}; send this to {route}")
+            raise Invalid(f"experiment: {experiment.name!r} {kind.doing}; send this to {kind.route}")
         prepared = [await self._prepare(experiment, request) for request in requests]
-        drafting = _drafting(experiment)
+        drafting = _DRAFTING[experiment.kind]
         heavy = any(
             isinstance(arms, Offered) and drafting.is_heavy(request, arms) for request, _, arms in prepared
         )
@@ -205,7 +204,7 @@ class Selector:
             await self._stewards.of(model, experiment).ready(len(requests)) if experiment.rules else None
         )
         pacer, ready = model.pacer, None
-        if not experiment.allocates and (published := model.learner.published()) is not None:
+        if kind.has_offers and (published := model.learner.published()) is not None:
             valid = [(request, arms) for request, _, arms in prepared if isinstance(arms, Offered)]
             ready = drawing.readied(published, governor, valid)
             pacer = self._pacers.get(model) or self._pacers.setdefault(model, Pacer())
@@ -215,7 +214,6 @@ class Selector:
             if isinstance(arms, Invalid):
                 return arms
             assert fingerprint is not None
-            draft_of: Callable[..., Draft]
             draft_of: Callable[..., Draft] = (
                 drafting.draft_of if ready is None else partial(drawing.draft_of, ready=next(ready))
             )
@@ -244,7 +242,7 @@ class Selector:
         fingerprint = None
         try:
             sent = None if request.arms is None else await self._offers.sent(request.arms)
-            fingerprint = _drafting(experiment).fingerprint_of(sent.digest if sent else b"", request)
+            fingerprint = _DRAFTING[experiment.kind].fingerprint_of(sent.digest if sent else b"", request)
             if sent is None and isinstance(request, Select) and request.scores is not None:
                 if not request.scores:
                     raise Invalid("scores: must not be empty, since without `arms` its keys are the offer")

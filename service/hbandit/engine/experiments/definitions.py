@@ -5,12 +5,8 @@ from typing import Any
 
 import orjson
 
-from hbalgo import Offer, Policy
-from hbalgo.allocation import Portfolio
-from hbalgo.allocation.period import check_return
+from hbalgo import Policy
 from hbalgo.facts import Goal
-from hbalgo.offer import ArmSet
-from hbalgo.registry import ALLOCATING_POLICIES
 from hbalgo.rules import Rule, check_together
 from hbandit.contract import limits
 from hbandit.contract.arm_values import type_of
@@ -26,6 +22,7 @@ from hbandit.engine.experiments.experiment import (
     problem_of,
     with_defaults,
 )
+from hbandit.engine.experiments.kinds import kind_of
 from hbandit.refusals import Invalid
 from hbandit.store.experiments import ExperimentRow
 
@@ -40,15 +37,16 @@ def checked_definition(request: CreateExperiment, retention_days: float | None) 
     definition |= {"feedback": rules.model_dump(), "feedback_defaults": defaults}
     definition["arm_type"] = type_of(request.arms or ())
     definition["says_sticky"] = "sticky_seconds" in request.model_fields_set
-    _check_settings(rules, request.control, request.sticky_seconds, definition["policy"])
+    kind = kind_of(definition["policy"])
+    kind.check_settings(definition, rules)
+    _check_settings(rules, request.control, request.sticky_seconds)
     _check_local(definition)
     _check_rules(definition, request.arms)
-    _check_default(rules, definition)
     _check_goals(request.metric_goals, request.control)
     problem = problem_of(definition)
     policy = policy_of(definition["policy"], problem)
     if problem.arms is not None:
-        _check_arms(policy, problem.arms)
+        kind.check_arms(policy, problem.arms)
     return {**definition, "dimension": problem.dimension}, policy.revision
 
 
@@ -90,7 +88,7 @@ class Amendment:
         self.detail = request.model_dump(exclude_unset=True, exclude={"arms"})
         changed = dict(experiment.changed)
         if request.policy is not None and (policy := request.policy.model_dump()) != experiment.policy:
-            if (policy["name"] in ALLOCATING_POLICIES) != experiment.allocates:
+            if kind_of(policy) is not experiment.kind:
                 raise Invalid(
                     f"policy: {policy['name']} cannot learn the log of {experiment.policy['name']}, since "
                     "only one of them allocates; create another experiment"
@@ -123,22 +121,14 @@ class Amendment:
             getattr(after.feedback, name) != getattr(experiment.feedback, name)
             for name in ("default_payoff", "aggregate")
         )
-        _check_settings(after.feedback, after.control, after.sticky_seconds, after.policy)
+        after.kind.check_settings(after.definition | after.changed, after.feedback)
+        _check_settings(after.feedback, after.control, after.sticky_seconds)
         _check_local(after.definition | after.changed)
         _check_rules(after.definition | after.changed, after.arms)
         self.rules = after.rules
         _check_goals(after.metric_goals, after.control)
-        if self.recounts:
-            _check_default(after.feedback, experiment.definition)
         if after.arms is not None and (request.arms or self.new_policy):
-            _check_arms(after.new_policy(), to_arm_set(after.arms))
-
-
-def _check_arms(policy: Policy[Any] | Portfolio, arms: ArmSet) -> None:
-    if isinstance(policy, Portfolio):
-        policy.check_allocation(arms)
-    else:
-        policy.check_offer(Offer(arms))
+            after.kind.check_arms(after.new_policy(), to_arm_set(after.arms))
 
 
 def _control_changes(before: Control | None, asked: Control | None, now: float) -> dict[str, Any]:
@@ -176,25 +166,12 @@ def _check_local(settings: Mapping[str, Any]) -> None:
 
 def _check_rules(settings: Mapping[str, Any], arms: Sequence[WireArm] | None) -> None:
     rules = [Rule(**each) for each in settings.get("rules", ())]
-    if rules and settings["policy"]["name"] in ALLOCATING_POLICIES:
-        raise Invalid(
-            "rules: are for choosing arms; an allocation takes its limits as the policy's parameters"
-        )
     if len({rule.metric for rule in rules} - {None}) > limits.RULED_METRICS:
         raise Invalid(f"rules: may limit {limits.RULED_METRICS} metrics at most")
     check_together(rules, [arm if isinstance(arm, str) else arm["id"] for arm in arms or ()])
 
 
-def _check_default(feedback: FeedbackRules, definition: Mapping[str, Any]) -> None:
-    if definition["policy"]["name"] in ALLOCATING_POLICIES and isinstance(feedback.default_payoff, float):
-        check_return(feedback.default_payoff, "feedback.default_payoff", definition["goal"])
-
-
-def _check_settings(
-    feedback: FeedbackRules, control: Control | None, sticky_seconds: float, policy: Mapping[str, Any]
-) -> None:
-    if policy["name"] in ALLOCATING_POLICIES and (control or sticky_seconds):
-        raise Invalid(f"{'control' if control else 'sticky_seconds'}: an allocation has no units or groups")
+def _check_settings(feedback: FeedbackRules, control: Control | None, sticky_seconds: float) -> None:
     if sticky_seconds > (most := feedback.window_seconds + feedback.revise_seconds):
         raise Invalid(
             f"sticky_seconds: must be at most {most:.10g}, the window plus `revise_seconds`, "

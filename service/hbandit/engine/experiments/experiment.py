@@ -9,12 +9,13 @@ import orjson
 
 from hbalgo import POLICIES, Policy, Problem, create_policy
 from hbalgo.facts import Goal
-from hbalgo.registry import ALL_POLICIES, ALLOCATING_POLICIES
+from hbalgo.registry import ALL_POLICIES
 from hbalgo.rules import Rule
 from hbalgo.statistics import Guardrail
 from hbandit.contract.experiments import Control, FeedbackRules
 from hbandit.contract.fields import WireArm
 from hbandit.engine.experiments.arms import canonical, to_arm_set
+from hbandit.engine.experiments.kinds import kind_of
 from hbandit.refusals import Unavailable
 from hbandit.store.experiments import ExperimentRow
 
@@ -52,7 +53,7 @@ class Experiment:
         definition: the request that created it.
         changed: the settings that have been changed since and have no column of their own.
         policy_key: its policy, as a model's name has it.
-        allocates: its policy chooses weights, and not arms. That never changes.
+        kind: whether its policy chooses arms or weights. That never changes.
         is_swept: some of its choices may have to wait until they are due.
         was_local: callers' processes may hold decisions of it, though it is no longer `local`.
         armed_at: guardrails judge the decisions from this time on.
@@ -72,7 +73,7 @@ class Experiment:
         self.arms: list[WireArm] | None = orjson.loads(row.arms) if row.arms else None
         self.policy_key = canonical(self.changed["policy"]).decode() if "policy" in self.changed else ""
         self.policy = self.policy_under(self.policy_key)
-        self.allocates = self.policy["name"] in ALLOCATING_POLICIES
+        self.kind = kind_of(self.policy)
         rules = FORMER_FEEDBACK | self.definition["feedback"] | self.changed.get("feedback", {})
         self.feedback = FeedbackRules(**rules | {"window_seconds": row.window_seconds})
         settings = self.definition | self.changed
@@ -87,7 +88,7 @@ class Experiment:
         self.stopped: str | None = settings.get("stopped")
         self.sign = 1.0 if self.definition["goal"] == "maximize" else -1.0
         silence = self.feedback.default_payoff
-        may_count = silence is not None and not (silence == "auto" and self.allocates)
+        may_count = silence is not None and (silence != "auto" or self.kind.reads_silence)
         self.is_swept = may_count or self.feedback.aggregate == "sum"
 
     @cached_property

@@ -9,6 +9,7 @@ from hbalgo.allocation import Costs, Period
 from hbalgo.allocation.period import check_return
 from hbalgo.facts import Goal
 from hbandit.engine.experiments.arms import canonical
+from hbandit.engine.experiments.parts import Amount
 from hbandit.store.observations import ObservationRow
 
 NO_ARM = ""
@@ -45,6 +46,12 @@ def period_of(allocation: str, payoff: float | None, metrics: str | None) -> Per
         frozen=stored.get("frozen", ()),
         costs=costs_of(stored) if "cost" in stored else None,
     )
+
+
+def amount_of_returns(allocation: str, payoffs: Mapping[str, float]) -> Amount:
+    """Raises `InvalidInput`."""
+    metrics = canonical(payoffs).decode()
+    return Amount(period_of(allocation, None, metrics).total, metrics)
 
 
 def check_returns(payoff: float, metrics: str | None, goal: Goal) -> None:

@@ -33,14 +33,14 @@ class PolicyCheck:
         self._offers: set[bytes] = set()
 
     async def catch_up(self) -> None:
-        if not self._experiment.allocates:
+        if self._experiment.kind.has_offers:
             await self._check_rows()
             await self._check_offers()
             await self._check_rows()
 
     async def finish(self, transaction: Transaction, head: Head) -> bool:
         """Check the rest, under the experiment's lock. False if that is too much: catch up again."""
-        if self._experiment.allocates:
+        if not self._experiment.kind.has_offers:
             return True
         if (await imports.published(transaction, self._experiment.id)).keys() - self._imports:
             return False
@@ -52,7 +52,7 @@ class PolicyCheck:
 
     async def check_import(self, key: Key, progress: Import, of_what: str) -> None:
         """The rows that are still staged. `of_what` follows a row's number in the refusal."""
-        while not self._experiment.allocates:
+        while self._experiment.kind.has_offers:
             async with self._database.read() as transaction:
                 if not (staged := await imports.following(transaction, key, progress)):
                     break

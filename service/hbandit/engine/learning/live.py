@@ -5,21 +5,16 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-import orjson
-
 from hbalgo import Description, InvalidInput, Observation
-from hbalgo.allocation import AllocationSummary
 from hbalgo.exploring import exploring_warnings
 from hbalgo.policy import LearningWarning
-from hbalgo.statistics import Summary
 from hbandit.engine.experiments.experiment import Experiment, policy_of
-from hbandit.engine.experiments.periods import period
-from hbandit.engine.learning.log import Gone, Page, decided_at
+from hbandit.engine.learning.log import Gone, Page
 from hbandit.engine.learning.rebuilding import Rebuilding
 from hbandit.store import experiments
 from hbandit.store.database import Transaction
 from hbandit.store.experiments import Head
-from hbandit.store.observations import ObservationRow, Source
+from hbandit.store.observations import ObservationRow
 from hbandit.store.snapshots import ModelName
 
 # Together these keep a replica within a second of the others, and a busy one from ever waiting for that.
@@ -45,7 +40,7 @@ class LiveModel(Rebuilding[Any]):
         return policy_of(self.experiment.policy_under(name.policy), self.experiment.problem)
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
-        taught = period(row) if self.experiment.allocates else page.observation(row)
+        taught = self.experiment.kind.lesson(row, page.observation)
         if taught is None or (isinstance(taught, Observation) and not self._can_learn(taught)):
             return False
         self.learner.update(taught)
@@ -132,39 +127,21 @@ class LiveSummary(Rebuilding[Any]):
 
     @classmethod
     def wanted(cls, experiment: Experiment, head: Head) -> ModelName:
-        if experiment.allocates:
-            # Periods that were stored without their costs pay those of this policy, whatever replaces it.
-            first = experiment.changed.get("summary_policy", experiment.policy_key)
-            return ModelName(first, AllocationSummary.revision, head.corrected)
-        return ModelName("", Summary.revision, head.corrected)
+        first_policy = experiment.changed.get("summary_policy", experiment.policy_key)
+        return ModelName(*experiment.kind.summary_name(first_policy), head.corrected)
 
     def _new_learner(self, name: ModelName) -> Any:
-        if self.experiment.allocates:
-            return AllocationSummary(
-                self.experiment.policy_under(name.policy)["cost"], self.experiment.problem.goal
-            )
-        return Summary(self.experiment.problem)
+        return self.experiment.kind.new_summary(
+            self.experiment.problem, self.experiment.policy_under(name.policy)
+        )
 
     def _update(self, page: Page, row: ObservationRow) -> bool:
-        if (payoff := row.standing_payoff) is None:
+        if row.standing_payoff is None:
             return False
-        if self.experiment.allocates:
-            self.learner.update(period(row), row.decided_at)
-            return True
-        facts: dict[str, Any] = {
-            "unit": row.unit,
-            "decision_id": row.decision_id,
-            "control_share": row.control_share or 0.0,
-            "metrics": orjson.loads(row.standing_metrics) if row.standing_metrics else None,
-            "armed_at": self.experiment.armed_at,
-            "watched": self.experiment.goals,
-        }
-        if (observation := page.observation(row)) is None:
-            self.learner.update_control(payoff, decided_at(row), slot=row.slot, **facts)
-        else:
-            self.learner.update(
-                observation, observation.decided_at, imported=row.source == Source.IMPORT, **facts
-            )
+        experiment = self.experiment
+        experiment.kind.summarise(
+            self.learner, row, page.observation, armed_at=experiment.armed_at, watched=experiment.goals
+        )
         return True
 
     def _target(self, head: Head) -> int:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from hbalgo import Observation
 from hbandit.engine.experiments.arms import HEAVY_BYTES
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.kinds import decided_at
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import Offered, from_store
 from hbandit.store import arm_sets, corrections, experiments, observations
@@ -62,12 +63,6 @@ class Page:
         if self._shared is not None:
             self._shared[row.position] = observation
         return observation
-
-
-def decided_at(row: ObservationRow) -> float:
-    """To the microsecond, as `moment` has it in an export, so that importing one leads to the same state."""
-    seconds, fraction = divmod(row.decided_at, 1)
-    return (seconds * 1e6 + round(fraction * 1e6)) / 1e6
 
 
 async def read_head(transaction: Transaction, experiment: Experiment) -> tuple[Experiment, Head] | None:

@@ -125,7 +125,7 @@ def _in_doubt(experiment: Experiment, habits: Habits, timing: Timing) -> Warning
 def _uneven(experiment: Experiment, found: Survey) -> WarningView | None:
     """Silence that the owner's rules leave out, or reward, although it tells the arms apart."""
     habits, named = found.habits, experiment.feedback.default_payoff
-    if habits is None or named == "auto" or experiment.allocates or not habits.uneven:
+    if habits is None or named == "auto" or not (experiment.kind.reads_silence and habits.uneven):
         return None
     usual = median([each.payoff for each in found.arrivals if not each.late] or [0])
     if named is not None and not (habits.mostly and experiment.sign * (named - usual) > 0):
@@ -150,7 +150,7 @@ def _uneven(experiment: Experiment, found: Survey) -> WarningView | None:
 def _missing(experiment: Experiment, habits: Habits) -> WarningView | None:
     """Purchases alone, and alike for all arms: they rank rightly, but their means are too high."""
     share = habits.silent_share or 0.0
-    looks_like_purchases = habits.zero_is_worse and not (habits.reports_zeros or experiment.allocates)
+    looks_like_purchases = habits.zero_is_worse and experiment.kind.reads_silence and not habits.reports_zeros
     if experiment.feedback.default_payoff is not None or share <= 0.5 or not looks_like_purchases:
         return None
     return WarningView(

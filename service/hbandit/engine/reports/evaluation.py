@@ -85,7 +85,7 @@ class Evaluations:
 
 
 def _evaluator(experiment: Experiment, request: Evaluate) -> Evaluator:
-    if experiment.allocates:
+    if not experiment.kind.has_offers:
         raise Invalid("experiment: allocates, so its log has no choices to score; use `hbandit backtest`")
     target: Target = Ranking() if request.arm is None else request.arm
     if request.policy is not None:

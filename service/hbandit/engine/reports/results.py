@@ -1,6 +1,6 @@
 """An experiment's results, from its summary, its policy and its newest decisions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import monotonic
 from typing import NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from hbandit.contract.results import (
     WarningView,
 )
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.kinds import ALLOCATING, CHOOSING, Kind
 from hbandit.engine.experiments.registry import Experiments
 from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone
@@ -103,9 +104,7 @@ class Results:
         key = summary.learner, summary.position, experiment.stamp
         if summary not in self._readings or self._readings[summary][0] != key:
             try:
-                reading = (_of_allocations if experiment.allocates else _of_choices)(
-                    experiment, summary.learner
-                )
+                reading = _READERS[experiment.kind](experiment, summary.learner)
             except Exception as error:
                 summary.report_fault("results")
                 raise Unavailable(
@@ -141,6 +140,9 @@ def _of_allocations(experiment: Experiment, summary: AllocationSummary) -> Readi
     known = {"allocation": allocation, "observations": allocation.periods, "mean": allocation.mean}
     view = _view(experiment, findings, summary.warnings()).model_copy(update=known)
     return Reading(view, findings, summary.points(), dict(summary.latest_weights))
+
+
+_READERS: Mapping[Kind, Callable[..., Reading]] = {CHOOSING: _of_choices, ALLOCATING: _of_allocations}
 
 
 def _view(experiment: Experiment, findings: Findings, warnings: Sequence[object]) -> ResultsView:

@@ -10,9 +10,9 @@ from hbalgo import InvalidInput
 from hbalgo.allocation.period import check_return
 from hbalgo.facts import Goal
 from hbandit.contract.corrections import FinalPayoff
+from hbandit.engine.experiments.periods import amount_of_returns
 from hbandit.engine.settling.accounts import ChoiceKey
 from hbandit.engine.settling.ledger import Ledger, slot_of
-from hbandit.engine.settling.parts import amount_of_returns
 from hbandit.refusals import Invalid, NotFound, Refusal
 
 

@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, Self
 
+from hbalgo import InvalidInput
 from hbandit.contract import limits
 from hbandit.contract.decisions import Feedback, Outcome
 from hbandit.contract.personalizer import EventFeedback
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.parts import Amount, check_total, total
 from hbandit.engine.rules.charges import Charges
 from hbandit.engine.settling.accounts import Accounts, ChoiceKey, held_by
-from hbandit.engine.settling.parts import Amount, amount_of, check_reported, check_total, total
 from hbandit.engine.silence.pace import note_report
 from hbandit.engine.silence.timing import Timing
 from hbandit.ids import RETRY_MARK
@@ -70,13 +71,19 @@ class Ledger(Accounts):
         return len(self._earlier(key)) < room and self._timeliness(decision, key) != "late"
 
     def record(self, decision_id: str, request: Feedback) -> Outcome:
-        decision = self._decision(decision_id)
-        amount = amount_of(request, decision)
+        try:
+            return self._record(decision_id, request)
+        except InvalidInput as error:
+            raise Invalid(str(error)) from None
+
+    def _record(self, decision_id: str, request: Feedback) -> Outcome:
+        decision, kind = self._decision(decision_id), self._experiment.kind
+        amount = kind.amount_of(request, decision)
         key = decision_id, slot_of([arm for arm, _ in decision.chosen], request.arm)
         feedback_id, earlier = self._id_of(request), self._earlier(key)
         # Before the test for lateness: a retry of what was recorded is not late.
         if (same := self._repeated(earlier, feedback_id, amount)) is not None:
-            if not self._differs(same, amount):
+            if kind.is_repeat(same, amount):
                 return "late" if same.late else "duplicate"
             if not self.is_final(decision, key[1]):
                 raise self._conflict(same, feedback_id)
@@ -91,10 +98,9 @@ class Ledger(Accounts):
             )
         outcome = self._timeliness(decision, key)
         part = FeedbackRow(*key, feedback_id, amount.payoff, outcome == "late", decision.now, amount.metrics)
-        if decision.allocation is not None:
-            check_reported([*earlier.values(), part], self._experiment.problem.goal)
+        kind.check_parts([*earlier.values(), part], self._experiment.definition["goal"])
         if earlier:
-            check_total([*earlier.values(), part], self._experiment.allocates)
+            check_total([*earlier.values(), part])
         if self._experiment.is_swept and not part.late:
             if isinstance(request, EventFeedback) and not self._schedule.expects_zeros:
                 self._schedule.expects_zeros = True
@@ -127,12 +133,10 @@ class Ledger(Accounts):
         """The report that this one sends again, or contradicts."""
         if feedback_id in earlier or self._adds(feedback_id):
             return earlier.get(feedback_id)
+        is_repeat = self._experiment.kind.is_repeat
         return min(
-            earlier.values(), key=lambda part: (self._differs(part, amount), part.received_at), default=None
+            earlier.values(), key=lambda part: (not is_repeat(part, amount), part.received_at), default=None
         )
-
-    def _differs(self, part: FeedbackRow, amount: Amount) -> bool:
-        return part.payoff != amount.payoff or (self._experiment.allocates and part.metrics != amount.metrics)
 
     def _timeliness(self, decision: Decision, key: ChoiceKey) -> Outcome:
         if self._is_fixed(decision, key[1]):

@@ -61,7 +61,7 @@ def _meaning(experiment: Experiment, habits: Habits | None, expects_zeros: bool)
         return "nothing" if named is None else "named"
     if habits is not None and expects_zeros and experiment.sign > 0:
         return "zero"
-    if habits is None or experiment.allocates or (habits.reports_zeros and not habits.uneven):
+    if habits is None or not experiment.kind.reads_silence or (habits.reports_zeros and not habits.uneven):
         return "nothing"
     if habits.zero_is_worse:
         return "zero"

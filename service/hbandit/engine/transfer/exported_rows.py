@@ -10,6 +10,7 @@ import orjson
 from hbandit.contract.fields import moment
 from hbandit.contract.transfer import RULED_FIELDS
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.kinds import ALLOCATING
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import from_store
 from hbandit.engine.settling.accounts import Accounts, feedback_beside, observed_status
@@ -41,7 +42,7 @@ class RowMaker:
     """Take its rows in the file's order. It shows things as they stood at `head`."""
 
     def __init__(self, experiment: Experiment, head: Head, sets_once: bool) -> None:
-        self._allocates = experiment.allocates
+        self._allocates = experiment.kind is ALLOCATING
         self._until = head.position
         self._fed_through = head.last_feedback_at or 0.0
         self._written = OfferWriter() if sets_once else None

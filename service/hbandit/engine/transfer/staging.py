@@ -12,6 +12,7 @@ from hbandit.contract.fields import WireArm
 from hbandit.contract.transfer import ImportedPeriod, ImportedRow, ImportOptions
 from hbandit.engine.experiments.arms import canonical
 from hbandit.engine.experiments.experiment import Experiment
+from hbandit.engine.experiments.kinds import ALLOCATING
 from hbandit.engine.experiments.periods import check_returns, costs_of, pack_allocation, period_of
 from hbandit.engine.offers import particulars
 from hbandit.engine.offers.arms import Offered, as_sent
@@ -58,7 +59,7 @@ class Stager:
             stream,
             options,
             self._own_arms.arms.index if self._own_arms else (),
-            allocates=experiment.allocates,
+            allocates=experiment.kind is ALLOCATING,
         )
         self.usual_digest: bytes | None = None
 

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 
+from hbandit import Client
 from tests.hbandit.web.api.test_corrections import Shop
 from tests.hbandit.web.api.test_feedback import DAY
+from tests.support.results import import_rows
 from tests.support.traffic import rebuilt
 
 RETURNS = {"A": 0.02, "B": -0.01, "C": 0.0}
@@ -195,3 +198,33 @@ def test_a_period_that_was_stored_without_its_cost_keeps_the_one_that_it_had(ser
     for cost in (0.002, 0.003):
         book.patch(policy={"name": "portfolio", "cost": cost}).raise_for_status()
         assert book.results()["mean"] == pytest.approx(0.009)
+
+
+def test_results_have_cvar_and_the_same_figures_for_equal_weights(server):
+    book = Book(server, bounds={"A": [1, 1]})
+    for day, returns in enumerate([RETURNS, {"A": -0.06, "B": 0.0, "C": 0.03}]):
+        book.allocate(day)
+        book.report(day, payoffs=returns)
+    own = book.results()
+    figures = "mean", "cvar", "max_drawdown"
+    assert [own[name] for name in figures] == pytest.approx([-0.02, -0.06, 0.06])
+    assert [own["equal_weights"][name] for name in figures] == pytest.approx([-0.01 / 3, -0.01, 0.01])
+
+
+def test_the_comparison_is_withheld_where_a_return_falls_with_its_weight(sqlite_server):
+    book, rng = Book(sqlite_server), np.random.default_rng(0)
+    weights = [dict(zip("ABC", rng.dirichlet([2, 2, 2]).tolist(), strict=True)) for _ in range(60)]
+    periods = [
+        {"weights": each, "payoffs": {arm: rng.normal(0.1 - 0.1 * each[arm], 0.005) for arm in each}}
+        for each in weights
+    ]
+    import_rows(sqlite_server, book.name, [{"allocation": period} for period in periods])
+    shown = sqlite_server.get(f"{book.path}/results")
+    assert "returns_fall_with_weight" in [warning["code"] for warning in shown["warnings"]]
+    assert shown["allocation"]["equal_weights"] is shown["allocation"]["versus_equal_weights"] is None
+
+
+def test_the_client_freezes_a_holding(sqlite_server):
+    with Client(sqlite_server.url) as client:
+        allocation = client.allocate(Book(sqlite_server).name, holdings={"A": 0.7}, frozen={"A"})
+    assert allocation["weights"] == pytest.approx({"A": 0.7, "B": 0.15, "C": 0.15})
