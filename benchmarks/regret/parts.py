@@ -19,7 +19,7 @@ PARTS: list[tuple[str, str, Mapping[str, float]]] = [
     ("The test for gaps that close", "wander", {"ALARM": inf}),
     ("Tails that differ", "refund", {"TAIL_TEST": 1e12}),
     ("Huber's threshold", "S3", {"HUBER": 1e6}),
-    ("The least doubt", "S4", {"LEAST_DOUBT": 0}),
+    ("The least variance of a gap", "S4", {"LEAST_VARIANCE": 0}),
     ("The kernel", "letter", {"KERNEL_COLUMNS": 1}),
     ("Optimism", "letter", {"OPTIMISM": 0}),
 ]

@@ -56,9 +56,9 @@ LOAD_STEP = 0.1
 SCORE_PAYOFFS = 60.0
 
 # Exploration. The share of a gap's variance that counts even if playing the leader teaches as much.
-LEAST_DOUBT = 0.1
+LEAST_VARIANCE = 0.1
 # The share that counts where something else explores too: features that arms share, or optimism.
-SHARED_DOUBT = 0.3
+SHARED_VARIANCE = 0.3
 # κ: the standard deviations by which an arm's own regression of the chance is raised.
 OPTIMISM = 0.25
 # The most traffic that a pleasant surprise buys.

@@ -38,7 +38,7 @@ class Exploration:
     Attributes:
         proving: whether the aim is to name the winner.
         least: the caller's `min_probability`, or -1.
-        even_shares, doubts: (2,) ε and the share of the variance that counts, where features or scores
+        even_shares, variance_shares: (2,) ε and the share of v that counts, where features or scores
             tell about every arm and where they do not.
         follow_ups: (D + 1,) the traffic that pleasant surprises have bought each id.
         split: (D + 1,) each id's share while load hurts, and otherwise empty.
@@ -47,7 +47,7 @@ class Exploration:
     proving: bool
     least: float
     even_shares: Floats
-    doubts: Floats
+    variance_shares: Floats
     follow_ups: Floats
     split: Floats
 
@@ -63,7 +63,7 @@ class Exploration:
         elif len(self.split):
             weights = self.split[beliefs.ids] + TINY
         else:
-            weights = _earning(beliefs, self.doubts[bare])
+            weights = _earning(beliefs, self.variance_shares[bare])
             if self._follows_up:
                 bought = self.follow_ups[beliefs.ids]
                 weights += bought * (_reduced(weights) / np.maximum(_reduced(bought) / (2 * c.FOLLOW_UP), 1))
@@ -90,8 +90,8 @@ def _earning(beliefs: Beliefs, share: float | Floats) -> Floats:
     """A challenger's weight falls with its gap in standard deviations, against the leader's 1."""
     (gaps, own), variances = _behind(beliefs), beliefs.variances
     # Playing the leader teaches too, so an arm is explored only as far as it is the less well known.
-    doubts = np.maximum(variances - own, c.LEAST_DOUBT * (variances + own))
-    weights: Floats = np.exp(gaps * gaps / (-share * doubts - 1e-100))
+    gap_variances = np.maximum(variances - own, c.LEAST_VARIANCE * (variances + own))
+    weights: Floats = np.exp(gaps * gaps / (-share * gap_variances - 1e-100))
     leaders = gaps == 0
     weights[leaders] = 0
     # Many challengers get more than the strongest alone would, and less than their sum.

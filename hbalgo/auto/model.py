@@ -181,8 +181,11 @@ class Model:
                 proving=proving,
                 least=-1.0 if least is None else least,
                 even_shares=np.array([even, bare]),
-                doubts=np.array(
-                    [c.SHARED_DOUBT, c.SHARED_DOUBT if self.personal or (optimism and chance.varies) else 1]
+                variance_shares=np.array(
+                    [
+                        c.SHARED_VARIANCE,
+                        c.SHARED_VARIANCE if self.personal or (optimism and chance.varies) else 1,
+                    ]
                 ),
                 follow_ups=self._follow_ups(bare),
                 split=padded(split, width + 1) if len(split) else split,

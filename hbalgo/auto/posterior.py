@@ -129,5 +129,5 @@ class Posterior:
             means += totals(terms.rows, effects * terms.values, means.size).reshape(shape)
             # More of a number is not more certain, as having a well-known category is.
             known += totals(terms.rows, certainties * (terms.kinds < NUMBER), means.size).reshape(shape)
-        # A sparse term that was never seen has its whole prior, so doubt is measured from the surest arm.
+        # A sparse term that was never seen has its whole prior, so variances count from the surest arm.
         variances += (known - priors).max(axis=-1, keepdims=True, initial=0) - known

@@ -172,8 +172,8 @@ class Scorer:
         if not self.chance.varies:
             return sizes, variances
         p, reach = sigmoid(logits), np.sqrt(chance_variances)
-        doubts = sigmoid(logits + reach) - p
-        return p * sizes, p**2 * variances + (doubts * sizes) ** 2
+        p_errors = sigmoid(logits + reach) - p
+        return p * sizes, p**2 * variances + (p_errors * sizes) ** 2
 
     def predict(self, offer: Offer, ranks: Floats | None) -> Prediction:
         return self._predict([offer], ranks, choosing=False)

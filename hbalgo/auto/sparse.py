@@ -215,7 +215,7 @@ class Sparse:
         return between(signal * np.array([c.BARE_SHARE, c.DESCRIBED_SHARE, *shares]), 1e-12, 1e4)
 
     def learn(self, pairs: Pairs, places: Integers, targets: Floats, weights: Floats) -> None:
-        """Row by row, share the residual among the terms, each of which takes the others' doubt for noise."""
+        """Row by row, share the residual among the terms, each of which takes the others' error for noise."""
         priors, sums = self.priors[self.places[places]], self.sums
         precisions = 1 / priors
         ends = pairs.rows.searchsorted(np.arange(len(targets) + 1)).tolist()

@@ -50,9 +50,9 @@ class Tails:
         usual = np.where(
             gaps * direction > 0, squares / (count + TINY), np.maximum(squares - own_squares, 0) / outside
         )
-        doubts = own_squares / inside**2 + c.TAIL_TEST * usual * (1 / inside + 1 / outside)
+        thresholds = own_squares / inside**2 + c.TAIL_TEST * usual * (1 / inside + 1 / outside)
         shares = (
-            np.maximum(1 - doubts / (gaps**2 + doubts * 1e-9 + TINY), 0)
+            np.maximum(1 - thresholds / (gaps**2 + thresholds * 1e-9 + TINY), 0)
             * (own_count >= 1)
             * (count - own_count >= 1)
         )
