@@ -8,14 +8,14 @@ from hypothesis import settings
 
 from tests.support.citus import Outside
 from tests.support.postgres import Cluster, find_binaries
-from tests.support.server import HBANDIT, Server
+from tests.support.server import FIRST_FEEDBACK_ONLY, HBANDIT, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # Under the default rules, what is learned depends on when feedback comes. A test that is about that, or about
 # the defaults themselves, passes `stated=False`.
-Server.stated_rules = {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
+Server.stated_rules = FIRST_FEEDBACK_ONLY
 Server.command = HBANDIT
 
 # These need Citus installed, so they run only when named: `pytest tests/citus`.

@@ -1,7 +1,7 @@
 """Records today's stored format in a new folder: `python -m tests.compatibility.record FOLDER`.
 
 Each database gets every policy, with snapshots, a log that retention has pruned below them, and open
-decisions. A shop and a portfolio hold the other kinds of row. Beside its dump stand
+decisions. A shop, a home page, coupons and a portfolio hold the other kinds of row. Beside its dump stand
 the answers that the service gave.
 """
 
@@ -13,7 +13,7 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +23,13 @@ from hbalgo.scenarios import create_scenario
 from hbandit.engine.core import Engine
 from hbandit.settings import ServiceSettings
 from tests.support.postgres import Cluster
-from tests.support.server import Server, eventually, run_sql
+from tests.support.server import FIRST_FEEDBACK_ONLY, Server, eventually, run_sql, serving_with
 from tests.support.traffic import rebuilt
 
 # Frequent snapshots keep the files small.
-SERVE = (
-    "from hbandit.cli import main; from hbandit.engine.learning.live import LiveModel, LiveSummary; "
-    "LiveModel.snapshot_interval = LiveSummary.snapshot_interval = 20; main()"
+SERVE = serving_with(
+    "from hbandit.engine.learning.live import LiveModel, LiveSummary\n"
+    "LiveModel.snapshot_interval = LiveSummary.snapshot_interval = 20"
 )
 ARMS = [{"id": "a", "features": [1, 0.2]}, {"id": "b", "features": [0.3, 1]}, {"id": "é", "features": [1, 1]}]
 NEVER = "9000-01-01T00:00:00Z"
@@ -140,8 +140,45 @@ def populate_a_shop(server, rng):
     return [("/select", selects[5]), ("/feedback", reports[5])]
 
 
+def populate_a_home_page(server, rng):
+    """The default rules for feedback, with scores, pins, a local decision and an order that awaits one."""
+    films = [{"id": f"film-{n}", "features": {"genre": "xyz"[n % 3], "price": n}} for n in range(6)]
+    rules = [{"feature": "genre", "per_decision": 1}, {"arm": "film-0", "max_share": 0.5}]
+    server.create(stated=False, name="home", arms=films, local=True, rules=rules)
+    page = {"experiment": "home", "count": 2, "scores": {film["id"]: rng.random() for film in films}}
+    made = {
+        "decision_id": "d0",
+        "scorer": server.get("/experiments/home/scorer")["scorer"],
+        "decided_at": datetime.now(UTC).isoformat(),
+        "choices": [{"arm": "film-1", "probability": 0.25}, {"arm": "film-2", "probability": 0.5}],
+    }
+    assert server.post("/decisions/batch", requests=[page | made])["results"] == [{"status": "recorded"}]
+    for number in range(1, 61):
+        select = page | {"decision_id": f"d{number}", "pins": {"1": "film-5"} if number == 2 else None}
+        order = {"experiment": "home", "decision_id": f"d{number}", "payoff": 1 + rng.pareto(2)}
+        order["arm"] = server.post("/select", **select)["arm"]
+        for part in ("first", "second") * (number % 4 == 0):
+            server.post("/feedback", **order, feedback_id=part)
+    eventually(lambda: server.get("/experiments/home")["counts"]["observations"] == 122)
+    server.post("/feedback", experiment="home", decision_id="awaited", payoff=7, feedback_id="early")
+    server.sql(f"UPDATE pending_feedback SET received_at = {datetime.fromisoformat(NEVER).timestamp()}")
+    return [("/select", select), ("/feedback", order | {"feedback_id": "second"})]
+
+
+def populate_coupons(server, rng):
+    """The rules that keep accounts."""
+    rules = [{"metric": "discount", "budget": 100, "period": "month"}, {"per_unit": 1, "period": "week"}]
+    server.create(name="coupons", arms=["none", "ten-off"], rules=[*rules, {"metric": "cost", "max_mean": 1}])
+    for number in range(25):
+        named = {"experiment": "coupons", "decision_id": f"d{number}"}
+        discount = 10 * (server.post("/select", **named, unit=number)["arm"] == "ten-off")
+        server.post("/feedback", **named, payoff=rng.pareto(2), metrics={"discount": discount, "cost": 0.5})
+    return [("/select", named | {"unit": number})]
+
+
 def populate_a_book(server, rng):
-    server.create(name="book", arms=list("ABC"), policy={"name": "portfolio", "cost": 0.001})
+    mandate = {"bounds": {"A": [0.1, 0.6]}, "groups": [{"arms": ["B", "C"], "max": 0.8}], "risk": "cvar"}
+    server.create(name="book", arms=list("ABC"), policy={"name": "portfolio", "cost": 0.001, **mandate})
     for day in range(25):
         request = {"experiment": "book", "decision_id": f"d{day}", "holdings": {"A": 0.5}}
         server.post("/allocate", **request)
@@ -155,18 +192,26 @@ def populate_a_book(server, rng):
     return [("/allocate", request)]
 
 
+OTHERS = {
+    "shop": populate_a_shop,
+    "home": populate_a_home_page,
+    "coupons": populate_coupons,
+    "book": populate_a_book,
+}
+
+
 def record(url):
-    with Server(url, command=(sys.executable, "-c", SERVE)) as server:
+    with Server(url, command=SERVE) as server:
         selects = populate(server)
         rng = np.random.default_rng(1)
-        retries = [*populate_a_shop(server, rng), *populate_a_book(server, rng)]
+        retries = [retry for populate_one in OTHERS.values() for retry in populate_one(server, rng)]
         keep_windows_open(url)
         paths = [
             f"/experiments/{name}{part}"
             for name in (*POLICIES, "sums")
             for part in ("", "/state", "/decisions/open")
         ]
-        for name in ("shop", "book"):
+        for name in OTHERS:
             rebuilt(server, name)
             parts = ("", "/state", "/changes", "/arms", *(f"/decisions/d{number}" for number in range(6)))
             paths += [f"/experiments/{name}{part}" for part in parts]
@@ -187,6 +232,7 @@ def main(folder):
         (folder / f"{name}.gz").write_bytes(gzip.compress(content))
 
     folder.mkdir()
+    Server.stated_rules = FIRST_FEEDBACK_ONLY
     with tempfile.TemporaryDirectory() as scratch:
         save("sqlite.json", json.dumps(record(f"sqlite:///{scratch}/hbandit.db")).encode())
         with closing(sqlite3.connect(f"{scratch}/hbandit.db")) as connection:

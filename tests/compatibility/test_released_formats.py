@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_a_released_database_opens_and_carries_on(recorded, database_url):
             # What was stored by an earlier revision is learned again, where the log is whole.
             read = rebuilt(server, answer["name"]) if "rebuilding" in answer else server.get(path)
             if path.endswith("/state") and is_auto(answer):
-                # `auto` has been redesigned, so it keeps its count and its leaders, not its other values.
+                # `auto` may be redesigned, so it keeps its count and its leaders, not its other values.
                 state = answer.pop("state")
                 assert read["state"]["observations"] == state["observations"]
                 assert len(read["state"].get("theta", ())) == len(state.get("theta", ()))
@@ -100,4 +101,23 @@ def test_a_released_database_opens_and_carries_on(recorded, database_url):
         eventually(lambda: server.get("/experiments/sums/state")["observations"] == 3)
         choices = server.get("/experiments/sums/decisions/open")["choices"]
         assert {each["arm"]: each["payoff"] for each in choices} == {"a": 15, "b": None}
+        if "/experiments/home" in recorded["reads"]:
+            assert_rules_and_pending_feedback_carry_on(server)
         assert "damaged" not in server.log()
+
+
+def assert_rules_and_pending_feedback_carry_on(server):
+    made = {
+        "experiment": "home",
+        "decision_id": "awaited",
+        "scorer": server.get("/experiments/home/scorer")["scorer"],
+        "decided_at": datetime.now(UTC).isoformat(),
+        "arms": ["film-1", "film-2"],
+        "choices": [{"arm": "film-1", "probability": 0.5}],
+    }
+    server.post("/decisions/batch", requests=[made])
+    (order,) = server.get("/experiments/home/decisions/awaited")["feedback"]
+    assert order["payoff"] == 7
+    assert server.get("/experiments/home/results")["silence"]["counted_as"] == 0
+    assert server.get("/experiments/coupons/results")["rules"][2]["value"] == pytest.approx(0.5, abs=0.05)
+    assert server.post("/select", experiment="coupons", unit="new")["arm"]

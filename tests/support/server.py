@@ -19,6 +19,8 @@ from tests.support.postgres import free_port, run_on_postgres
 
 # Never used on loopback. Without it, each client would load the system's certificates.
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+# Rules for feedback under which nothing depends on when it comes.
+FIRST_FEEDBACK_ONLY = {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
 
 
 def eventually(condition, seconds=30):
