@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, repeat
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -121,6 +122,19 @@ class EncodedArms:
             if (room := room - len(row.values)) < 0:
                 break
         return slice(start, start + len(rows)), unpacked(rows)
+
+
+_together: WeakKeyDictionary[Offer, tuple[tuple[Offer, ...], Terms, EncodedArms]] = WeakKeyDictionary()
+
+
+def encoded_together(first: Offer, *more: Offer) -> tuple[Terms, EncodedArms]:
+    """Their contexts and arms. Kept while the first offer lives, since a metric's scorer wants them too."""
+    if (known := _together.get(first)) is None or known[0] != more:
+        known = more, context_terms(first, *more), EncodedArms(first.arms, *[each.arms for each in more])
+        # An offer that it holds could never go.
+        if first not in more:
+            _together[first] = known
+    return known[1:]
 
 
 def alike(offers: Iterable[Offer]) -> Iterator[list[Offer]]:

@@ -12,7 +12,6 @@ from hbalgo.auto import constants as c
 from hbalgo.auto.design import Design
 from hbalgo.auto.encoder import VECTORS, Columns
 from hbalgo.auto.explain import explanation, importances, slopes, slot_effects
-from hbalgo.auto.explore import Beliefs
 from hbalgo.auto.legacy import from_format_1, from_format_2
 from hbalgo.auto.model import Model
 from hbalgo.auto.offers import EncodedArms
@@ -89,8 +88,8 @@ class Auto(Policy[AutoSettings]):
             left[taken] = False
             taken = yield self.scorer.probabilities(offer, left, self._ahead.get(offer))
 
-    def beliefs(self, offer: Offer) -> Beliefs:
-        return (self._ahead.get(offer) or self.scorer.scored(offer)).own_beliefs
+    def scored(self, offer: Offer) -> Scored:
+        return self._ahead.get(offer) or self.scorer.scored(offer)
 
     def explain(self, offer: Offer, arm: str) -> Explanation:
         if arm not in offer.arms.index:

@@ -14,7 +14,15 @@ from hbalgo.auto.encoder import Columns, Numbers
 from hbalgo.auto.explore import Beliefs, Exploration
 from hbalgo.auto.inherited import Inherited
 from hbalgo.auto.kernel import Kernel
-from hbalgo.auto.offers import EncodedArms, alike, context_terms, matches, rank_terms, score_ranks
+from hbalgo.auto.offers import (
+    EncodedArms,
+    alike,
+    context_terms,
+    encoded_together,
+    matches,
+    rank_terms,
+    score_ranks,
+)
 from hbalgo.auto.posterior import ArmRows, Posterior, Situation
 from hbalgo.auto.stored import from_arrays, to_arrays
 from hbalgo.auto.terms import LEVEL, PRODUCT, Terms, joined
@@ -235,8 +243,10 @@ class Scorer:
 
     def _encode(self, offers: Sequence[Offer], ranks: Floats | None) -> Iterator[tuple[Situation, ArmRows]]:
         """Runs of arms, at a cost linear in their terms. Several offers make one run."""
-        (offer, *more), columns, raw = offers, self.columns, context_terms(*offers)
-        encoded = EncodedArms(*[each.arms for each in offers]) if more else offer.arms.derived(EncodedArms)
+        (offer, *more), columns = offers, self.columns
+        raw, encoded = (
+            encoded_together(*offers) if more else (context_terms(offer), offer.arms.derived(EncodedArms))
+        )
         situation, dimension = self._situation(raw, offers), len(columns.vector_keys)
         for span, named in encoded.slices():
             keys, described, terms = encoded.keys[span], encoded.described[span], [named]

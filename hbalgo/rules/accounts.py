@@ -73,7 +73,7 @@ class Account:
 
     def add(self, tally: Tally, first: float, last: float) -> None:
         """Decisions that were made between two times, evenly as far as is known."""
-        times = np.linspace(last, first, min(1 + int((last - first) / _SHORTEST_STRETCH), 8)).tolist()
+        times = np.linspace(last, first, min(1 + int(abs(last - first) / _SHORTEST_STRETCH), 8)).tolist()
         for time in reversed(times):
             row = self._stretch(time)
             row[_COUNT] += tally.count / len(times)

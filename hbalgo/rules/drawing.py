@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hbalgo.auto.explore import Beliefs
 from hbalgo.auto.policy import Auto
 from hbalgo.errors import InvalidInput
 from hbalgo.offer import Floats, Offer
@@ -47,7 +48,7 @@ def decide(
     policy: Policy[Any], offer: Offer, count: int, rng: np.random.Generator, governor: Governor | None = None
 ) -> Ruling:
     """As `hbalgo.choose`, under the offer's pins and exclusions and the governor's rules."""
-    if governor is None and not (offer.pins or offer.excluded):
+    if not ((governor and governor.shapes_draws) or offer.pins or offer.excluded):
         return Ruling(*choose_and_explain(policy, offer, count, rng))
     policy.check_offer(offer)
     drawing = Drawing(policy, offer, count, rng, governor)
@@ -120,16 +121,26 @@ class Drawing:
         )
 
     def _pricing(self, policy: Auto, offer: Offer) -> Callable[[Any], Floats]:
-        beliefs, exploration = policy.beliefs(offer), policy.scorer.exploration
+        scored, exploration = policy.scored(offer), policy.scorer.exploration
+        beliefs, is_priced = scored.own_beliefs, False
         for index, (means, variances) in self.costs.items():
-            rate = beliefs.slopes * self._aims[index].price(self._governor.dials[index])
-            beliefs = beliefs._replace(
-                utilities=beliefs.utilities - rate * means, variances=beliefs.variances + rate**2 * variances
-            )
-        return lambda places: exploration.probabilities(beliefs.of(places))
+            if price := self._aims[index].price(self._governor.dials[index]):
+                rate, is_priced = beliefs.slopes * price, True
+                beliefs = Beliefs(
+                    beliefs.utilities - rate * means, beliefs.variances + rate**2 * variances, *beliefs[2:]
+                )
+
+        def among(places: Any) -> Floats:
+            if len(places) < len(offer.arms):
+                return exploration.probabilities(beliefs.of(places))
+            return exploration.probabilities(beliefs) if is_priced else scored.first.copy()
+
+        return among
 
     def _planned(self) -> tuple[list[_Plan], list[float]]:
         """Bans and savings take the numbers below theirs. Demands lie end to end, to compete least."""
+        if not (self._members or any(self._thrift.values())):
+            return [_Plan([], [], [])], [1.0]
         governor, end, demands = self._governor, 0.0, {}
         bans = {index: governor.bans[index] for index in self._members if index in governor.bans}
         for index in sorted(self._members.keys() & governor.demands.keys()):
@@ -150,7 +161,7 @@ class Drawing:
 
     def slots(self) -> Iterator[Floats]:
         """(K,) probabilities for each slot in turn, given the draws before it."""
-        arms, survival = self._offer.arms, np.ones(len(self._offer.arms))
+        arms, survival = self._offer.arms, np.ones(len(self._offer.arms) * (self._count > 1))
         for slot in range(self._count):
             if slot in self._offer.pins:
                 place, chances = arms.index[self._offer.pins[slot]], np.zeros(len(arms))
@@ -160,10 +171,11 @@ class Drawing:
                 each = self._by_plan()
                 chances = each[0] if len(each) == 1 else np.dot(self._weights, each)
                 place = draw(chances, arms, self._rng)
-                self._survival.append(min(max(float(survival[place]), 0.0), 1.0))
+                self._survival.append(min(max(float(survival[place]), 0.0), 1.0) if slot else 1.0)
                 if self._layout.free > 1:
                     survival *= 1 - self._layout.losses(chances)
-                    self._revise([own[place] / chances[place] for own in each])
+                    if len(each) > 1:
+                        self._revise([own[place] / chances[place] for own in each])
                 self._layout.take(place)
                 self._has |= {index for index, own in self._members.items() if own[place]}
             self._places.append(place)
@@ -180,29 +192,38 @@ class Drawing:
         for index in self._spent:
             allowed = self._cheapest(index, allowed)
         for index, own in self._members.items():
-            inside = np.count_nonzero(allowed & own)
-            if inside:
+            if inside := np.count_nonzero(allowed & own):
                 self._reachable.add(index)
-            if inside == np.count_nonzero(allowed) and self._governor.bans.get(index, 0) > 0:
-                self._forced.add(index)
-        known: dict[bytes, Floats] = {}
-        found = []
-        for plan in self._plans:
-            mask = self._narrowed(allowed, plan)
-            if (key := mask.tobytes()) not in known:
-                known[key], places = np.zeros(len(mask)), mask.nonzero()[0]
-                known[key][places] = self._among(places) if len(places) > 1 else 1
-            found.append(known[key])
-        return found
+                if self._governor.bans.get(index, 0) > 0 and inside == np.count_nonzero(allowed):
+                    self._forced.add(index)
+        whole = self._over(allowed)
+        return [self._within(whole, allowed, self._narrowed(allowed, plan)) for plan in self._plans]
+
+    def _over(self, mask: Mask) -> Floats:
+        if len(places := mask.nonzero()[0]) == len(mask):
+            return self._among(places)
+        chances = np.zeros(len(mask))
+        chances[places] = self._among(places) if len(places) > 1 else 1
+        return chances
+
+    def _within(self, whole: Floats, allowed: Mask, mask: Mask) -> Floats:
+        """The policy is asked again only if it loses most of what it wanted."""
+        if mask is allowed:
+            return whole
+        kept: Floats = whole * mask
+        return kept / share if (share := kept.sum()) > 0.5 else self._over(mask)
 
     def _narrowed(self, mask: Mask, plan: _Plan) -> Mask:
-        """A demand waits for the last slots. A ban gives way if it would leave no arm."""
+        """A demand keeps room, and waits for the last slots. A ban gives way if it would leave no arm."""
         unmet = [self._members[index] & mask for index in plan.demanded if index not in self._has]
         if len(unmet) >= self._layout.free:
             met = np.sum(unmet, axis=0)
             mask = mask & (met == met.max())
+        else:
+            for wanted in unmet:
+                mask = self._layout.sparing(mask, wanted)
         for index in plan.banned:
-            if index not in self._has and (rest := mask & ~self._members[index]).any():
+            if index not in self._has and np.count_nonzero(rest := mask & ~self._members[index]):
                 mask = rest
         for index in plan.saved:
             mask = self._cheapest(index, mask)
@@ -216,7 +237,9 @@ class Drawing:
     def charges(self, places: list[int]) -> dict[int, Use]:
         """Under the priced rules, of the arms at these places."""
         return {
-            index: Use(len(places), float(means[places].sum()), float((self._chances @ means).sum()))
+            index: Use(
+                len(places), float(sum(map(means.item, places))), float(sum(map(means.dot, self._chances)))
+            )
             for index, (means, _) in self.costs.items()
         }
 
@@ -239,10 +262,12 @@ class Drawing:
     def _breaks(self, index: int, use: Use) -> bool:
         governor = self._governor
         if index in self.costs:
+            if not (index in self._spent or self._thrift[index] == 1):
+                return False
             means, variances = self.costs[index]
             surely = (means[self._places] - 2 * np.sqrt(variances[self._places])).mean()
             limit = 0 if index in self._spent else self._aims[index].target
-            return (index in self._spent or self._thrift[index] == 1) and bool(surely > limit)
+            return bool(surely > limit)
         if index in self._has:
             return index in self._forced or governor.bans.get(index, 0) == 1
         demand = governor.demands.get(index, 0)
@@ -260,5 +285,5 @@ def uses_of(rules: Sequence[Rule], offer: Offer, places: list[int]) -> dict[int,
             counts = Counter(value for place in places for value in values[place])
             uses[index] = Use(1, max(counts.values(), default=0))
         elif rule.kind == "share" and (own := members(rule, offer.arms)) is not None:
-            uses[index] = Use(1, float(own[places].any()))
+            uses[index] = Use(1, float(any(map(own.item, places))))
     return uses

@@ -53,6 +53,8 @@ class Governor:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules, self.guidance = rules, Guidance()
+        # `per_unit` acts through an offer's exclusions alone.
+        self.shapes_draws = any(not rule.per_unit for rule in rules)
         # These starts keep the limits whatever the policy does, even in a process that decides only once.
         self.bans = {index: 1 - rule.most for index, rule in enumerate(rules) if rule.most < 1}
         self.demands = {index: rule.least for index, rule in enumerate(rules) if rule.least}

@@ -43,12 +43,19 @@ def _each(value: Any) -> tuple[Hashable, ...]:
 
 def members(rule: Rule, arms: ArmSet) -> Mask | None:
     """Those whose share it limits. None if none is offered."""
-    if rule.feature is not None:
-        places: Any = values_of(arms, rule.feature).holders.get(rule.value)
-    else:
-        places = arms.index.get(rule.arm or "")
-    if places is None:
-        return None
-    mask = np.zeros(len(arms), np.bool_)
-    mask[places] = True
-    return mask
+    found = arms.derived(_found)
+    if (rule.key,) not in found:
+        if rule.feature is None:
+            places = [arms.index[rule.arm]] if rule.arm in arms.index else []
+        else:
+            feature, value = rule.feature, rule.value
+            places = [
+                place
+                for place, named in enumerate(arms.named or ())
+                if (own := named.get(feature)) == value or (type(own) is tuple and value in _each(own))
+            ]
+        mask = np.zeros(len(arms), np.bool_)
+        mask[places] = True
+        found[rule.key,] = mask if places else None
+    known: Mask | None = found[rule.key,]
+    return known

@@ -91,6 +91,12 @@ def test_with_slots_a_share_is_of_decisions_and_a_capped_arm_keeps_its_place():
     assert sum(ruling.choices[0].arm == "a" for ruling in rulings) > 270
 
 
+def test_a_floor_is_met_though_a_better_arm_would_use_up_its_brand():
+    rules = [{"feature": "brand", "per_decision": 1}, {"arm": "x2", "min_share": 0.8}]
+    rulings = play(create_policy("uniform"), Offer(BRANDED), rules, 500, 3)
+    assert shares(rulings)["x2"] > 0.78
+
+
 def test_a_cap_leaves_an_arm_alone_where_it_is_wanted_less_often():
     policy, governor = favouring(list("abc")), Governor([Rule(arm="b", max_share=0.4)])
     rng, offers = np.random.default_rng(0), [Offer(list("abc"))] * 3 + [Offer(list("bc"))]
