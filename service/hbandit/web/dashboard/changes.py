@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hbandit.contract.corrections import ChangeView
 from hbandit.web.dashboard.numbers import counted, duration, number, set_share
+from hbandit.web.dashboard.rules import in_words
 
 _DURATIONS = {
     "window_seconds": "A decision now waits {} for its feedback",
@@ -104,6 +105,8 @@ def _setting(name: str, value: Any) -> str:
             return f"Now {counted(value, 'arm')}"
         case "local", bool():
             return f"Callers may {'now' if value else 'no longer'} decide in their own process"
+        case "rules", [_, *_]:
+            return f"The rules are now: {'; '.join(map(in_words, value))}"
         case "catalogue", True:
             return "Began a catalogue"
         case "policy", {"name": policy, **parameters}:

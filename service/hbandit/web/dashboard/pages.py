@@ -19,6 +19,7 @@ from hbandit.web.dashboard import (
     over_time,
     questions,
     reasons,
+    rules,
     snippets,
     words,
 )
@@ -58,6 +59,8 @@ _templates.filters.update(
     advice=words.advice,
     silence=words.silence,
     told=told,
+    in_words=rules.in_words,
+    use=rules.use,
     is_outdated=questions.is_outdated,
     importances=reasons.importances,
     circumstances=reasons.circumstances,

@@ -36,7 +36,7 @@ def circumstances(decision: DecisionView) -> list[tuple[str, str]]:
     def shown(value: object) -> str:
         if isinstance(value, list):
             return f"a list of {len(value):,}"
-        return value if isinstance(value, str) else json.dumps(value)
+        return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
     return [(name, shown(value)) for name, value in islice(decision.context.items(), _BARS)]
 

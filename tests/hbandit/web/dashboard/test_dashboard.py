@@ -231,6 +231,7 @@ def test_it_shows_the_verdict_the_metrics_and_who_leads_where(page, sqlite_serve
     rows = page.locator("#segments tbody tr").all()
     leaders = dict(row.locator("bdi").all_text_contents()[1:] for row in rows)
     assert leaders == {"DE": "a", HOSTILE[0]: "b"}
+    expect(page.locator("#winner .more")).to_contain_text(re.compile("Where country is .+, [ab] looks best"))
 
 
 def test_it_shows_an_allocation_and_no_period_for_its_trial(page, sqlite_server):

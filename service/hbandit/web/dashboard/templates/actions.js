@@ -147,6 +147,7 @@ document.addEventListener("submit", async (event) => {
 });
 
 document.addEventListener("click", async ({ target }) => {
+  document.querySelector("nav .error")?.replaceChildren();
   if (target.matches("[data-close], [data-open]")) target.closest("dialog")?.close();
   const given = { ...target.dataset };
   if (!given.open) return;
