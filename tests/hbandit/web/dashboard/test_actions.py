@@ -111,6 +111,7 @@ def test_the_control_is_checked_named_switched_changed_and_removed(page, replica
     dialog.get_by_role("checkbox").check()
     dialog.get_by_role("button", name="Save").click()
     expect(page.locator("#earning")).to_contain_text("The control is old, blue, for 100%")
+    expect(page.locator("#earning .chip")).to_have_text("not among its arms")
     assert served(replicas, name, count=3) == ["obr"] * 2
 
     act(page, "Switch on…", "Switch on")
