@@ -78,7 +78,7 @@ class Experiments:
         elif field := await asyncio.to_thread(differing_field, row, definition, request.feedback):
             raise Conflict(
                 "experiment_exists",
-                f"name: {request.name!r} exists with another {field}; use another name, or delete it",
+                f"name: {request.name!r} exists, and differs in `{field}`; use another name, or delete it",
             )
         return await self._view(row), created
 
