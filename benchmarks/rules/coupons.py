@@ -110,7 +110,7 @@ class Run:
         first, last = (bisect_right(visits, time, key=lambda visit: visit.time) for time in lesson)
         for visit in visits[first:last]:
             is_known = visit.payoff and visit.reported_at <= now
-            known = (visit.payoff, {"discount": visit.cost}) if is_known else (None, {})
+            known = (visit.payoff, {"discount": visit.cost}) if is_known else (0.0, {})
             steward.costs.learn(self.shop.offers[visit.segment], ARMS.ids[visit.place], *known)
         steward.taught_through = max(lesson)
 

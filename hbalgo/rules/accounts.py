@@ -58,6 +58,7 @@ class Account:
         squares, logarithms, reports: the sums of their squares and logarithms, and their number. These and
             `delays` fade, and count an outlier as less than it is.
         count: all that the stretches have ever counted.
+        answered: under `max_mean`, how many of those choices have had feedback.
         uncounted_through: what was reported up to this time has still to be added.
     """
 
@@ -68,6 +69,7 @@ class Account:
     logarithms: float = 0.0
     reports: float = 0.0
     count: float = 0
+    answered: float = 0
     dial: float = START
     uncounted_through: float | None = None
 
@@ -132,11 +134,13 @@ class Account:
         sums = np.cumsum(self.delays)
         return float(_EDGES[sums.searchsorted(0.9 * sums[-1])]) if any(self.delays) else None
 
-    def aim(self, rule: Rule, now: float, heard_at: float, worth: float, counted: float = 1.0) -> Aim:
-        """`heard_at` is the time of the last feedback, and `counted` the share of choices in a mean."""
+    def aim(self, rule: Rule, now: float, heard_at: float, worth: float, silence_counts: bool = True) -> Aim:
+        """`heard_at` is the time of the last feedback. Unless silence counts, a mean leaves it out."""
         rows, reserves = self._rows(), self._reserves(heard_at)
         ratio = reserves.ratio
         if rule.max_mean is not None:
+            ripe = float(rows[_COUNT] @ reserves.ripe)
+            counted = 1 if silence_counts else min((self.answered + 1) / (ripe + 1), 1)
             extra, horizon = self._under_mean(limit := rule.max_mean * counted, rows, reserves)
             return Aim(limit / ratio, math.inf, self.dial, worth * ratio, extra / ratio, horizon)
         start, end = rule.period_at(now)
@@ -214,17 +218,20 @@ class Account:
             usual = days * between(now - _DAY, now) + between(now - _DAY, now - _DAY + rest)
         return max(usual, rate(min(seconds, now - times[0]) / 20) * seconds / 3, 1)
 
-    def standing(self, rule: Rule, now: float, heard_at: float, counted: float = 1.0) -> Standing:
+    def standing(self, rule: Rule, now: float, silence_counts: bool = True) -> Standing:
+        """By what has been reported."""
         rows = self._rows()
         since = rule.period_at(now)[0] if rule.period else self.opened
         own = rows[_END] >= since
         count, expected, reported, broken = rows[[_COUNT, _EXPECTED, _REPORTED, _BROKEN]][:, own].sum(axis=1)
         if rule.budget is not None:
             return Standing(float(reported), bool(reported <= 1.02 * rule.budget))
+        if rule.max_mean is not None:
+            count = max(self.count, self.answered) if silence_counts else self.answered
         if count <= 0:
             return Standing(None, True)
         if rule.max_mean is not None:
-            mean = float((reported + self._reserves(heard_at).awaited @ own) / (count * counted or 1))
+            mean = float(reported / count)
             return Standing(mean, mean <= rule.max_mean + 0.03 * abs(rule.max_mean))
         if rule.kind != "share":
             return Standing(float(rows[_MOST, own].max()), bool(broken <= 0))
@@ -250,10 +257,13 @@ class Book:
             for rule in after
         }
 
-    def charge(self, rule: Rule, amount: float, decided_at: float, delay: float | None) -> None:
-        """A reported cost or, with no `delay`, a change to one."""
+    def charge(
+        self, rule: Rule, amount: float, decided_at: float, delay: float | None, is_first: bool = False
+    ) -> None:
+        """A reported cost or, with no `delay`, a change to one. `is_first`: of its choice's feedback."""
         account = self[rule]
         if delay is not None:
             account.hear(amount, delay)
+        account.answered += is_first and decided_at >= account.opened
         if amount and (rule.budget is not None or decided_at >= account.opened):
             account.report(amount, decided_at)

@@ -17,20 +17,17 @@ class Costs:
 
     Attributes:
         learned: how many choices it has been taught.
-        answered: the share of them that had feedback.
     """
 
     def __init__(self, metrics: Collection[str], dimension: int | None) -> None:
         problem = Problem("minimize", dimension)
         self._models = {metric: Auto(AutoSettings(), problem) for metric in metrics}
         self._sizes = dict.fromkeys([*metrics, "payoff"], 0.0)
-        self.learned, self.answered = 0, 1.0
+        self.learned = 0
 
-    def learn(self, offer: Offer, arm: str, payoff: float | None, metrics: Mapping[str, Any]) -> None:
-        """`payoff` is None if the choice had no feedback."""
+    def learn(self, offer: Offer, arm: str, payoff: float, metrics: Mapping[str, Any]) -> None:
         self.learned += 1
-        step, amounts = 1 / min(self.learned, _MEMORY), {**metrics, "payoff": payoff or 0.0}
-        self.answered += step * ((payoff is not None) - self.answered)
+        step, amounts = 1 / min(self.learned, _MEMORY), {**metrics, "payoff": payoff}
         for name, size in self._sizes.items():
             self._sizes[name] += step * (abs(amounts.get(name, 0.0)) - size)
         shown = Offer(offer.arms, offer.context) if offer.scores else offer

@@ -60,11 +60,10 @@ class Steward:
             self._counts[index] = account.count
 
     def guide(self, book: Book, now: float, heard_at: float, *, silence_counts: bool = True) -> None:
-        """Unless silence counts, a mean is over the choices that get feedback."""
-        known, counted = self.governor.guidance, 1.0 if silence_counts else self.costs.answered
+        known = self.governor.guidance
         scorers = {**known.scorers, **self.costs.scorers()}
         aims = {
-            index: book[rule].aim(rule, now, heard_at, self.costs.worth(rule.metric or ""), counted)
+            index: book[rule].aim(rule, now, heard_at, self.costs.worth(rule.metric or ""), silence_counts)
             for index, rule in self._priced.items()
             if rule.metric in scorers
         }

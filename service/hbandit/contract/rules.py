@@ -73,7 +73,7 @@ Survival = Annotated[
 
 
 class RuleResult(BaseModel):
-    """A budget's `value` is for this period, and the others' for the time since the rule was set."""
+    """`value` is for the present period or, if the rule has none, for the time since it was set."""
 
     rule: dict[str, Any]
     value: float | None = Field(

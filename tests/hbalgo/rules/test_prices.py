@@ -34,7 +34,7 @@ def book_of_an_hour():
 @pytest.mark.parametrize("now", [3600, 7200])
 def test_what_is_still_awaited_is_kept_back_even_if_the_sender_has_stopped(now):
     account = book_of_an_hour()[DAILY]
-    assert account.standing(DAILY, now, 3540).value == 500
+    assert account.standing(DAILY, now).value == 500
     assert 300 < 10 * account.aim(DAILY, now, 3540, 1).allowance < 410
 
 
@@ -42,7 +42,7 @@ def test_another_amount_keeps_what_was_spent_and_a_new_period_does_not():
     book, larger = book_of_an_hour(), Rule(metric="discount", budget=2000, period="day")
     book.amend([DAILY], [larger], 3600)
     book[larger].tidy(larger, 80_000)
-    assert [book[larger].standing(larger, now, 3540).value for now in (80_000, 90_000)] == [500, 0]
+    assert [book[larger].standing(larger, now).value for now in (80_000, 90_000)] == [500, 0]
 
 
 def test_guidance_travels_as_plain_arrays():

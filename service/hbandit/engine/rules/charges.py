@@ -11,17 +11,24 @@ from hbandit.store.database import Transaction
 class Charges:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._charges: list[tuple[Rule, float, float, float | None]] = []
+        self._charges: list[tuple[Rule, float, float, float | None, bool]] = []
 
-    def add(self, metrics: str | None, decided_at: float, delay: float | None = None, sign: int = 1) -> None:
+    def add(
+        self,
+        metrics: str | None,
+        decided_at: float,
+        delay: float | None = None,
+        *,
+        is_first: bool = False,
+        sign: int = 1,
+    ) -> None:
         """A report, or with no `delay` the voiding of a choice or its undoing."""
-        if metrics and self._experiment.rules:
-            amounts = orjson.loads(metrics)
-            self._charges += [
-                (rule, amount, decided_at, delay)
-                for rule in self._experiment.rules
-                if (amount := sign * amounts.get(rule.metric, 0))
-            ]
+        if self._experiment.rules:
+            amounts = orjson.loads(metrics or "{}")
+            for rule in self._experiment.rules:
+                amount, counts = sign * amounts.get(rule.metric, 0), is_first and rule.max_mean is not None
+                if amount or counts:
+                    self._charges.append((rule, amount, decided_at, delay, counts))
 
     async def store(self, transaction: Transaction) -> None:
         """Under the experiment's lock."""

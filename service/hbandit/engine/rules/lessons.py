@@ -40,7 +40,7 @@ class Lesson(NamedTuple):
                 parts, metrics = self.parts.get((decision.decision_id, slot), ()), Counter[str]()
                 for part in parts:
                     metrics.update(orjson.loads(part.metrics or "{}"))
-                costs.learn(offer, arm, sum(part.payoff for part in parts) if parts else None, metrics)
+                costs.learn(offer, arm, sum(part.payoff for part in parts), metrics)
 
     def reports(self, metric: str) -> list[tuple[float, float]]:
         """Each amount and its delay."""

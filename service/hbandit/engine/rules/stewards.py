@@ -80,10 +80,9 @@ class Stewardship:
         """Of each rule, with its price."""
         async with self._lock:
             await self._exchange(patiently=not self.governor.guidance.aims)
-            counted = 1.0 if self._silence_counts else self._steward.costs.answered
             return [
                 (
-                    self._book[rule].standing(rule, self._now, self._heard_at, counted),
+                    self._book[rule].standing(rule, self._now, self._silence_counts),
                     self._steward.price(self._book, rule),
                 )
                 for rule in self.governor.rules

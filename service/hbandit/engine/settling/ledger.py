@@ -107,8 +107,10 @@ class Ledger(Accounts):
                 self._schedule.start_over(decision.now)
             note_report(self._schedule, self._head, self._timing, decision)
             self._has_reports = True
-        if same is None and part.metrics and not decision.control:
-            self._charges.add(part.metrics, decision.decided_at, decision.now - decision.decided_at)
+        if same is None and not decision.control:
+            self._charges.add(
+                part.metrics, decision.decided_at, decision.now - decision.decided_at, is_first=not earlier
+            )
         self._keep(decision, part._replace(received_at=self._head.stamp(decision.now)))
         return outcome
 

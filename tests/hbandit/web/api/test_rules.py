@@ -146,8 +146,16 @@ def test_a_mean_holds_and_has_a_price(server):
     name = server.create(stated=False, arms=list(COSTS), rules=[{"metric": "discount", "max_mean": 3}])
     mean = sell(server, name, 80) / 800
     (standing,) = standings(server, name)
-    assert 2.6 < mean < 3.09 and standing["value"] == pytest.approx(mean, rel=0.03) and standing["holds"]
+    assert 2.6 < mean < 3.09 and standing["value"] == pytest.approx(mean) and standing["holds"]
     assert 1.3 < standing["price"] < 3
+
+
+@pytest.mark.parametrize(("silence", "mean"), [(None, 10), (0, 2.5)])
+def test_a_mean_has_the_silent_choices_only_if_silence_counts(server, silence, mean):
+    rules = [{"metric": "discount", "max_mean": 3}]
+    name = server.create(arms=["ten-off"], rules=rules, feedback={"default_payoff": silence})
+    report(server, name, select_many(server, name, 20)[:5])
+    assert [(each["value"], each["holds"]) for each in standings(server, name)] == [(mean, mean < 3)]
 
 
 def test_a_budget_is_paced_and_counts_feedback_that_is_not_yet_learned(server):
