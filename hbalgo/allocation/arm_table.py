@@ -1,7 +1,6 @@
 """Numbers about each arm and each pair of arms, in bounded memory, while arms come and go."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +8,11 @@ from numpy.typing import NDArray
 from hbalgo.allocation.period import MAX_ARMS
 from hbalgo.finite.arm_ids import pack_ids, unpack_ids
 from hbalgo.offer import Floats
+from hbalgo.policy import Arrays as Arrays
 
 MAX_REMEMBERED = MAX_ARMS + 200
 
 Places = NDArray[np.intp]
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class ArmTable:

@@ -73,8 +73,6 @@ def backtest(
     from hbandit.files import series
     from hbandit.simulator import allocators, backtest_report
 
-    if prices and percent:
-        fail("--percent is for returns; leave it out with --prices")
     flags = {"max_weight": max_weight, "cost": cost, "risk_aversion": risk_aversion}
     experiment = None if url is None else f"backtest-{secrets.token_hex(3)}"
     try:

@@ -126,8 +126,6 @@ def _send_history(
     from hbalgo import InvalidInput
     from hbandit.files.series import read_returns
 
-    if reading.keys() >= {"prices", "percent"}:
-        fail("--percent is for returns; leave it out with --prices")
     view = client.get_experiment(experiment)
     if view["policy"]["name"] != "portfolio":
         fail(f"--history is for a portfolio, and {experiment} chooses arms")

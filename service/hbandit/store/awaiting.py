@@ -5,14 +5,12 @@ Both are found by an owner, the hash of a unit or of a decision id. Write under 
 
 import hashlib
 from collections.abc import Collection, Sequence
-from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Executable, Table, bindparam, delete, select
+from sqlalchemy import bindparam, delete, select
 
 from hbandit.store import tables
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.experiments import WITH_HEAD, Head
 from hbandit.store.tables import attributions, experiments, log_heads, pending_feedback
 
@@ -31,23 +29,16 @@ def owner(experiment_id: int, *, unit: str | None = None, decision_id: str | Non
     return hashlib.blake2b(subject.encode(), digest_size=16, salt=experiment_id.to_bytes(8)).digest()
 
 
-@cache
-def _of_owners(dialect: Dialect, table: Table) -> Executable:
-    columns = Pending._fields if table is pending_feedback else ("owner", "erased_at")
-    query = select(*table.c[columns]).where(table.c.experiment_id == bindparam("experiment"))
-    return dialect.look_up(query, table.c.owner)
-
-
 async def pending(transaction: Transaction, experiment_id: int, owners: Collection[bytes]) -> list[Pending]:
-    parameters = {"experiment": experiment_id, "keys": list(owners)}
-    found = await transaction.execute(_of_owners(transaction.dialect, pending_feedback), parameters)
+    found = await transaction.look_up(_PENDING, pending_feedback.c.owner, owners, experiment=experiment_id)
     return [Pending(*row) for row in found]
 
 
 _OF_EXPERIMENT = pending_feedback.c.experiment_id == bindparam("experiment")
+_PENDING = select(*pending_feedback.c[Pending._fields]).where(_OF_EXPERIMENT)
+_ERASED = select(*tables.erasures.c["owner", "erased_at"]).filter_by(experiment_id=bindparam("experiment"))
 _OLDEST = (
-    select(*pending_feedback.c[Pending._fields])
-    .where(_OF_EXPERIMENT, pending_feedback.c.received_at <= bindparam("through"))
+    _PENDING.where(pending_feedback.c.received_at <= bindparam("through"))
     .order_by(pending_feedback.c.received_at)
     .limit(bindparam("most"))
 )
@@ -71,16 +62,9 @@ async def oldest(transaction: Transaction, experiment_id: int, through: float, m
     return [Pending(*row) for row in await transaction.execute(_OLDEST, parameters)]
 
 
-@cache
-def _hold(dialect: Dialect) -> Executable:
-    return dialect.insert_many(pending_feedback, ["experiment_id", *Pending._fields])
-
-
 async def hold(transaction: Transaction, experiment_id: int, head: Head, rows: Sequence[Pending]) -> None:
-    if rows:
-        values = [{"experiment_id": experiment_id, **row._asdict()} for row in rows]
-        await transaction.execute_many(_hold(transaction.dialect), values)
-        head.pending += len(rows)
+    await transaction.insert(pending_feedback, experiment_id, [row._asdict() for row in rows])
+    head.pending += len(rows)
 
 
 async def remove(transaction: Transaction, experiment_id: int, head: Head, rows: Sequence[Pending]) -> None:
@@ -93,18 +77,7 @@ async def erasures(
     transaction: Transaction, experiment_id: int, owners: Collection[bytes]
 ) -> dict[bytes, float]:
     """When each was last erased, if it was."""
-    parameters = {"experiment": experiment_id, "keys": list(owners)}
-    return dict(
-        (await transaction.execute(_of_owners(transaction.dialect, tables.erasures), parameters)).all()
-    )
-
-
-@cache
-def _note_erasure(dialect: Dialect) -> Executable:
-    statement = dialect.insert_many(tables.erasures, ["experiment_id", "owner", "erased_at"])
-    return statement.on_conflict_do_update(
-        index_elements=["experiment_id", "owner"], set_={"erased_at": statement.excluded.erased_at}
-    )
+    return dict(await transaction.look_up(_ERASED, tables.erasures.c.owner, owners, experiment=experiment_id))
 
 
 _REMOVE_STRAYS = delete(attributions).where(
@@ -129,5 +102,5 @@ async def erase(
         await remove(transaction, experiment_id, head, await pending(transaction, experiment_id, some))
         keys = [{"experiment": experiment_id, "key": each.hex()} for each in some]
         await transaction.execute_each(_REMOVE_STRAYS, keys)
-        rows = [{"experiment_id": experiment_id, "owner": each, "erased_at": now} for each in some]
-        await transaction.execute_many(_note_erasure(transaction.dialect), rows)
+        rows = [{"owner": each, "erased_at": now} for each in some]
+        await transaction.insert(tables.erasures, experiment_id, rows, "replace")

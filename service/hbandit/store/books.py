@@ -23,18 +23,10 @@ async def read(transaction: Transaction, experiment_id: int, created_at: float) 
     return Book(created_at, {key: Account(**each) for key, each in orjson.loads(stored or "{}").items()})
 
 
-@cache
-def _write(dialect: Dialect) -> Executable:
-    statement = dialect.insert_many(books, ["experiment_id", "accounts"])
-    return statement.on_conflict_do_update(
-        index_elements=["experiment_id"], set_={"accounts": statement.excluded.accounts}
-    )
-
-
 async def write(transaction: Transaction, experiment_id: int, book: Book) -> None:
     """Only under the experiment's lock, under which the book was also read."""
-    row = {"experiment_id": experiment_id, "accounts": orjson.dumps(book.accounts).decode()}
-    await transaction.execute_many(_write(transaction.dialect), [row])
+    row = {"accounts": orjson.dumps(book.accounts).decode()}
+    await transaction.insert(books, experiment_id, [row], "replace")
 
 
 @cache
@@ -89,21 +81,17 @@ async def newest(
     return [Decision(*row) for row in await transaction.execute(_newest(transaction.dialect), parameters)]
 
 
-@cache
-def _had(dialect: Dialect) -> Executable:
-    query = select(decisions.c.unit, decisions.c.decided_at, decisions.c.choices).where(
-        decisions.c.experiment_id == _EXPERIMENT,
-        decisions.c.decided_at >= bindparam("since"),
-        decisions.c.control.is_(None),
-        # One that was deferred counts for as long as it may be activated.
-        decisions.c.active | ~decisions.c.closed,
-    )
-    return dialect.look_up(query, decisions.c.unit)
+_HAD = select(decisions.c.unit, decisions.c.decided_at, decisions.c.choices).where(
+    decisions.c.experiment_id == _EXPERIMENT,
+    decisions.c.decided_at >= bindparam("since"),
+    decisions.c.control.is_(None),
+    # One that was deferred counts for as long as it may be activated.
+    decisions.c.active | ~decisions.c.closed,
+)
 
 
 async def had(
     transaction: Transaction, experiment_id: int, units: Collection[str], since: float
 ) -> list[tuple[str, float, str]]:
     """The unit, time and choices of each decision that the policy has made for these units."""
-    parameters = {"experiment": experiment_id, "keys": list(units), "since": since}
-    return await transaction.execute(_had(transaction.dialect), parameters)
+    return await transaction.look_up(_HAD, decisions.c.unit, units, experiment=experiment_id, since=since)

@@ -29,6 +29,7 @@ class CatalogueHead(NamedTuple):
 
 
 _OF_EXPERIMENT = catalogue.c.experiment_id == bindparam("experiment")
+_ARMS = select(catalogue.c.arm_id, catalogue.c.arm).where(_OF_EXPERIMENT)
 _HEAD = select(*(catalogue_heads.c[name] for name in CatalogueHead._fields)).where(
     catalogue_heads.c.experiment_id == bindparam("experiment")
 )
@@ -38,27 +39,9 @@ async def head(transaction: Transaction, experiment_id: int) -> CatalogueHead:
     return CatalogueHead(*((await transaction.execute(_HEAD, {"experiment": experiment_id})).first() or ()))
 
 
-@cache
-def _by_ids(dialect: Dialect) -> Executable:
-    return dialect.look_up(
-        select(catalogue.c.arm_id, catalogue.c.arm).where(_OF_EXPERIMENT), catalogue.c.arm_id
-    )
-
-
 async def by_ids(transaction: Transaction, experiment_id: int, ids: Collection[str]) -> dict[str, bytes]:
-    found = await transaction.execute(
-        _by_ids(transaction.dialect), {"experiment": experiment_id, "keys": list(ids)}
-    )
+    found = await transaction.look_up(_ARMS, catalogue.c.arm_id, ids, experiment=experiment_id)
     return {arm_id: arm for arm_id, arm in found.all() if arm is not None}
-
-
-@cache
-def _put(dialect: Dialect) -> Executable:
-    statement = dialect.insert_many(catalogue, ["experiment_id", "arm_id", "version", "arm"])
-    return statement.on_conflict_do_update(
-        index_elements=["experiment_id", "arm_id"],
-        set_={"version": statement.excluded.version, "arm": statement.excluded.arm},
-    )
 
 
 async def change(
@@ -70,17 +53,10 @@ async def change(
     for arm_id, arm in arms.items():
         if arm != before.get(arm_id):
             state = state.replacing(before.get(arm_id), arm)
-            rows.append(
-                {"experiment_id": experiment_id, "arm_id": arm_id, "version": state.version, "arm": arm}
-            )
+            rows.append({"arm_id": arm_id, "version": state.version, "arm": arm})
     if rows:
-        await transaction.execute_many(_put(transaction.dialect), rows)
-        statement = transaction.dialect.insert(catalogue_heads).values(
-            experiment_id=experiment_id, **state._asdict()
-        )
-        await transaction.execute(
-            statement.on_conflict_do_update(index_elements=["experiment_id"], set_=state._asdict())
-        )
+        await transaction.insert(catalogue, experiment_id, rows, "replace")
+        await transaction.insert(catalogue_heads, experiment_id, [state._asdict()], "replace")
     return state
 
 

@@ -1,13 +1,11 @@
 """Numbered changes to the log's payoffs. They lie over its rows, so a model can read it as of any number."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, bindparam, func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.experiments import Head, next_number, now
 from hbandit.store.observations import Correction, ObservationRow
 from hbandit.store.tables import corrections, snapshots, voids
@@ -52,11 +50,6 @@ _OUTDATE = (
 )
 
 
-@cache
-def _insert(dialect: Dialect) -> Executable:
-    return dialect.insert_many(corrections, ["experiment_id", "position", *Correction._fields])
-
-
 async def add(
     transaction: Transaction, experiment_id: int, head: Head, by_position: Mapping[int, Correction]
 ) -> None:
@@ -64,10 +57,10 @@ async def add(
     if by_position:
         number = next_number(head.last_number, await now(transaction))
         rows = [
-            {"experiment_id": experiment_id, "position": position, **each._asdict(), "number": number}
+            {"position": position, **each._asdict(), "number": number}
             for position, each in by_position.items()
         ]
-        await transaction.execute_many(_insert(transaction.dialect), rows)
+        await transaction.insert(corrections, experiment_id, rows)
         await _advance(transaction, experiment_id, head, number, min(by_position))
 
 
@@ -90,11 +83,6 @@ async def voids_through(transaction: Transaction, experiment_id: int, through: i
     return list(map(Void._make, found))
 
 
-@cache
-def _at_positions(dialect: Dialect) -> Executable:
-    return dialect.look_up(_THROUGH, corrections.c.position)
-
-
 async def applied(
     transaction: Transaction,
     experiment_id: int,
@@ -114,9 +102,7 @@ async def applied(
     if last - first < 2 * len(rows):
         found = await transaction.execute(_IN_RANGE, parameters | {"first": first, "last": last})
     else:
-        found = await transaction.execute(
-            _at_positions(transaction.dialect), parameters | {"keys": positions}
-        )
+        found = await transaction.look_up(_THROUGH, corrections.c.position, positions, **parameters)
     if stretches is None:
         stretches = await voids_through(transaction, experiment_id, through)
     entries: list[tuple[int, Correction]] = [(position, Correction(*rest)) for position, *rest in found]

@@ -1,20 +1,23 @@
 """Paging through an experiment's decisions by key, and through its feedback by time."""
 
 from collections.abc import Collection
-from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import ColumnElement, Executable, Table, bindparam, func, select
 
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.tables import attributions, decisions, feedback, observations
 from hbandit.store.units import Attribution
 
 _OF_EXPERIMENT = decisions.c.experiment_id == bindparam("experiment")
 _LAST = (
     select(decisions.c.decision_id).where(_OF_EXPERIMENT).order_by(decisions.c.decision_id.desc()).limit(1)
+)
+_PARTS = (
+    select(feedback.c.decision_id, func.count().label("parts"))
+    .where(feedback.c.experiment_id == bindparam("experiment"))
+    .group_by(feedback.c.decision_id)
 )
 _OBSERVED_SLOTS = (
     select(func.count())
@@ -62,19 +65,11 @@ async def unobserved_after(
     return Unobserved(ids, rows[-1][0] if rows else None)
 
 
-@cache
-def _feedback_counts(dialect: Dialect) -> Executable:
-    query = select(feedback.c.decision_id, func.count().label("parts")).group_by(feedback.c.decision_id)
-    own = query.where(feedback.c.experiment_id == bindparam("experiment"))
-    return dialect.look_up(own, feedback.c.decision_id)
-
-
 async def feedback_counts(
     transaction: Transaction, experiment_id: int, ids: Collection[str]
 ) -> dict[str, int]:
     """How many parts of feedback are stored for each of these decisions that has any."""
-    parameters = {"experiment": experiment_id, "keys": list(ids)}
-    return dict((await transaction.execute(_feedback_counts(transaction.dialect), parameters)).all())
+    return dict(await transaction.look_up(_PARTS, feedback.c.decision_id, ids, experiment=experiment_id))
 
 
 def _received(table: Table, names: Collection[str], wanted: ColumnElement[bool]) -> Executable:

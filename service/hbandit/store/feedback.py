@@ -1,13 +1,11 @@
 """Feedback that no observation holds."""
 
 from collections.abc import Collection, Sequence
-from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Executable, bindparam, select
+from sqlalchemy import bindparam, select
 
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.tables import feedback
 
 
@@ -21,32 +19,15 @@ class FeedbackRow(NamedTuple):
     metrics: str | None = None
 
 
-_OF_EXPERIMENT = feedback.c.experiment_id == bindparam("experiment")
-
-
-@cache
-def _insert(dialect: Dialect) -> Executable:
-    return dialect.insert_many(feedback, ["experiment_id", *FeedbackRow._fields])
+_ALL = select(*feedback.c[FeedbackRow._fields]).where(feedback.c.experiment_id == bindparam("experiment"))
 
 
 async def insert(transaction: Transaction, experiment_id: int, rows: Sequence[FeedbackRow]) -> None:
-    if rows:
-        values = [{"experiment_id": experiment_id, **row._asdict()} for row in rows]
-        await transaction.execute_many(_insert(transaction.dialect), values)
-
-
-@cache
-def _of_decisions(dialect: Dialect) -> Executable:
-    query = select(*(feedback.c[name] for name in FeedbackRow._fields)).where(_OF_EXPERIMENT)
-    return dialect.look_up(query, feedback.c.decision_id)
+    await transaction.insert(feedback, experiment_id, [row._asdict() for row in rows])
 
 
 async def of_decisions(
     transaction: Transaction, experiment_id: int, ids: Collection[str]
 ) -> list[FeedbackRow]:
-    if not ids:
-        return []
-    parameters = {"experiment": experiment_id, "keys": list(ids)}
-    return [
-        FeedbackRow(*row) for row in await transaction.execute(_of_decisions(transaction.dialect), parameters)
-    ]
+    found = await transaction.look_up(_ALL, feedback.c.decision_id, ids, experiment=experiment_id)
+    return [FeedbackRow(*row) for row in found]

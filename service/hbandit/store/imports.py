@@ -177,8 +177,8 @@ async def erase(transaction: Transaction, experiment_id: int, unit: str, ids: Co
             count += blanked.rowcount
         elif state == "staging":
             digests = [_digest(key, unit, None), *(_digest(key, None, each) for each in ids)]
-            remember = dialect.insert_many(import_erasures, [*Key._fields, "digest"]).on_conflict_do_nothing()
-            await transaction.execute_many(remember, [key._asdict() | {"digest": each} for each in digests])
+            rows = [{"import_id": import_id, "digest": each} for each in digests]
+            await transaction.insert(import_erasures, experiment_id, rows, "keep")
     return count
 
 

@@ -163,18 +163,12 @@ async def briefly_between(
     )
 
 
-@cache
-def _of_decisions(dialect: Dialect) -> Executable:
-    return dialect.look_up(_BRIEF, observations.c.decision_id)
-
-
 async def of_decisions(
     transaction: Transaction, experiment_id: int, ids: Collection[str]
 ) -> list[ObservationRow]:
     """Without their contexts."""
-    return await _rows(
-        transaction, _of_decisions(transaction.dialect), experiment=experiment_id, keys=list(ids)
-    )
+    found = await transaction.look_up(_BRIEF, observations.c.decision_id, ids, experiment=experiment_id)
+    return [ObservationRow(*row) for row in found]
 
 
 async def of_unit(transaction: Transaction, experiment_id: int, unit: str) -> list[ObservationRow]:

@@ -3,15 +3,13 @@
 import hashlib
 import io
 import struct
-from functools import cache
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from sqlalchemy import Executable, delete, select, update
+from sqlalchemy import delete, select, update
 
 from hbalgo import Snapshot
 from hbandit.store.database import Transaction
-from hbandit.store.dialects import Dialect
 from hbandit.store.tables import experiments, log_heads, snapshots
 
 Kind = Literal["policy", "summary"]
@@ -89,15 +87,10 @@ def _key(experiment_id: int, entry: Entry) -> dict[str, Any]:
     }
 
 
-@cache
-def _of_experiments(dialect: Dialect) -> Executable:
-    return dialect.look_up(_ENTRIES, snapshots.c.experiment_id)
-
-
 async def entries(transaction: Transaction, *experiment_ids: int) -> dict[int, list[Entry]]:
     """Each experiment's, of both kinds."""
     found: dict[int, list[Entry]] = {experiment_id: [] for experiment_id in experiment_ids}
-    for row in await transaction.execute(_of_experiments(transaction.dialect), {"keys": list(found)}):
+    for row in await transaction.look_up(_ENTRIES, snapshots.c.experiment_id, found):
         found[row[0]].append(Entry(ModelName(*row[1:4]), *row[4:]))
     return found
 

@@ -1,17 +1,19 @@
 """Running statements inside a transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Executable, select
+from sqlalchemy import ClauseElement, ColumnElement, Executable, Select, Table, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from hbandit.store.dialects import Dialect, Postgres, Rows
 
 Parameters = Mapping[str, Any]
+OnConflict = Literal["fail", "keep", "replace"]
 
 _CLOCK = select(Postgres.now)
 
@@ -62,6 +64,39 @@ class Transaction:
         """Run a statement once for each row of parameters, if there are any."""
         if rows:
             await self.connection.execute(statement, rows)
+
+    async def insert(
+        self, table: Table, experiment_id: int, rows: Rows, on_conflict: OnConflict = "fail"
+    ) -> None:
+        """Any number of one experiment's rows, all with the same names."""
+        if rows := [{"experiment_id": experiment_id, **row} for row in rows]:
+            await self.execute_many(_insert(self.dialect, table, tuple(rows[0]), on_conflict), rows)
+
+    async def look_up(
+        self,
+        query: Select[*tuple[Any, ...]],
+        column: ColumnElement[Any],
+        keys: Collection[Any],
+        **parameters: Any,
+    ) -> Result:
+        """The rows of a query that was built once, whose `column` is among the `keys`."""
+        if not keys:
+            return Result()
+        return await self.execute(_look_up(self.dialect, query, column), {**parameters, "keys": list(keys)})
+
+
+@cache
+def _insert(dialect: Dialect, table: Table, names: tuple[str, ...], on_conflict: OnConflict) -> Executable:
+    statement, key = dialect.insert_many(table, names), table.primary_key.columns.keys()
+    if on_conflict == "replace":
+        others = {name: statement.excluded[name] for name in names if name not in key}
+        return statement.on_conflict_do_update(index_elements=key, set_=others)
+    return statement.on_conflict_do_nothing() if on_conflict == "keep" else statement
+
+
+@cache
+def _look_up(dialect: Dialect, query: Select[*tuple[Any, ...]], column: ColumnElement[Any]) -> Executable:
+    return dialect.look_up(query, column)
 
 
 class Sql(NamedTuple):

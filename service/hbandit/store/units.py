@@ -106,15 +106,8 @@ async def attributed(
     }
 
 
-@cache
-def _attribute(dialect: Dialect) -> Executable:
-    return dialect.insert_many(attributions, ["experiment_id", *Attribution._fields]).on_conflict_do_nothing()
-
-
 async def attribute(transaction: Transaction, experiment_id: int, rows: Sequence[Attribution]) -> None:
-    if rows:
-        values = [{"experiment_id": experiment_id, **row._asdict()} for row in rows]
-        await transaction.execute_many(_attribute(transaction.dialect), values)
+    await transaction.insert(attributions, experiment_id, [row._asdict() for row in rows], "keep")
 
 
 def _of(table: Table, experiment_id: int, unit: str) -> ColumnElement[bool]:

@@ -405,6 +405,15 @@ def test_a_last_row_for_all_arms_is_refused(label):
         read(f"arm,payoff\na,1\nb,2\nb,4\n{label},7\n")
 
 
+def test_numbers_in_quotes_may_have_an_exponent_and_no_word_among_them():
+    def file(*cells):
+        return "".join(json.dumps({"arm": "a", "payoff": 1, "context": {"x": each}}) + "\n" for each in cells)
+
+    assert [row["context"]["x"] for row in read(file("12.5", "1e-05"), format="jsonl")] == [12.5, 1e-5]
+    with pytest.raises(InvalidInput, match="'unknown' is a word among numbers"):
+        read(file("12.5", "unknown", "3"), format="jsonl")
+
+
 def test_ticks_of_dotnet_are_not_taken_for_nanoseconds():
     with pytest.raises(InvalidInput, match="is not a time"):
         read("arm,payoff,decided_at\na,1,639080397000000000\n")

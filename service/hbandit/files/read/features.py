@@ -13,7 +13,7 @@ from hbandit.files.read.records import Records
 
 # No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
 _CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")
-_QUOTED = re.compile(r"-?\d+(\.\d+(?:[eE][+-]?\d\d?)?|[eE][+-]\d\d?)?")
+_QUOTED = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d\d?)?")
 _MOST_FEATURES = 10_000
 # Kinds of cell. Where a file has types, a value is `typed`, or a string that may be `digits` or a `fraction`.
 _NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean")
@@ -54,7 +54,8 @@ class Features:
         """Refuse a few words among numbers, which would make categories of them all."""
         warnings = []
         for key, (row, word) in self._first_words.items():
-            if (counts := self._counts[key])["number"] and not counts["code"]:
+            counts = self._counts[key]
+            if (counts["number"] or counts["fraction"]) and not counts["code"]:
                 name = key.partition(".")[2]
                 if sum(map(counts.__getitem__, _NUMBERS)) > sum(map(counts.__getitem__, _WORDS)):
                     remedy = f"blank such cells, or read it all as text with `context_type={name}:text`"

@@ -36,6 +36,8 @@ def read_returns(
     **reading: Any,
 ) -> Series:
     """As fractions, the oldest first. The other keywords are those of `read_series`."""
+    if prices and percent:
+        raise InvalidInput("--percent is for returns; leave it out with --prices")
     series = read_series(source, prices=prices, as_is=as_is, **reading)
     if series.calendars and len(set(days := [time.date() for time in series.calendars[0]])) < len(days):
         # Markets close at different hours. Unless some arm has two numbers in a day, the day is the period.
