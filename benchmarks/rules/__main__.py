@@ -16,11 +16,10 @@ def _spread(values, style=".3f"):
 
 
 def mean(seeds):
-    rows = []
-    for label, percent in (("A fixed amount", False), ("A share of the basket", True)):
-        gains, means = np.transpose([coupons.under_mean(seed, 20_000, percent=percent) for seed in seeds])
-        rows.append((label, _spread(gains, ".2f"), _spread(means)))
-    return table(["A coupon is worth", "Share of the best gain", "Mean discount over the limit"], rows)
+    gains, means = np.transpose([coupons.under_mean(seed, 20_000) for seed in seeds])
+    return table(
+        ["Share of the best gain", "Mean discount over the limit"], [(_spread(gains, ".2f"), _spread(means))]
+    )
 
 
 def budget(seeds):

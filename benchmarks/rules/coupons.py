@@ -112,7 +112,7 @@ class Run:
             is_known = visit.payoff and visit.reported_at <= now
             known = (visit.payoff, {"discount": visit.cost}) if is_known else (0.0, {})
             steward.costs.learn(self.shop.offers[visit.segment], ARMS.ids[visit.place], *known)
-        steward.taught_through = max(lesson)
+        steward.taught(max(lesson))
 
 
 def gain(shop, visits):
@@ -121,22 +121,22 @@ def gain(shop, visits):
     )
 
 
-def under_mean(seed, visits, policy="auto", percent=False):
+def under_mean(seed, visits, policy="auto"):
     """The share of the best gain, and the mean discount over its limit. A visit comes each second."""
     rng = np.random.default_rng(seed)
-    shop = Shop(rng, percent)
+    shop = Shop(rng, percent=seed % 2)
     run = Run(shop, Rule(metric="discount", max_mean=shop.limit), policy, delay=20, exchange_seconds=50)
     made = run.play(np.arange(float(visits)), rng)
     return gain(shop, made) / shop.best_gain(shop.limit), np.mean([each.cost for each in made]) / shop.limit
 
 
-def under_budget(seed, daily, days=2, policy="auto", delay=1800, percent=False):
+def under_budget(seed, daily, days=2, policy="auto", delay=1800):
     """For each day: the share of the budget spent, that spent by nine tenths of it, and of the best gain.
 
     Traffic peaks at a random hour, at nine times its lowest.
     """
     rng = np.random.default_rng(seed)
-    shop, peak = Shop(rng, percent), rng.random()
+    shop, peak = Shop(rng, percent=seed % 2), rng.random()
     times = np.sort(rng.uniform(0, days * DAY, int(days * daily * 1.8)))
     times = times[rng.uniform(0, 1.8, len(times)) < 1 + 0.8 * np.cos(2 * np.pi * (times / DAY - peak))]
     budget = shop.limit * daily

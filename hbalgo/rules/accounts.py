@@ -57,6 +57,7 @@ class Account:
         delays: the size of the reported costs, by their delay.
         squares, logarithms, reports: the sums of their squares and logarithms, and their number. These and
             `delays` fade, and count an outlier as less than it is.
+        costly_at: the time of the newest decision that has had a cost.
         count: all that the stretches have ever counted.
         answered: under `max_mean`, how many of those choices have had feedback.
         uncounted_through: what was reported up to this time has still to be added.
@@ -68,6 +69,7 @@ class Account:
     squares: float = 0.0
     logarithms: float = 0.0
     reports: float = 0.0
+    costly_at: float = 0.0
     count: float = 0
     answered: float = 0
     dial: float = START
@@ -87,7 +89,7 @@ class Account:
     def report(self, amount: float, decided_at: float) -> None:
         self._stretch(decided_at)[_REPORTED] += amount
 
-    def hear(self, amount: float, delay: float) -> None:
+    def hear(self, amount: float, decided_at: float, delay: float) -> None:
         """Learn how large costs are, and how late."""
         if amount:
             size = min(abs(amount), _OUTLIER * self._typical or math.inf)
@@ -96,6 +98,7 @@ class Account:
             self.delays[place] += size
             self.squares = _FADE * self.squares + size**2
             self.logarithms = _FADE * self.logarithms + math.log(abs(amount))
+            self.costly_at = max(self.costly_at, decided_at)
             self.reports = _FADE * self.reports + 1
 
     def _stretch(self, time: float) -> list[float]:
@@ -263,7 +266,7 @@ class Book:
         """A reported cost or, with no `delay`, a change to one. `is_first`: of its choice's feedback."""
         account = self[rule]
         if delay is not None:
-            account.hear(amount, delay)
+            account.hear(amount, decided_at, delay)
         account.answered += is_first and decided_at >= account.opened
         if amount and (rule.budget is not None or decided_at >= account.opened):
             account.report(amount, decided_at)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from hbalgo.auto.scorer import Scorer
 from hbalgo.rules.accounts import Book
 from hbalgo.rules.costs import Costs
 from hbalgo.rules.governor import Governor, Tally
@@ -14,7 +15,7 @@ class Steward:
     """Its methods are for one thread.
 
     Attributes:
-        costs: teach it the choices that `lesson` names, and then set `taught_through`.
+        costs: teach it the choices that `lesson` names, and then say that they are `taught`.
     """
 
     def __init__(self, rules: Sequence[Rule], dimension: int | None) -> None:
@@ -23,14 +24,18 @@ class Steward:
         self._dimension = dimension
         self._counts: dict[int, float] = {}
         self._first_lag = 0.0
+        self._scorers: dict[str, Scorer] = {}
+        self._worths: dict[str, float] = {}
         self.forget()
 
-    def forget(self, *, at_once: bool = False) -> None:
-        """Learn the costs again. Unless `at_once`, the present scorers serve until there are new ones."""
-        if at_once:
-            self.governor.follow(Guidance())
+    def forget(self) -> None:
+        """Learn the costs again. The present scorers serve until the next lesson has been `taught`."""
         self.costs = Costs({rule.metric or "" for rule in self._priced.values()}, self._dimension)
-        self.taught_through = -math.inf
+        self._taught_through = -math.inf
+
+    def taught(self, through: float) -> None:
+        self._taught_through, self._scorers = through, self.costs.scorers()
+        self._worths = {metric: self.costs.worth(metric) for metric in self._scorers}
 
     def lesson(self, book: Book, heard_at: float) -> tuple[float, float] | None:
         """The times after which and through which choices have had most of their costs, and are new."""
@@ -41,7 +46,11 @@ class Steward:
         if max(lags) > 2 * self._first_lag:
             self._first_lag = max(*lags, 0.5)
             self.forget()
-        return self.taught_through, heard_at - max(lags)
+        through = heard_at - max(lags)
+        # Once a budget is spent, the newest choices no longer show which arms are dear.
+        if not self.costs.learned:
+            through = min(through, *(book[rule].costly_at or through for rule in self._priced.values()))
+        return self._taught_through, through
 
     def record(self, book: Book, tallies: Sequence[Tally], first: float, last: float) -> None:
         """Of the decisions between two times.
@@ -60,10 +69,9 @@ class Steward:
             self._counts[index] = account.count
 
     def guide(self, book: Book, now: float, heard_at: float, *, silence_counts: bool = True) -> None:
-        known = self.governor.guidance
-        scorers = {**known.scorers, **self.costs.scorers()}
+        known, scorers = self.governor.guidance, self._scorers
         aims = {
-            index: book[rule].aim(rule, now, heard_at, self.costs.worth(rule.metric or ""), silence_counts)
+            index: book[rule].aim(rule, now, heard_at, self._worths[rule.metric or ""], silence_counts)
             for index, rule in self._priced.items()
             if rule.metric in scorers
         }
@@ -72,6 +80,6 @@ class Steward:
 
     def price(self, book: Book, rule: Rule) -> float | None:
         """What the policy believes one more unit of the metric to be worth. None until a cost is known."""
-        if rule.metric is None or rule.metric not in self.governor.guidance.scorers:
+        if rule.metric is None or rule.metric not in self._worths:
             return None
-        return Aim(0, worth=self.costs.worth(rule.metric)).price(book[rule].dial)
+        return Aim(0, worth=self._worths[rule.metric]).price(book[rule].dial)

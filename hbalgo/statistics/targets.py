@@ -61,6 +61,7 @@ class Replay:
             self._book.opened = self._now = self._guided_at = now
         if self._decisions % _DECISIONS_APART == 0 or now > self._guided_at + _SECONDS_APART:
             self._steward.record(self._book, self._steward.governor.hand_over(), self._guided_at, self._now)
+            self._steward.taught(now)
             self._steward.guide(self._book, now, math.inf)
             self._guided_at = now
         self._decisions, self._now = self._decisions + 1, now

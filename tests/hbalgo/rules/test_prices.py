@@ -49,6 +49,7 @@ def test_guidance_travels_as_plain_arrays():
     steward, offer = Steward([DAILY], None), Offer(["free", "dear"])
     for arm in ["free", "dear"] * 50:
         steward.costs.learn(offer, arm, 1.0, {"discount": 3.0 * (arm == "dear")})
+    steward.taught(3600)
     steward.guide(book_of_an_hour(), 3600, 3540)
     restored = Guidance.restore(steward.governor.guidance.snapshot())
     assert restored.aims == steward.governor.guidance.aims
@@ -62,6 +63,7 @@ def test_with_nothing_left_the_policy_still_chooses_among_the_free_arms():
         steward.costs.learn(whole, arm, 1.0, {"discount": 3.0 * (arm == "dear")})
     book = book_of_an_hour()
     book.charge(DAILY, 1000, 0, None)
+    steward.taught(3600)
     steward.guide(book, 3600, 3540)
     for offer in (whole, free):
         ruling = decide(create_policy("uniform"), offer, 1, rng, steward.governor)

@@ -42,10 +42,14 @@ class Lesson(NamedTuple):
                     metrics.update(orjson.loads(part.metrics or "{}"))
                 costs.learn(offer, arm, sum(part.payoff for part in parts), metrics)
 
-    def reports(self, metric: str) -> list[tuple[float, float]]:
-        """Each amount and its delay."""
+    def reports(self, metric: str) -> list[tuple[float, float, float]]:
+        """Each amount, with its decision's time and its delay."""
         return [
-            (orjson.loads(part.metrics or "{}").get(metric, 0.0), part.received_at - decision.decided_at)
+            (
+                orjson.loads(part.metrics or "{}").get(metric, 0.0),
+                decision.decided_at,
+                part.received_at - decision.decided_at,
+            )
             for decision in self.decisions
             for slot in range(len(decision.chosen))
             for part in self.parts.get((decision.decision_id, slot), ())

@@ -37,6 +37,7 @@ class Stewardship:
         self._steward = Steward(experiment.rules, experiment.problem.dimension)
         self.governor = self._steward.governor
         self._priced = [rule for rule in experiment.rules if rule.metric is not None]
+        self._has_budget = any(rule.budget is not None for rule in experiment.rules)
         self._book, self._head, self._now = Book(0), Head(), 0.0
         # With the monotonic times of their first and last decisions.
         self._unrecorded: list[tuple[list[Tally], float, float]] = []
@@ -49,7 +50,9 @@ class Stewardship:
 
     async def ready(self, decisions: int) -> Governor:
         """For so many that are about to be made."""
-        if self._is_stale:
+        # Only a budget is worth waiting for an exchange that is held up.
+        may_go_on = self._lock.locked() and self.governor.guidance.aims and not self._has_budget
+        if self._is_stale and not may_go_on:
             async with self._lock:
                 if self._is_stale:
                     await self._exchange(patiently=self._asked < _YOUNG)
@@ -94,8 +97,7 @@ class Stewardship:
         await self._meet_book()
         if self._priced:
             if self._head.erased != erased:
-                self._steward.forget(at_once=True)
-                patiently = True
+                self._steward.forget()
             for _ in range(2 if patiently else 1):
                 if self._studying is None or self._studying.done():
                     self._studying = self._tasks.start(self._study())
@@ -147,9 +149,10 @@ class Stewardship:
             else min(rested * _LESSON_RATE, _LONGEST_LESSON)
         )
         lesson = await read_lesson(self._database, self.experiment.id, *stretch, int(most))
+        self._rested_at = monotonic()
+        await asyncio.to_thread(lesson.teach, costs)
         if steward.costs is costs:
-            self._rested_at, steward.taught_through = monotonic(), stretch[1]
-            await asyncio.to_thread(lesson.teach, costs)
+            steward.taught(stretch[1])
 
     async def _count_the_past(self, rule: Rule, through: float) -> None:
         """For a rule that was added later: what its period has spent, and how late costs come."""
@@ -167,8 +170,8 @@ class Stewardship:
             if book[rule].uncounted_through == through:
                 book[rule].uncounted_through = None
                 book.charge(rule, spent, since, None)
-                for amount, delay in reports[-1000:]:
-                    book[rule].hear(amount, delay)
+                for report in [each for each in reports if each[0]][-1000:]:
+                    book[rule].hear(*report)
                 await books.write(transaction, experiment.id, book)
         self._book = book
 

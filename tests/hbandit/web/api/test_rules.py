@@ -180,6 +180,18 @@ def test_a_budget_that_is_added_counts_what_its_period_has_spent(server):
     assert standings(server, name)[0]["value"] == spent - 10
 
 
+def test_a_spent_budget_stays_spent_after_many_free_choices_and_a_restart(tmp_path):
+    within_one_hour(60)
+    with Server(f"sqlite:///{tmp_path}/hbandit.db") as server:
+        rules = [{"metric": "discount", "budget": 10, "period": "day"}]
+        name = server.create(arms=list(COSTS), policy=UNIFORM, rules=rules)
+        assert sell(server, name, 1, 40) >= 10
+        assert {each["arm"] for _ in range(6) for each in select_many(server, name, 1000)} == {"none"}
+        report(server, name, select_many(server, name, 1))
+        server.restart()
+        assert sell(server, name, 2) == 0
+
+
 def test_rules_hold_across_replicas_that_race_and_across_a_restart(postgres):
     postgres_url = postgres.new_database()
     within_one_hour(60)
