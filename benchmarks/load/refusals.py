@@ -27,6 +27,11 @@ def _arms(features: bytes, last: bytes = b"null") -> bytes:
     return _SELECT % b'"arms":[%b,%b]' % (_repeated(arm), last)
 
 
+def _distinct_arms(dimension: int) -> bytes:
+    arm = b'{"id":%%d,"features":[%b]}' % _repeated(b"0", 2 * dimension)
+    return b'"arms":[%b]' % b",".join(arm % number for number in range(_ROOM // (len(arm) + 4)))
+
+
 def _batch(fields: bytes) -> bytes:
     return b'{"requests":[%b]}' % b",".join([_SELECT % fields] * limits.BATCH)
 
@@ -47,6 +52,11 @@ BODIES: dict[str, tuple[str, Callable[[], bytes]]] = {
     "8 million valid numbers, and a repeated id": (
         "/select",
         lambda: _arms(b"[%b]" % _repeated(b"0", 1024), b'"a"'),
+    ),
+    "8 million valid numbers of another dimension": ("/select", lambda: _SELECT % _distinct_arms(512)),
+    "Valid arms, and a score for another": (
+        "/select",
+        lambda: _SELECT % b'"scores":{"z":1},%b' % _distinct_arms(500),
     ),
     "Valid items, then broken JSON": (
         "/select/batch",
@@ -76,7 +86,7 @@ def measure() -> list[tuple[str, str, str, str]]:
     """A row under `HEADER` for each body."""
     rows = []
     with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/hbandit.db") as server:
-        server.create(name="shop", arms=["a", "b"])
+        server.create(name="shop", arms=["a", "b"], dimension=500)
         for label, (path, body) in BODIES.items():
             # Memory that an earlier body took may not have gone back to the system.
             server.restart()

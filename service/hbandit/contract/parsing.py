@@ -7,7 +7,7 @@ has met most of them before. A validator of a whole model sees only the first ar
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ from hbandit.contract.sieve import fault_of, sieve_of
 from hbandit.refusals import Invalid
 
 M = TypeVar("M", bound=BaseModel)
+# Raises `InvalidInput` for arms of which only the ids and the length of the vectors are right.
+Check = Callable[[ArmSet], None]
 
 # No text of this length takes more than some tens of milliseconds to refuse, whatever it holds.
 _SMALL_BYTES = 2**16
@@ -122,7 +124,7 @@ class UnreadArms:
         arm: WireArm = self._body.checked(self._shape, b"[%b]" % text, self._field, place)[0]
         return arm
 
-    def rehearse(self, texts: Sequence[bytes]) -> None:
+    def rehearse(self, texts: Sequence[bytes], check: Check | None = None) -> None:
         """Look for a fault in a long list quickly and keeping nothing, before its arms are read and kept."""
         if self.size <= _COSTLY_BYTES or not texts:
             return
@@ -134,14 +136,17 @@ class UnreadArms:
                     self.arm(place, text)
                 (found,) = self._shape.sieve.decode(b"[%b]" % text)
             except _UNREADABLE:
-                self.arm(place, text)
+                arm = self.arm(place, text)
+                ids.append(arm if isinstance(arm, str) else arm["id"])
                 continue
             arm_id, features = (found, None) if isinstance(found, str | int) else astuple(found)
             ids.append(str(arm_id))
             if isinstance(features, list):
                 vectors[len(features)] = features
         try:
-            ArmSet.from_columns(ids, [*vectors.values(), *[None] * (len(ids) - len(vectors))])
+            outline = ArmSet.from_columns(ids, [*vectors.values(), *[None] * (len(ids) - len(vectors))])
+            if check is not None:
+                check(outline)
         except InvalidInput as error:
             raise Invalid(str(error)) from None
 

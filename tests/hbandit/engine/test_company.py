@@ -22,7 +22,7 @@ def served(asked, cancel_the_first=False):
         return [1 / number for number in numbers]
 
     async def ask():
-        company = Company(invert)
+        company = Company(invert, 64)
         return await asyncio.gather(*(company.serve(*each) for each in asked), return_exceptions=True)
 
     return asyncio.run(ask()), groups

@@ -138,6 +138,18 @@ def test_a_sieve_speaks_as_the_other_errors_do(last, cause):
     assert raised.value.detail == f"payoffs[9000]{cause}"
 
 
+def test_a_long_list_is_held_against_its_select_before_it_is_read(sqlite_server):
+    select = many_arms("z") | {"experiment": sqlite_server.create(dimension=20), "scores": {"z": 1}}
+    for fields, detail in [
+        ({"experiment": sqlite_server.create(dimension=3)}, "arms: feature vectors have length 20"),
+        ({"scores": {"y": 1}}, "scores: 'y' is not among"),
+        ({"pins": {"1": "z"}}, "pins: slot 1 needs a `count`"),
+        ({"pins": {"0": "7"}}, ""),
+    ]:
+        answer = sqlite_server.http.post("/select", content=json.dumps(select | fields)).json()
+        assert answer["detail"].startswith(detail) if detail else answer["arm"] == "7"
+
+
 def test_a_batch_full_of_faults_names_each():
     bad = {"experiment": "e", "context": {"x": "y" * 1000}, "count": "1"}
     found = parsed(SelectBatch, json.dumps({"requests": [bad] * 1000}).encode()).requests

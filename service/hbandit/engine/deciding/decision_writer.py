@@ -46,7 +46,7 @@ class DecisionWriter:
         self._database = database
         self._keeper = keeper
         self._tasks = tasks
-        self._depth = depth
+        self.depth = depth
         self._writer_ids = {is_heavy: secrets.randbits(63) for is_heavy in (False, True)}
         # A lane lives for as long as a request waits on it.
         self._lanes: WeakValueDictionary[object, GroupCommit[Draft, Written]] = WeakValueDictionary()
@@ -54,7 +54,7 @@ class DecisionWriter:
     def _lane(self, is_heavy: bool, experiment_id: int | None) -> GroupCommit[Draft, Written]:
         if (lane := self._lanes.get((is_heavy, experiment_id))) is None:
             commit, most = partial(self._commit, self._writer_ids[is_heavy]), [_HEAVY_GROUP] * is_heavy
-            lane = GroupCommit("select", commit, self._tasks, self._depth, *most)
+            lane = GroupCommit("select", commit, self._tasks, self.depth, *most)
             self._lanes[is_heavy, experiment_id] = lane
         return lane
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hbalgo import InvalidInput, Offer, Policy, create_policy, decision_rng
 from hbalgo.groups import control_arms, is_in_control
+from hbalgo.offer import ArmSet
 from hbalgo.reasoning import reasoning_of
 from hbalgo.rules import Governor, Ruling, decide
 from hbalgo.rules.drawing import check_pins
@@ -63,6 +64,12 @@ def _scored_bytes(request: Select, arms: Offered) -> int:
 
 def offer_of(request: Select, arms: Offered, excluded: Iterable[str] = ()) -> Offer:
     return Offer(arms.arms, request.context, request.scores, particulars.by_slot(request.pins), excluded)
+
+
+def check_outline(experiment: Experiment, request: Select, arms: ArmSet) -> None:
+    """Raises `InvalidInput` for what is wrong whatever the arms' features are."""
+    experiment.problem.check_vectors(arms)
+    check_pins(Offer(arms, request.context, request.scores, particulars.by_slot(request.pins)), request.count)
 
 
 def readied(

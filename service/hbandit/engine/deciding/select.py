@@ -38,6 +38,7 @@ Request = Select | Allocate
 _Prepared = tuple[Request, int | None, Offered | Invalid]
 
 _SLICE_BYTES = 4 * 2**20
+_COMPANY = 64
 _ARM_BYTES, _SENT_ARM_BYTES = 1000, 8
 
 
@@ -80,7 +81,8 @@ class Selector:
         self._stewards = stewards
         self._writer = writer
         self._activate = activate
-        self._company: Company[Request, Selection | Refusal] = Company(self._select_slice)
+        # A company enters the writer's queue whole, so it must be small beside that.
+        self._company = Company(self._select_slice, min(_COMPANY, writer.depth // 16))
         # For the models whose policy publishes, so that choosing never waits for learning.
         self._pacers: WeakKeyDictionary[LiveModel, Pacer] = WeakKeyDictionary()
         # Seeded by the operating system, so that replicas never repeat each other's draws.
@@ -241,7 +243,10 @@ class Selector:
     async def _prepare(self, experiment: Experiment, request: Request) -> _Prepared:
         fingerprint = None
         try:
-            sent = None if request.arms is None else await self._offers.sent(request.arms)
+            check = (
+                partial(drawing.check_outline, experiment, request) if isinstance(request, Select) else None
+            )
+            sent = None if request.arms is None else await self._offers.sent(request.arms, check)
             fingerprint = _DRAFTING[experiment.kind].fingerprint_of(sent.digest if sent else b"", request)
             if sent is None and isinstance(request, Select) and request.scores is not None:
                 if not request.scores:

@@ -13,7 +13,7 @@ import orjson
 from hbalgo.offer import ArmSet, NamedFeatures, checked_features
 from hbandit.contract import limits
 from hbandit.contract.fields import WireArm
-from hbandit.contract.parsing import UnreadArms, cut
+from hbandit.contract.parsing import Check, UnreadArms, cut
 from hbandit.engine.experiments.arms import HEAVY_BYTES, canonical
 from hbandit.refusals import Invalid
 from hbandit.store import arm_sets
@@ -164,13 +164,13 @@ def from_store(stored: bytes) -> Offered:
     return offered(cut(arm_sets.unpack(stored)))
 
 
-def as_sent(arms: Sequence[WireArm] | UnreadArms) -> Offered:
-    """Raises `Invalid` for an arm that is not valid."""
+def as_sent(arms: Sequence[WireArm] | UnreadArms, check: Check | None = None) -> Offered:
+    """Raises `Invalid` for an arm that is not valid. A long list must pass `check` before it is read."""
     if not isinstance(arms, UnreadArms):
         return offered(map(canonical, arms))
     texts = arms.texts()
     if arms.size > HEAVY_BYTES and not all(text in _arms.young or text in _arms.old for text in texts):
-        arms.rehearse(texts)
+        arms.rehearse(texts, check)
     known = _known(texts, lambda place: _of(canonical(arms.arm(place, texts[place]))))
     return offered([arm.json for arm in known], known)
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from hbandit.contract import limits
 from hbandit.contract.fields import WireArm
-from hbandit.contract.parsing import UnreadArms
+from hbandit.contract.parsing import Check, UnreadArms
 from hbandit.engine.experiments.arms import HEAVY_BYTES, MANY_ARMS, canonical
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.offers.arms import Offered, as_sent, merged, offered
@@ -75,10 +75,10 @@ class Offers:
         self.mirrors = Mirrors(database, tasks)
         self._own: WeakKeyDictionary[Experiment, OwnArms] = WeakKeyDictionary()
 
-    async def sent(self, arms: Sequence[WireArm] | UnreadArms) -> Offered:
+    async def sent(self, arms: Sequence[WireArm] | UnreadArms, check: Check | None = None) -> Offered:
         """Raises `Invalid`."""
         is_large = arms.size > HEAVY_BYTES // 4 if isinstance(arms, UnreadArms) else len(arms) > MANY_ARMS
-        return await asyncio.to_thread(_digested, arms) if is_large else as_sent(arms)
+        return await asyncio.to_thread(_digested, arms, check) if is_large else as_sent(arms)
 
     async def own(self, experiment: Experiment) -> OwnArms:
         if (own := self._own.get(experiment)) is None:
@@ -129,8 +129,8 @@ class Offers:
         return known
 
 
-def _digested(arms: Sequence[WireArm] | UnreadArms) -> Offered:
-    sent = as_sent(arms)
+def _digested(arms: Sequence[WireArm] | UnreadArms, check: Check | None) -> Offered:
+    sent = as_sent(arms, check)
     _ = sent.digest
     return sent
 

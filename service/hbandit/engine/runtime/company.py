@@ -9,14 +9,13 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST = 64
-
 
 class Company(Generic[Item, Result]):
     """The first to arrive does the work for all. If that fails or is cancelled, the others each go alone."""
 
-    def __init__(self, serve: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]]) -> None:
-        self._serve = serve
+    def __init__(self, serve: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]], most: int) -> None:
+        """At `most` so many join the first."""
+        self._serve, self._most = serve, most
         self._joining: dict[Hashable, list[tuple[Item, asyncio.Future[Result | None]]]] = {}
 
     async def serve(self, key: Hashable | None, item: Item) -> Result:
@@ -25,10 +24,10 @@ class Company(Generic[Item, Result]):
         if key in self._joining:
             answer = asyncio.get_running_loop().create_future()
             self._joining[key].append((item, answer))
-            if len(self._joining[key]) == _MOST:
+            if len(self._joining[key]) == self._most:
                 del self._joining[key]
             result = await answer
-        elif key is not None:
+        elif key is not None and self._most:
             result = await self._lead(key, item)
         return (await self._serve([item]))[0] if result is None else result
 
@@ -39,7 +38,7 @@ class Company(Generic[Item, Result]):
             try:
                 await asyncio.sleep(0)
             finally:
-                if len(others) < _MOST:
+                if len(others) < self._most:
                     del self._joining[key]
             results = await self._serve([item, *(each for each, _ in others)])
         except Exception:
