@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, NamedTuple
 from hbandit import metrics
 from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.loading import Loader, Start
-from hbandit.engine.learning.log import Gone, Page, read_head, read_page
+from hbandit.engine.learning.log import Gone, Page, Prepared, read_head, read_page
 from hbandit.engine.learning.model import L, Model
 from hbandit.engine.learning.saving import Saver
 from hbandit.engine.runtime.pacer import Budget, Pacer
@@ -37,6 +37,7 @@ class Surroundings(NamedTuple):
     database: Database
     tasks: Tasks
     budget: Budget
+    prepared: Prepared
 
 
 class Fault(NamedTuple):
@@ -271,7 +272,12 @@ class Follower(ABC, Generic[L]):
             )
             if model is not None and start is None and position < target:
                 page = await read_page(
-                    transaction, self.experiment.id, position, target, model.name.corrected
+                    transaction,
+                    self.experiment.id,
+                    position,
+                    target,
+                    model.name.corrected,
+                    prepared=self._surroundings.prepared,
                 )
 
         if start is not None:

@@ -1,6 +1,6 @@
 """Reading the observation log, a page at a time, as what a policy learns from."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
@@ -17,6 +17,10 @@ from hbandit.store.observations import ObservationRow
 
 PAGE_ROWS = 1000
 _PAGE_BYTES = 4 * 2**20
+# Putting sets with so many arms together holds the event loop for some milliseconds.
+_PREPARED_ARMS = 20_000
+# Finds, by experiment and key, an arm set that need not be read from the database.
+Prepared = Callable[[int, bytes], Offered | None]
 
 
 class Gone(Exception):
@@ -82,15 +86,30 @@ async def read_page(
     until: int,
     corrected: int,
     most: int = PAGE_ROWS,
+    prepared: Prepared | None = None,
 ) -> Page:
     """The next rows that retention has left past the position `after`, and none past `until`.
 
     They have the corrections up to the number `corrected`.
     """
     rows = await observations.between(transaction, experiment_id, after, until, most, _PAGE_BYTES)
-    sets = await arm_sets.first_sets(transaction, experiment_id, [row.arm_set for row in rows])
-    rows = list(takewhile(lambda row: row.arm_set in sets, rows))
-    return Page(await corrections.applied(transaction, experiment_id, rows, corrected), sets)
+    keys = list(dict.fromkeys(row.arm_set for row in rows))
+    ready = _all_prepared(prepared, experiment_id, keys) if prepared else {}
+    sets = {} if ready else await arm_sets.first_sets(transaction, experiment_id, keys)
+    rows = list(takewhile(lambda row: row.arm_set in (ready or sets), rows))
+    return Page(await corrections.applied(transaction, experiment_id, rows, corrected), sets, ready)
+
+
+def _all_prepared(prepared: Prepared, experiment_id: int, keys: Sequence[bytes]) -> dict[bytes, Offered]:
+    """The sets of as many of the first keys as make a page, or none unless all of those are at hand."""
+    ready, arms = {}, 0
+    for key in keys:
+        if (found := prepared(experiment_id, key)) is None:
+            return {}
+        ready[key] = found
+        if (arms := arms + len(found.ids)) > _PREPARED_ARMS:
+            break
+    return ready
 
 
 async def pages(

@@ -11,7 +11,6 @@ from hbandit.engine.experiments.experiment import Experiment
 from hbandit.engine.learning.follower import Surroundings
 from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone, Page
-from hbandit.engine.offers.arms import Offered
 from hbandit.refusals import unknown_experiment
 from hbandit.store import experiments
 from hbandit.store.experiments import Head
@@ -25,12 +24,9 @@ _LIVE_SUMMARIES = 64
 class Models:
     """Finds an experiment's live model by name."""
 
-    def __init__(
-        self, surroundings: Surroundings, prepared: Callable[[int, bytes], Offered | None], capacity: int
-    ) -> None:
-        """`prepared` finds, by experiment and key, an arm set that need not be read from the database."""
+    def __init__(self, surroundings: Surroundings, capacity: int) -> None:
         self._surroundings = surroundings
-        self._prepared = prepared
+        self._prepared = surroundings.prepared
         # Told of each experiment whose log this replica has added to.
         self.watchers: list[Callable[[Experiment], None]] = []
         self._models: LRUCache[str, LiveModel] = LRUCache(capacity)
