@@ -53,7 +53,10 @@ class OverHttp:
         self._client.feedback(self._name, row, payoffs=period.payoffs)
 
     def warnings(self) -> dict[str, str]:
-        return {each["code"]: each["message"] for each in self._client.results(self._name)["warnings"]}
+        found = {each["code"]: each["message"] for each in self._client.results(self._name)["warnings"]}
+        # A file's returns cannot depend on the weights.
+        found.pop("returns_fall_with_weight", None)
+        return found
 
 
 def play(allocator: Allocator, returns: Series, costs: Costs, periods_per_year: float) -> Backtest:

@@ -30,7 +30,7 @@ class Timing:
         rules = experiment.feedback
         self.meaning = meaning = _meaning(experiment, habits, expects_zeros)
         self.counted_as: float | None = None if meaning == "nothing" else 0.0
-        nearly_all = habits and habits.nearly_all
+        nearly_all = habits.nearly_all if habits else None
         if meaning == "named":
             assert rules.default_payoff != "auto"
             self.counted_as = rules.default_payoff
