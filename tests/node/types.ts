@@ -11,7 +11,7 @@ export const created: Schemas["CreateExperiment"] = {
 };
 export const changed: Schemas["ChangeExperiment"] = { control: { arm: "none" } };
 
-export function settings({ feedback, control }: Schemas["ExperimentView"]): (number | null)[] {
+export function settings({ feedback, control }: Schemas["ExperimentView"]): (number | "auto" | null)[] {
   const tolerances = control ? control.guardrails.map((guardrail) => guardrail.tolerance) : [];
   return [feedback.window_seconds, feedback.default_payoff, control && control.share, ...tolerances];
 }

@@ -200,9 +200,12 @@ class Database:
             kind = CitusTransaction if dialect.is_sharded else PostgresTransaction
             yield kind(connection, dialect, driver, self._compiled)
             await driver.execute("COMMIT")
-        except Exception:
+        except Exception as error:
             if not driver.is_closed():
                 await driver.execute("ROLLBACK")
+            elif isinstance(error, AttributeError):
+                # asyncpg's way of failing when it is cut between preparing a statement and running it.
+                raise ConnectionError("the connection was cut") from error
             raise
         except BaseException:
             driver.terminate()

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 from sqlalchemy import text
@@ -30,3 +31,16 @@ def test_only_background_work_on_a_database_that_answers_times_out_alone(
 
     with Proxy(postgres) as proxy:
         asyncio.run(overrun(proxy))
+
+
+def test_a_deadline_that_falls_between_preparing_a_statement_and_running_it_is_no_crash(postgres):
+    async def overrun():
+        database = Database(ServiceSettings(database_url=postgres.url()))
+        with pytest.raises(DatabaseUnavailable):
+            async with database.write(0.5, guarded=False) as transaction:
+                # A busy loop gets the server's answer and the deadline in the same turn.
+                asyncio.get_running_loop().call_soon(time.sleep, 0.6)
+                await transaction.execute(text("SELECT CAST(:one AS integer)"), {"one": 1})
+        await database.close()
+
+    asyncio.run(overrun())
