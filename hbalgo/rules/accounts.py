@@ -23,7 +23,7 @@ _SHORTEST_STRETCH = 0.1
 _DELAYS = 0.01 * 2 ** (np.arange(64) / 2)
 _EDGES = np.append(0, _DELAYS)
 # Expected costs are held against about so many of the newest reported ones.
-_CALIBRATING = 300
+_CALIBRATING = 150
 _FADE, _OUTLIER = 1 - 1 / 2000, 30
 _START, _END, _COUNT, _EXPECTED, _REPORTED, _MOST, _BROKEN = range(7)
 
@@ -148,9 +148,10 @@ class Account:
             return Aim(limit / ratio, math.inf, self.dial, worth * ratio, extra / ratio, horizon)
         start, end = rule.period_at(now)
         left = 0 if self.uncounted_through else self._left(rule.budget or 0, rows[_START] >= start, reserves)
-        # A burst of traffic gets a tenth, before the account has heard of it.
+        # A burst of traffic gets a tenth before the account has heard of it, and more in the last seconds.
+        allowance = left * min(max(2 / (end - now), 0.1), 0.4)
         return Aim(
-            left / self._choices_to_come(now, end - now) / ratio, left / 10 / ratio, self.dial, worth * ratio
+            left / self._choices_to_come(now, end - now) / ratio, allowance / ratio, self.dial, worth * ratio
         )
 
     def _rows(self) -> Floats:
@@ -215,7 +216,8 @@ class Account:
             first = max(min(now - span, enough), times[0])
             return between(first, now) / max(float(now - first), _SHORTEST_STRETCH)
 
-        usual = rate(seconds / 4) * seconds
+        # Traffic may fall so low that the rest cannot be spent, so a guess leans towards spending early.
+        usual = 0.85 * rate(seconds / 12) * seconds
         if seconds > _HOUR and now - times[0] > _DAY:
             days, rest = divmod(seconds, _DAY)
             usual = days * between(now - _DAY, now) + between(now - _DAY, now - _DAY + rest)

@@ -70,12 +70,19 @@ class Governor:
         with self._lock:
             if guidance.aims != self.guidance.aims:
                 self._followed = [0] * len(self.rules)
+            for index, aim in guidance.aims.items():
+                # After a jump, as at the turn of a period, the past says nothing of which way to go.
+                if abs(aim.target - self.guidance.aims.get(index, aim).target) > abs(aim.target) / 2:
+                    self._steps[index] = 0
             given = {index: aim.dial for index, aim in guidance.aims.items()}
             self.dials, self.guidance = self.dials | given if adopt else given | self.dials, guidance
 
     def has_spent_all(self, index: int) -> bool:
-        aim = self.guidance.aims.get(index)
-        return aim is not None and self._tallies[index].amount >= aim.allowance
+        """Of its allowance, most of which it may spend only at twice the pace."""
+        aim, tally = self.guidance.aims.get(index), self._tallies[index]
+        return aim is not None and tally.amount >= min(
+            aim.allowance, aim.allowance / 5 + 2 * aim.target * tally.count
+        )
 
     def note(self, uses: Mapping[int, Use], broke: Sequence[int], sign: int = 1) -> None:
         """Count a decision of this process. With a `sign` of -1, take back one that was not kept."""
@@ -93,12 +100,13 @@ class Governor:
         with self._lock:
             for index, use in uses.items():
                 tally, aim = self._tallies[index], self.guidance.aims.get(index)
+                was_spent = self.has_spent_all(index)
                 self._followed[index] += sign * use.size
                 tally.count += sign * use.size
                 tally.amount += sign * use.amount
                 tally.most = max(tally.most, sign * use.amount)
                 tally.broken += sign * (index in broke)
-                if aim is not None and use.mean is not None and tally.amount < aim.allowance:
+                if aim is not None and use.mean is not None and not was_spent:
                     self._turn_price(index, use.mean / use.size - aim.after(self._followed[index]), sign)
 
     def _turn_price(self, index: int, excess: float, sign: int) -> None:
