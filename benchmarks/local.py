@@ -26,7 +26,9 @@ from tests.support.server import Server, eventually
 app = typer.Typer()
 Rounds = Annotated[int, typer.Option(help="A figure is the median of this many runs.")]
 _RNG = np.random.default_rng(0)
-_LEARNED, _PAGES, _TAKEN_IN, _SECONDS = 1000, 1000, 3000, 2
+_LEARNED, _PAGES, _TAKEN_IN, _SECONDS = 1000, 500, 2000, 2
+# Far more than a server remembers whole.
+_OFFERS = 4000
 
 
 def _publish(marker: str, text: str) -> None:
@@ -137,19 +139,20 @@ def _taken_in(server: Server, client: Client, name: str, select: Callable[[], Bo
 def _singly(server: Server, name: str, select: Callable[[], Body]) -> tuple[float, float]:
     def timed(path: str, bodies: list[Body]) -> tuple[float, float]:
         began = cpu_seconds(server)
-        timing = wrk(server, path, bodies, _SECONDS)
-        if timing.requests > len(bodies):
-            raise RuntimeError(f"some requests to {path} were sent twice")
+        # wrk counts only finished requests, so many at once would make each look dearer.
+        timing = wrk(server, path, bodies, _SECONDS, connections=16)
+        if path == "/feedback" and timing.requests > len(bodies):
+            raise RuntimeError("some feedback was sent twice")
         return 1 / timing.rate, 1e6 * (cpu_seconds(server) - began) / timing.requests
 
-    selects = [{"experiment": name, **select()} for _ in range(int(_SECONDS * 4000))]
+    selects = [{"experiment": name, **select()} for _ in range(_OFFERS)]
     selecting = timed("/select", selects)
     # Feedback is quicker than a select, so it needs more decisions than wrk has made.
-    enough = min(len(selects), max(1000, int(6 * _SECONDS / selecting[0])))
+    enough = max(2000, int(4 * _SECONDS / selecting[0]))
     reports = [
         {"experiment": name, "decision_id": each["decision_id"], "arm": each["arm"], "payoff": _payoff()}
         for start in range(0, enough, 500)
-        for each in send(server, "/select", selects[start : start + 500])
+        for each in send(server, "/select", selects[start % _OFFERS :][:500])
     ]
     reporting = timed("/feedback", reports)
     return 1 / (selecting[0] + reporting[0]), selecting[1] + reporting[1]

@@ -274,6 +274,16 @@ def test_what_is_dated_before_its_units_erasure_is_dropped_with_its_feedback(ser
     assert [(row["decision_id"], row["feedback"]) for row in exported(server, shop.name)] == [("after", None)]
 
 
+def test_an_erased_units_hash_goes_after_seven_days(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/hbandit.db") as server:
+        shop = Elsewhere(server)
+        for unit in ("eight days ago", "four days ago"):
+            shop.ask(erase={"unit": unit}).raise_for_status()
+            server.sql("UPDATE erasures SET erased_at = erased_at - 4 * 86400")
+        server.restart()
+        eventually(lambda: server.sql("SELECT count(*) FROM erasures") == [(1,)])
+
+
 def answered_in_part(server):
     """An experiment whose silence is about to come due, and an earlier decision that has not arrived."""
     shop = Elsewhere(server, stated=False, default_payoff=0)
