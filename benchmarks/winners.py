@@ -2,8 +2,8 @@
 
 python -m benchmarks.winners false|traps|misleading|naming|guardrail|long [--runs N] [--first-seed N]
 
-Each rewrites its own section of docs/benchmarks/verdicts.md, unless `--only WORD` picks some rows, or
-`--auto` has that policy play in place of the simple ones.
+Each but `naming` rewrites its own section of docs/benchmarks/verdicts.md, unless `--only WORD` picks some
+rows, or `--auto` has that policy play in place of the simple ones.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import logs, pages
-from hbalgo import POLICIES, Observation, Offer, Problem, create_policy
+from hbalgo import Observation, Offer, Problem, create_policy
 from hbalgo.statistics import Guardrail, Summary, breached
 from hbalgo.statistics.accumulate.groups import PAYOFF, Entry, GroupTotals
 from hbalgo.statistics.infer.contrast import Contrast
@@ -326,12 +326,10 @@ def main():
     for row in sections[options.section](seeds, wanted):
         print(" | ".join(row), flush=True)
         rows.append(row)
-    if not (options.only or options.auto):
+    if not (options.only or options.auto or options.section == "naming"):
         runs = f"Over {len(seeds)} runs from seed {seeds[0]}:"
         if options.section == "long":
             runs = f"From seed {seeds[0]}:"
-        elif options.section == "naming":
-            runs = f"From seed {seeds[0]}, with revision {POLICIES['auto'].revision} of `auto`:"
         pages.rewrite(
             "benchmarks/verdicts.md", options.section, f"{runs}\n\n{pages.table(rows[0], rows[1:])}"
         )
