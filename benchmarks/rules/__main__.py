@@ -1,5 +1,7 @@
 """Runs the benchmark of rules, and rewrites the tables of its page in the docs."""
 
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -15,15 +17,20 @@ def _spread(values, style=".3f"):
     return f"{np.mean(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
+def _each(run, seeds, **settings):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(partial(run, **settings), seeds))
+
+
 def mean(seeds):
-    gains, means = np.transpose([coupons.under_mean(seed, 20_000) for seed in seeds])
+    gains, means = np.transpose(_each(coupons.under_mean, seeds, visits=20_000))
     return table(
         ["Share of the best gain", "Mean discount over the limit"], [(_spread(gains, ".2f"), _spread(means))]
     )
 
 
 def budget(seeds):
-    days = np.transpose([coupons.under_budget(seed, 10_000) for seed in seeds], (1, 2, 0))
+    days = np.transpose(_each(coupons.under_budget, seeds, daily=10_000), (1, 2, 0))
     rows = [
         (label, _spread(spent), _spread(early), _spread(gains, ".2f"))
         for label, (spent, early, gains) in zip(("First", "Second"), days, strict=True)
@@ -44,7 +51,7 @@ def page(seeds):
 def evaluation(seeds):
     rows = []
     for label, run in (("The page", films.evaluated_page), ("Coupons", films.evaluated_coupons)):
-        ratios = np.transpose(list(map(run, seeds)))
+        ratios = np.transpose(_each(run, seeds))
         rows.append(
             (label, *(f"{own.mean():.3f} ± {own.std(ddof=1) / len(own) ** 0.5:.3f}" for own in ratios))
         )

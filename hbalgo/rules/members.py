@@ -46,7 +46,7 @@ def members(rule: Rule, arms: ArmSet) -> Mask | None:
     found = arms.derived(_found)
     if (rule.key,) not in found:
         if rule.feature is None:
-            places = [arms.index[rule.arm]] if rule.arm in arms.index else []
+            places = [arms.index[rule.arm]] if rule.arm and rule.arm in arms.index else []
         else:
             feature, value = rule.feature, rule.value
             places = [

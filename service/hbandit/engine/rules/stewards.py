@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from weakref import WeakKeyDictionary
 
@@ -15,7 +16,7 @@ from hbandit.engine.learning.log import Gone
 from hbandit.engine.rules.lessons import read_lesson
 from hbandit.engine.runtime.tasks import Tasks
 from hbandit.engine.silence.timing import Timing
-from hbandit.refusals import Refusal
+from hbandit.refusals import Refusal, unknown_experiment
 from hbandit.store import books, experiments
 from hbandit.store.database import Database
 from hbandit.store.experiments import Head
@@ -47,6 +48,7 @@ class Stewardship:
         self._lock = asyncio.Lock()
         self._exchanging: asyncio.Task[None] | None = None
         self._studying: asyncio.Task[None] | None = None
+        self._scanning: asyncio.Task[None] | None = None
 
     async def ready(self, decisions: int) -> Governor:
         """For so many that are about to be made."""
@@ -98,6 +100,10 @@ class Stewardship:
         if self._priced:
             if self._head.erased != erased:
                 self._steward.forget()
+            uncounted = [rule for rule in self._priced if self._book[rule].uncounted_through]
+            if uncounted and (self._scanning is None or self._scanning.done()):
+                self._scanning = self._tasks.start(self._count_the_past(uncounted))
+                await asyncio.wait([self._scanning], timeout=_STALE_SECONDS)
             for _ in range(2 if patiently else 1):
                 if self._studying is None or self._studying.done():
                     self._studying = self._tasks.start(self._study())
@@ -135,10 +141,6 @@ class Stewardship:
         return Timing(self.experiment, Schedule.load(self._head.schedule).habits).counted_as is not None
 
     async def _study(self) -> None:
-        with suppress(Gone):
-            for rule in self._priced:
-                if (through := self._book[rule].uncounted_through) is not None:
-                    await self._count_the_past(rule, through)
         steward = self._steward
         if (stretch := steward.lesson(self._book, self._heard_at)) is None or stretch[0] >= stretch[1]:
             return
@@ -154,25 +156,37 @@ class Stewardship:
         if steward.costs is costs:
             steward.taught(stretch[1])
 
-    async def _count_the_past(self, rule: Rule, through: float) -> None:
-        """For a rule that was added later: what its period has spent, and how late costs come."""
-        experiment, metric, spent = self.experiment, rule.metric or "", 0.0
-        since = rule.period_at(through)[0] if rule.period else through
-        if rule.budget is not None:
-            async with self._database.read(_SCAN_SECONDS) as transaction:
-                spent = await books.spent(transaction, experiment.id, metric, since, through)
-        lesson = await read_lesson(self._database, experiment.id, 0, through, _LONGEST_LESSON)
-        reports = await asyncio.to_thread(lesson.reports, metric)
+    async def _count_the_past(self, rules: list[Rule]) -> None:
+        """For rules that were added later: how late costs come and then, slowly, what a period has spent."""
+        ends = {rule: self._book[rule].uncounted_through or 0 for rule in rules}
+        lesson = await read_lesson(self._database, self.experiment.id, 0, max(ends.values()), _LONGEST_LESSON)
+        reports = {rule: await asyncio.to_thread(lesson.reports, rule.metric or "") for rule in rules}
+        async with self._changing_book() as book:
+            for rule in rules:
+                for report in (
+                    [] if book[rule].reports else [each for each in reports[rule] if each[0]][-1000:]
+                ):
+                    book[rule].hear(*report)
+        for rule, through in ends.items():
+            since, spent = rule.period_at(through)[0], 0.0
+            if rule.budget is not None:
+                async with self._database.read(_SCAN_SECONDS) as transaction:
+                    spent = await books.spent(
+                        transaction, self.experiment.id, rule.metric or "", since, through
+                    )
+            async with self._changing_book() as book:
+                if book[rule].uncounted_through == through:
+                    book[rule].uncounted_through = None
+                    book.charge(rule, spent, since, None)
+
+    @asynccontextmanager
+    async def _changing_book(self) -> AsyncIterator[Book]:
+        experiment = self.experiment
         async with self._database.write() as transaction:
             if await experiments.lock(transaction, experiment.id) is None:
-                raise Gone
-            book = await books.read(transaction, experiment.id, experiment.created_at)
-            if book[rule].uncounted_through == through:
-                book[rule].uncounted_through = None
-                book.charge(rule, spent, since, None)
-                for report in [each for each in reports if each[0]][-1000:]:
-                    book[rule].hear(*report)
-                await books.write(transaction, experiment.id, book)
+                raise unknown_experiment(experiment.name)
+            yield (book := await books.read(transaction, experiment.id, experiment.created_at))
+            await books.write(transaction, experiment.id, book)
         self._book = book
 
 
