@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hbandit.contract.experiments import FeedbackRules
+from hbandit.engine.experiments.kinds import CHOOSING
 from hbandit.engine.silence.habits import of_feedback, with_choices
 from hbandit.engine.silence.outages import add_moments, caught_up
 from hbandit.engine.silence.timing import Timing
@@ -31,7 +32,7 @@ def log(rng, report, count=2000, shares=(1 / 3,) * 3):
 
 def timing(traces, arrivals, sign, before=None):
     habits = with_choices(of_feedback(arrivals, sign, before), traces)
-    return Timing(SimpleNamespace(feedback=FeedbackRules(), sign=sign, allocates=False), habits), habits
+    return Timing(SimpleNamespace(feedback=FeedbackRules(), sign=sign, kind=CHOOSING), habits), habits
 
 
 def sometimes(rng, chance, payoff):
