@@ -54,6 +54,8 @@ def measure(seconds=3, rounds=3):
         for label, (rules, more) in CASES.items():
             run = partial(_run, server, offers=offers, more=more, seconds=seconds)
             ruled = _learned(server, rules, rng)
+            # A replica learns the costs with its first selects.
+            run(ruled, seconds=1)
             pairs = [(run(ruled), run(free)) for _ in range(rounds)]
             rates, costs = np.median(pairs, axis=0).T
             ratio = median(ours[0] / theirs[0] for ours, theirs in pairs)

@@ -9,9 +9,9 @@ from hbalgo.rules.governor import Tally
 DAILY = Rule(metric="discount", budget=1000, period="day")
 
 
-def test_a_limit_on_the_mean_holds_and_goes_where_it_earns_most():
+def test_a_limit_on_the_mean_holds_and_is_put_to_use():
     gain, mean = under_mean(seed=0, visits=4000)
-    # Coupons given without regard to the segment get about half of the best gain.
+    # The larger coupon, given without regard to the segment, gets 0.47 of the best gain.
     assert 0.85 < mean < 1.05 and gain > 0.6
 
 
