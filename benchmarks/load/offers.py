@@ -95,15 +95,15 @@ def capacity(singly: float, batched: float, reports: float, learned: float) -> s
     header = [
         "Decisions a day",
         "At the peak, per second",
-        "Units, with single requests",
-        "Units, with batches",
+        "Machines, with single requests",
+        "Machines, with batches",
     ]
     limits = [
         (label, f"{rate:,.0f}", f"{rate * 86_400 / _PEAK / 1e6:,.0f} million")
         for label, rate in (
-            ("Decisions with their feedback on one unit, in single requests", singly),
+            ("Decisions with their feedback on one machine, in single requests", singly),
             ("The same in batches", batched),
-            ("Payoffs on any number of units, if one takes them all in single requests", reports),
+            ("Payoffs on any number of machines, if one takes them all in single requests", reports),
             ("The same in batches", learned),
         )
     ]

@@ -16,7 +16,7 @@ from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
 _OBSERVATIONS = 100_000
-_REVISE_SECONDS = 5
+_REVISE_SECONDS = 10
 _ROUND = 100
 _NAME = "shop"
 _PATH = f"/experiments/{_NAME}"
@@ -25,6 +25,7 @@ _PATH = f"/experiments/{_NAME}"
 def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
     with Server(cluster.new_database()) as server:
         rules = {"aggregate": "sum", "window_seconds": 1, "revise_seconds": _REVISE_SECONDS}
+        rules["default_payoff"] = None
         server.create(name=_NAME, arms=ARMS, policy={"name": "uniform"}, feedback=rules)
         server.http.post(f"{_PATH}/import?format=csv", content=_log(), timeout=None).raise_for_status()
         server.http.patch(_PATH, json={"policy": {"name": "auto"}}, timeout=None).raise_for_status()
@@ -34,7 +35,9 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
             oldest = {"decision_id": _OBSERVATIONS * 99 // 100, "payoff": payoff}
             server.post(f"{_PATH}/corrections", payoffs=[oldest])
             corrections.append(_until_rebuilt(server))
-        calm, revised = (_Shop(server, share).run(2 * _REVISE_SECONDS) for share in (0, 0.05))
+        calm, revised = (_Shop(server, share).run(_REVISE_SECONDS) for share in (0, 0.05))
+    if not revised["wait"]:
+        raise RuntimeError("no refund came after its sale was learned; is the machine busy?")
     recent = replay / _OBSERVATIONS * revised["rate"] * _REVISE_SECONDS
     rows = [
         (
@@ -93,7 +96,7 @@ class _Shop:
             before, started = self._payoffs, perf_counter()
             lone = wrk(self._server, "/select", {"experiment": _NAME}, seconds, connections=1)
             rate = (self._payoffs - before) / (perf_counter() - started)
-        eventually(self._note_waits, 3600)
+        eventually(self._note_waits, 120)
         return {"rate": rate, "p99": lone.p99_ms, "wait": self._longest_wait}
 
     def _round(self) -> None:
@@ -110,7 +113,9 @@ class _Shop:
         while self._refunds[0][0] < time.time():
             due += self._refunds.popleft()[1]
         sent_at = time.time()
-        if any(each["status"] == "revised" for each in send(self._server, "/feedback", reports + due)):
+        # A sale that misses its window is `revised` too, and corrects nothing.
+        receipts = send(self._server, "/feedback", reports + due)[len(reports) :]
+        if any(each["status"] == "revised" for each in receipts):
             self._unseen.append(sent_at)
         self._payoffs += _ROUND
         if self._payoffs % (5 * _ROUND) == 0:
@@ -118,7 +123,9 @@ class _Shop:
 
     def _note_waits(self) -> bool:
         """True once every revision is in force."""
-        through = datetime.fromisoformat(self._server.get(_PATH)["corrected_through"]).timestamp()
+        view = self._server.get(_PATH)
+        through = datetime.fromisoformat(view["corrected_through"]).timestamp()
         while self._unseen and self._unseen[0] <= through:
             self._longest_wait = max(self._longest_wait, time.time() - self._unseen.popleft())
-        return not self._unseen
+        # A refund that comes before its sale is learned is no correction, and never shows in `through`.
+        return not (self._unseen and view["rebuilding"])

@@ -11,7 +11,7 @@ from tests.support.server import Server, eventually
 
 Offer = Callable[[], Body]
 
-_DECISIONS = 30_000
+_DECISIONS = 20_000
 _SIZES = """SELECT sum(pg_total_relation_size(relid))::bigint, pg_total_relation_size('snapshots')
 FROM pg_stat_user_tables"""
 
