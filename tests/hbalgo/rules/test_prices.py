@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.rules.coupons import under_budget, under_mean
+from benchmarks.rules.coupons import VALUES, Run, Shop, gain, under_budget
 from hbalgo import Offer, create_policy
 from hbalgo.rules import Book, Guidance, Rule, Steward, decide
 from hbalgo.rules.governor import Tally
@@ -9,10 +9,19 @@ from hbalgo.rules.governor import Tally
 DAILY = Rule(metric="discount", budget=1000, period="day")
 
 
-def test_a_limit_on_the_mean_holds_and_is_put_to_use():
-    gain, mean = under_mean(seed=0, visits=4000)
-    # The larger coupon, given without regard to the segment, gets 0.47 of the best gain.
-    assert 0.85 < mean < 1.05 and gain > 0.6
+def plain_shop(seed):
+    """Half of the segments buy anyway, so coupons given blindly get half of the best gain."""
+    rng = np.random.default_rng(seed)
+    shop = Shop(rng)
+    shop.chances, shop.baskets = np.array([[0.9, 0.9, 0.9], [0.1, 0.1, 0.9]] * 3), np.full(6, 60.0)
+    shop.payoffs, shop.costs = 60 * shop.chances, shop.chances * VALUES
+    made = Run(shop, Rule(metric="discount", max_mean=2), delay=5).play(np.arange(2000.0), rng)
+    return gain(shop, made) / shop.best_gain(2), np.mean([each.cost for each in made]) / 2
+
+
+def test_a_limit_on_the_mean_holds_and_goes_where_it_earns_most():
+    share, mean = plain_shop(seed=0)
+    assert 0.9 < mean < 1.05 and share > 0.62
 
 
 def test_a_budget_lasts_each_day_though_costs_are_late():
