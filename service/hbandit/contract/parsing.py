@@ -202,7 +202,7 @@ class _Body:
     def _whole(self, model: type[M], fields: dict[str, Any]) -> M:
         text = encode(fields)
         if len(text) > _SMALL_BYTES:
-            _check_size(text, max(fields, key=lambda name: len(fields[name])))
+            _check_size(text, max(fields, key=lambda name: len(fields[name]), default="body"))
         request: M = self.checked(_shape(model), text)
         return request
 

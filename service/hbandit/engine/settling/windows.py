@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from time import monotonic
 
 from cachetools import LRUCache
 
@@ -17,6 +18,9 @@ from hbandit.engine.settling.sweep import Sweep
 from hbandit.refusals import DatabaseUnavailable, Unavailable
 from hbandit.store import decisions
 from hbandit.store.database import Database
+
+# Then the next visit asks again whether windows have ended, even if the sweep never catches up.
+_VISIT_SECONDS = 10
 
 
 class Timekeeper:
@@ -42,8 +46,8 @@ class Timekeeper:
     async def _attend(self, name: str, closes: bool) -> None:
         portion = self._portions.setdefault(name, Portion(TRANSACTION_BYTES))
         try:
-            sweeps = True
-            while closes or sweeps:
+            sweeps, until = True, monotonic() + _VISIT_SECONDS
+            while (closes or sweeps) and monotonic() < until:
                 async with self._turns:
                     closes = closes and await self._models.using(name, partial(self._close_some, portion))
                     sweeps = await self._models.using(name, partial(self._sweep, portion))
