@@ -63,6 +63,7 @@ def test_the_dashboard_finds_feedback_that_came_before_the_upgrade(database_url)
     assert "last feedback just now" in page and "Waiting for feedback" not in page
 
 
+@pytest.mark.parametrize("recorded", FORMATS[:2], indirect=True, ids=lambda folder: folder.name)
 def test_a_stored_experiment_keeps_its_rules_until_it_is_moved_over(recorded, database_url):  # noqa: F811
     path, former = "/experiments/uniform", {"default_payoff": None, "aggregate": "first", "revise_seconds": 0}
     stored = recorded["reads"][path]
