@@ -8,12 +8,13 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from io import BufferedReader
 from itertools import takewhile
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from anyio import CapacityLimiter, from_thread, to_thread
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
@@ -36,7 +37,9 @@ from hbandit.files.read.log import Reader
 from hbandit.refusals import Unavailable, unknown_experiment
 from hbandit.store import arm_sets, changes, experiments, imports, observations
 from hbandit.store.database import Database, Transaction
+from hbandit.store.experiments import Head
 from hbandit.store.imports import Import, Key
+from hbandit.store.observations import ObservationRow
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -47,6 +50,16 @@ _TOUCH_SECONDS = 60
 # How long an import may lie idle in each state before upkeep takes it over. Taking over a published one too
 # early does no harm. A finished one is kept until its request has read the counts.
 _IDLE_SECONDS = {"staging": 3600, "published": 1, "finished": 3600, "abandoned": 0}
+
+
+class _Moved(NamedTuple):
+    """A chunk that has entered the log. `page` may hold only its first rows."""
+
+    model: LiveModel
+    progress: Import
+    head: Head
+    rows: list[ObservationRow]
+    page: Page
 
 
 class Importer:
@@ -166,14 +179,23 @@ class Importer:
             return from_thread.run(partial(self._offers.on_offer, experiment, sent, merges=False))
 
         def read() -> Stager:
-            with unzipped(BufferedReader(upload, 2**16)) as stream:
-                stager = Stager(experiment, with_features, stream, options)
-                for chunk in stager.chunks():
-                    if upload.closed:
-                        break
-                    from_thread.run(take, chunk)
+            # The database takes one chunk while this reads the next.
+            taking: Future[None] | None = None
+            try:
+                with unzipped(BufferedReader(upload, 2**16)) as stream:
+                    stager = Stager(experiment, with_features, stream, options)
+                    for chunk in stager.chunks():
+                        if taking is not None:
+                            taking.result()
+                        if upload.closed:
+                            break
+                        taking = asyncio.run_coroutine_threadsafe(take(chunk), loop)
+            finally:
+                if taking is not None:
+                    taking.result()
             return stager
 
+        loop = asyncio.get_running_loop()
         # Closing it stops the thread of a request that was cancelled.
         with Upload(body) as upload:
             return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=self._threads)
@@ -205,15 +227,9 @@ class Importer:
             await _patiently(publish)
             # It takes the rows from here, so it must know the experiment's settings as they are now.
             await _reach(self._models.summary(experiment), math.inf)
-            while True:
-                model, progress, position = await _patiently(
-                    partial(self._move, experiment.name, key, duplicates)
-                )
-                # In step with the policy, so that a select never waits for more than a chunk.
-                await _reach(model, position)
-                await _reach(self._models.summary(model.experiment), position)
-                if progress.state == "finished":
-                    return progress
+            return await self._enter_log(
+                partial(_patiently, partial(self._move, experiment.name, key, duplicates))
+            )
         except Unavailable as error:
             raise Unavailable(
                 "import_interrupted",
@@ -224,11 +240,17 @@ class Importer:
     async def _resume(self, name: str, key: Key) -> None:
         logger.info("finishing an import that was interrupted", extra={"experiment": name})
         with suppress(Gone):
-            while (await self._move(name, key, Duplicates(key.experiment_id)))[1].state != "finished":
-                await asyncio.sleep(0.001)
+            await self._enter_log(partial(self._move, name, key, Duplicates(key.experiment_id)))
 
-    async def _move(self, name: str, key: Key, duplicates: Duplicates) -> tuple[LiveModel, Import, int]:
-        """Move a chunk into the log. Returns also the position that the policy has to reach."""
+    async def _enter_log(self, move: Callable[[], Awaitable[_Moved]]) -> Import:
+        """The database moves one chunk while the last is learned. A select waits for those two at most."""
+        moved = await move()
+        while moved.progress.state != "finished":
+            moved, _ = await asyncio.gather(move(), self._learn(moved))
+        await self._learn(moved)
+        return moved.progress
+
+    async def _move(self, name: str, key: Key, duplicates: Duplicates) -> _Moved:
         model = await self._models.using(name, _itself)
         if model.experiment.id != key.experiment_id:
             # The name has passed to another experiment, or the cache has yet to hear of this one.
@@ -258,13 +280,18 @@ class Importer:
             sets = await arm_sets.first_sets(
                 transaction, key.experiment_id, [row.arm_set for row in appended]
             )
-        # Straight from here, so that neither follower reads back what was just written.
         page = Page(list(takewhile(lambda row: row.arm_set in sets, appended)), sets, is_fresh=True)
+        return _Moved(model, progress, head, appended, page)
+
+    async def _learn(self, moved: _Moved) -> None:
+        """From its page, so that neither follower reads back what was just written."""
+        model, _, head, rows, page = moved
         if head.frozen_position is None:
             await model.apply(page, head.corrected)
         await self._models.summary(model.experiment).apply(page, head.corrected)
-        await self._models.committed(model, head, appended)
-        return model, progress, head.learned_position
+        await self._models.committed(model, head, rows)
+        await _reach(model, head.learned_position)
+        await _reach(self._models.summary(model.experiment), head.learned_position)
 
     async def _remove(self, key: Key) -> None:
         while True:
