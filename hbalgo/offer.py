@@ -33,7 +33,20 @@ class Arm:
     features: Features = None
 
 
-class ArmSet:
+class _Deriving:
+    """Never changed once in use, so what is computed from it can be kept."""
+
+    __slots__ = ("_derived",)
+    _derived: dict[Callable[[Any], Any], Any]
+
+    def derived(self, function: Callable[[Self], T]) -> T:
+        """`function(self)`, computed once. It must depend on nothing else."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return cast(T, self._derived[function])
+
+
+class ArmSet(_Deriving):
     """Distinct arms in the caller's order, held by column. Never changed once made.
 
     Attributes:
@@ -84,8 +97,7 @@ class ArmSet:
         return arms
 
     def _fill(self, ids: tuple[str, ...], features: Sequence[Any] | Floats) -> None:
-        self._derived: dict[Callable[[ArmSet], Any], Any] = {}
-        self.ids, self.vectors, self.named = ids, None, None
+        self._derived, self.ids, self.vectors, self.named = {}, ids, None, None
         if isinstance(features, np.ndarray) or set(map(type, features)) == {list}:
             self.vectors, self.has_vector = _stacked(features), np.ones(len(ids), np.bool_)
         else:
@@ -146,12 +158,6 @@ class ArmSet:
     def by_id(self) -> NDArray[np.intp]:
         """Places sorted by id. Random draws made in this order do not depend on the caller's order."""
         return np.array(sorted(range(len(self.ids)), key=self.ids.__getitem__), dtype=np.intp)
-
-    def derived(self, function: "Callable[[ArmSet], T]") -> T:
-        """`function(self)`, computed once. It must depend on the arms alone."""
-        if function not in self._derived:
-            self._derived[function] = function(self)
-        return cast(T, self._derived[function])
 
     def only(self, places: Sequence[int]) -> "ArmSet":
         """The arms at these places, which must not repeat."""
@@ -218,7 +224,7 @@ def _checked_feature(value: Any) -> float | str | tuple[float, ...] | tuple[str,
     return tuple(map(float, value))
 
 
-class Offer:
+class Offer(_Deriving):
     """The arms on hand (D_t), the context, and the caller's own scores of the arms.
 
     A higher score is better under either goal, in any unit. An arm without one ranks with the lowest.
@@ -240,6 +246,7 @@ class Offer:
             raise InvalidInput("scores: must map each arm's id to a number")
         if arms is None:
             arms = scores or ()
+        self._derived = {}
         self.arms = arms if isinstance(arms, ArmSet) else ArmSet(arms)
         self.context: NamedFeatures = checked_features(context, "context") if context else {}
         self.scores: Mapping[str, float] = _checked_scores(scores, self.arms) if scores else {}

@@ -37,6 +37,7 @@ from hbalgo.offer import ArmSet, Floats, NamedFeatures, Offer
 # These bound the memory of a select, and how long one call keeps the interpreter from other threads.
 _TERMS_AT_ONCE = 1 << 16
 _ARMS_AT_ONCE = 1 << 11
+_KEPT_TERMS = 1 << 18
 _MATCHED_LISTS = 8
 _REMEMBERED_BYTES = 1 << 25
 RANK_LABEL = label("rank", "scores", RANK)
@@ -86,7 +87,7 @@ class EncodedArms:
             self.has_vector = np.concatenate([each.has_vector for each in sets])
             if arms.vectors is not None:
                 self.vectors = np.concatenate([each.vectors for each in sets if each.vectors is not None])
-        self._first: tuple[slice, Terms] | None = None
+        self._runs: dict[int, tuple[slice, Terms]] = {}
 
     @cached_property
     def keys(self) -> Integers:
@@ -106,11 +107,14 @@ class EncodedArms:
         return DESCRIBED_ID if self.has_vector[index] or (self._named and self._named[index]) else BARE_ID
 
     def slices(self) -> Iterator[tuple[slice, Terms]]:
-        """Runs of arms, each with its named features. The first run is kept for the next select."""
-        run = self._first = self._first or self._run(0)
-        yield run
-        while run[0].stop < len(self._ids):
-            yield (run := self._run(run[0].stop))
+        """Runs of arms, each with its named features. The first runs are kept for the next select."""
+        start = terms = 0
+        while start < len(self._ids):
+            run = self._runs.get(start) or self._run(start)
+            if terms < _KEPT_TERMS:
+                self._runs[start] = run
+            yield run
+            start, terms = run[0].stop, terms + len(run[1].rows)
 
     def _run(self, start: int) -> tuple[slice, Terms]:
         span = slice(start, min(start + _ARMS_AT_ONCE, len(self._ids)))
@@ -159,12 +163,16 @@ def likeness(offer: Offer) -> Hashable:
     return shape, not arms.named, not offer.scores, lists and (lists, str in kinds)
 
 
+def packed_context(offer: Offer) -> Packed:
+    return pack("context", offer.context) if offer.context else Packed()
+
+
 def context_terms(*offers: Offer) -> Terms:
     if len(offers) > 1:
-        return unpacked([pack("context", offer.context) for offer in offers])
+        return unpacked([offer.derived(packed_context) for offer in offers])
     if not offers[0].context:
         return NO_TERMS
-    labels, values = pack("context", offers[0].context)
+    labels, values = offers[0].derived(packed_context)
     count = len(values) // 8
     return Terms(
         np.zeros(count, np.int64), np.ndarray((count, LABELS), np.int64, labels), np.frombuffer(values)

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hbalgo.auto.arrays import Integers, floats, integers
-from hbalgo.auto.offers import RANK_LABEL, matches, packed_arm, score_ranks
-from hbalgo.auto.terms import LABELS, SLOT, Packed, Terms, joined, label, pack, unpacked, vector_labels
+from hbalgo.auto.offers import RANK_LABEL, matches, packed_arm, packed_context, score_ranks
+from hbalgo.auto.terms import LABELS, SLOT, Packed, Terms, joined, label, unpacked, vector_labels
 from hbalgo.offer import ArmSet, Floats, Observation
 
 # So many arms of every so-manieth offer show how their numbers spread.
@@ -33,9 +33,9 @@ class Waiting(NamedTuple):
 def packed_rows(observation: Observation, number: int, offered: Terms | None) -> list[Packed]:
     """The cost does not grow with the offer, unless it has scores."""
     offer, arms = observation.offer, observation.offer.arms
-    rows = [pack("context", offer.context) if offer.context else _NOTHING, _NOTHING]
+    rows = [offer.derived(packed_context), _NOTHING]
     if arms.named or offer.scores or arms.vectors is not None:
-        places, ranks = [observation.index], score_ranks(offer) if offer.scores else None
+        places, ranks = [observation.index], offer.derived(score_ranks) if offer.scores else None
         # The chosen arms alone would give a number the spread of the favourite's.
         turn, rest = divmod(number, _SAMPLED)
         if not (turn and rest):

@@ -145,7 +145,8 @@ class Scorer:
         """`more` offers must be of the first one's `likeness`."""
         offers, ranks = (offer, *more), None
         if offer.scores:
-            ranks = np.array(list(map(score_ranks, offers))) if more else score_ranks(offer)
+            each_ranks = [each.derived(score_ranks) for each in offers]
+            ranks = np.array(each_ranks) if more else each_ranks[0]
         predicted = self._predict(offers, ranks, choosing=True)
         (means, variances), trust = self.moments(predicted), self.trust
         slopes: Floats | float
