@@ -134,6 +134,11 @@ class BasePolicy(ABC, Generic[S]):
         self.settings = settings
         self.problem = problem
 
+    @property
+    def next_update_is_slow(self) -> bool:
+        """Whether it will take some milliseconds, so that a server had better run it in a thread."""
+        return False
+
     @abstractmethod
     def snapshot(self) -> Snapshot:
         """All that was learned."""

@@ -27,6 +27,8 @@ from hbalgo.settings import Settings, setting
 _FORMAT = 3
 # So many bytes of waiting terms bring on a refit at once.
 _WAITING_BYTES = 1 << 20
+# Up to so many observations, a refit takes about a millisecond.
+_QUICK_REFITS = 32
 # The features' names that are kept, to report their importance by.
 _NAMES, _LONGEST_NAME = 1024, 256
 
@@ -103,6 +105,10 @@ class Auto(Policy[AutoSettings]):
         ready = self.published()
         ready._ahead = self.scorer.together(offers)
         return ready
+
+    @property
+    def next_update_is_slow(self) -> bool:
+        return self._model.fitted + len(self._waiting) + 1 >= self._model.due > _QUICK_REFITS
 
     def update(self, observation: Observation) -> None:
         model, offer, payoff = self._model, observation.offer, observation.payoff

@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 import json
+import threading
 
 import orjson
 
+from hbalgo.auto.model import Model
 from hbandit.contract import parsing
-from hbandit.contract.decisions import Select
+from hbandit.contract.decisions import Feedback, Select
 from hbandit.contract.experiments import CreateExperiment
 from hbandit.engine.core import Engine, migrate
 from hbandit.engine.deciding.drawing import fingerprint_of
@@ -62,3 +64,32 @@ def test_a_select_does_not_wait_for_the_learner(tmp_path):
                 return await engine.selector.select(Select(experiment="x"))
 
     assert asyncio.run(select_while_it_is_held())["arm"] == "a"
+
+
+def test_a_select_is_answered_in_the_middle_of_a_refit(tmp_path, monkeypatch):
+    began, may_end, refit = threading.Event(), threading.Event(), Model.refit
+
+    def held(model, *arguments):
+        if model.fitted > 40:
+            began.set()
+            assert may_end.wait(30)
+        refit(model, *arguments)
+
+    async def select_meanwhile():
+        settings = ServiceSettings(database_url=f"sqlite:///{tmp_path}/hbandit.db")
+        await migrate(settings)
+        async with Engine(settings) as engine:
+            rules = {"default_payoff": None, "aggregate": "first"}
+            await engine.experiments.create(CreateExperiment(name="x", arms=["a"], feedback=rules))
+            made = await engine.selector.select_many([Select(experiment="x")] * 60)
+            reports = [Feedback(experiment="x", decision_id=each["decision_id"], payoff=1) for each in made]
+            learning = asyncio.create_task(engine.feedback.report_many(reports))
+            assert await asyncio.to_thread(began.wait, 30)
+            await engine.selector.select(Select(experiment="x"))
+            assert not learning.done()
+            may_end.set()
+            await learning
+            assert (await engine.models.current("x")).learner.describe().state["observations"] == 60
+
+    monkeypatch.setattr(Model, "refit", held)
+    asyncio.run(select_meanwhile())

@@ -141,6 +141,10 @@ class Follower(ABC, Generic[L]):
     def _target(self, head: Head) -> int:
         """The position to follow the log to."""
 
+    def _next_is_slow(self) -> bool:
+        """Whether the next row would hold up the event loop."""
+        return False
+
     def notice(self, head: Head) -> None:
         """Called with each head that this replica reads or commits, while there is a model."""
 
@@ -192,7 +196,7 @@ class Follower(ABC, Generic[L]):
             if is_next and self.model.name.corrected <= corrected:
                 self._learn(page, start)
 
-        await self.pacer.map(learn, range(len(page.rows)), heavy=page.heavy)
+        await self.pacer.map(learn, range(len(page.rows)), heavy=page.heavy, next_is_slow=self._next_is_slow)
         self._saver.start(self.experiment)
 
     def _learn(self, page: Page, start: int) -> None:
@@ -217,7 +221,7 @@ class Follower(ABC, Generic[L]):
             model.reached = row.position, row.checksum
             if row.arm_set in page.ready:
                 model.cost.add_arm_set(row.arm_set, page.ready[row.arm_set].json_bytes)
-            if perf_counter() > deadline:
+            if perf_counter() > deadline or self._next_is_slow():
                 break
         if (position := model.reached[0]) == before:
             return

@@ -56,6 +56,9 @@ class LiveModel(Rebuilding[Any]):
             return False
         return True
 
+    def _next_is_slow(self) -> bool:
+        return self.loaded and bool(self.learner.next_update_is_slow)
+
     def _target(self, head: Head) -> int:
         return head.learned_position
 

@@ -45,18 +45,25 @@ class Pacer:
         self._lock = asyncio.Lock()
         self._slow: set[str] = set()
 
-    async def map(self, function: Callable[[T], R], items: Sequence[T], *, heavy: bool = False) -> list[R]:
-        """`heavy` says that the work is known to be slow. Otherwise its last run decides."""
+    async def map(
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        *,
+        heavy: bool = False,
+        next_is_slow: Callable[[], bool] = bool,
+    ) -> list[R]:
+        """`heavy` says that all of the work is known to be slow. Otherwise its last run decides."""
         results: list[R] = []
         while True:
             async with self._lock:
-                if heavy or _kind_of(function) in self._slow:
+                if heavy or next_is_slow() or _kind_of(function) in self._slow:
                     await asyncio.to_thread(self._slice, function, items, results, _SLOW_SECONDS)
                 elif self._budget is None:
-                    self._slice(function, items, results, _SLICE_SECONDS)
+                    self._slice(function, items, results, _SLICE_SECONDS, next_is_slow)
                 else:
                     async with self._budget.turn() as seconds:
-                        self._slice(function, items, results, seconds)
+                        self._slice(function, items, results, seconds, next_is_slow)
             if len(results) == len(items):
                 return results
             await asyncio.sleep(0)
@@ -70,10 +77,15 @@ class Pacer:
             return await asyncio.to_thread(function)
 
     def _slice(
-        self, function: Callable[[T], R], items: Sequence[T], results: list[R], seconds: float
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        results: list[R],
+        seconds: float,
+        stops: Callable[[], bool] = bool,
     ) -> None:
         started, spent = perf_counter(), 0.0
-        while len(results) < len(items) and spent < seconds:
+        while len(results) < len(items) and spent < seconds and not stops():
             results.append(function(items[len(results)]))
             spent = perf_counter() - started
         if spent > seconds + _SLOW_SECONDS:
