@@ -18,10 +18,6 @@ from hbandit.cli.options import Columns, DateColumn, Decimal, Sheet, split_names
 if TYPE_CHECKING:
     from hbandit.files.series import Series
 
-_REMEDIES = {
-    "returns_look_like_prices": " If the file holds prices, add --prices.",
-    "returns_look_like_percentages": " If the file holds percentages, add --percent.",
-}
 _tell = partial(typer.echo, err=True)
 
 
@@ -112,10 +108,7 @@ def backtest(
                 allocator = allocators.InProcess(policy)
             result = allocators.play(allocator, table, costs, periods_per_year)
             warnings = allocator.warnings()
-        for code, message in warnings.items():
-            if code in _REMEDIES and not as_is:
-                remedy = " Name the arms with --columns." if prices or percent else _REMEDIES[code]
-                fail(f"{message}{remedy} If the returns are real, add --as-is.")
+        for message in warnings.values():
             _tell(f"Warning: {message}")
         if as_json:
             setup = {"arms": table.names, "parameters": parameters, "periods_per_year": periods_per_year}

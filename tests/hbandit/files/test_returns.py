@@ -168,3 +168,34 @@ def test_quotes_under_other_names_are_asked_about():
 def test_what_is_in_doubt_names_the_option_that_settles_it(text, message):
     with pytest.raises(InvalidInput, match=message):
         periods_per_year(read(text))
+
+
+@pytest.mark.parametrize("ratio", [1.5, 2, 3, 4, 10, 1 / 5])
+def test_a_split_that_was_not_adjusted_is_refused(ratio):
+    file = dated("X", 100, 101, 100.5, *(price / ratio for price in (101, 100, 102)))
+    with pytest.raises(InvalidInput, match=r"row 5, column 'X': .* looks like a split"):
+        read(file, prices=True)
+    assert len(read(file, prices=True, as_is=True).values) == 5
+
+
+def test_a_misprint_is_refused_and_a_crash_is_not():
+    with pytest.raises(InvalidInput, match=r"row 4, column 'X': .* a misprint"):
+        read(dated("X", 100, 101, 41, 100, 102), prices=True)
+    for prices in ([100, 101, 100, 40, 40.5, 41], [100, 101, 100, 50, 42, 47]):
+        assert len(read(dated("X", *prices), prices=True).values) == 5
+
+
+def test_mild_percentages_and_fractions_are_not_taken_for_each_other():
+    percents = [0.12, -0.2, 0.15, -0.1, 0.3, -0.11]
+    fractions = [each / 100 for each in percents]
+    with pytest.raises(InvalidInput, match=r"column 'X': .*add --percent"):
+        read(dated("X", *percents))
+    with pytest.raises(InvalidInput, match="leave out --percent"):
+        read(dated("X", *fractions), percent=True)
+    for cells in (percents, [f"{each}%" for each in percents]):
+        assert_reads(read(dated("X", *cells), percent=True), ["X"], np.array(fractions)[:, None])
+
+
+def test_a_date_may_stand_in_a_column_for_each_part():
+    series = read("Day,Month,Year,X,Dividends\n3,2,2026,22,0\n2,2,2026,11,0\n30,1,2026,10,0\n", prices=True)
+    assert_reads(series, ["X"], [[0.1], [1]])

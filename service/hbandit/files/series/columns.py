@@ -16,11 +16,12 @@ from hbandit.files.series.grid import Column, Grid
 
 _TIME_NAMES = ("date", "time", "datetime", "timestamp", "day", "week", "month")
 _INDEX_NAMES = re.compile(r"year|quarter|hour|minute|weekday|period|index|idx|id|row|round|step|trial|t|n|#")
+_CALENDAR = {"year": (1600, 2100), "month": (1, 12), "day": (1, 31)}
 # Chance puts so many payoffs in order once in a million times.
 _SURELY_SORTED = 10
 # The better first.
 _CLOSING = ("adjclose", "adjustedclose", "adjusted", "close", "settle", "last", "price")
-_NO_PRICE = re.compile(r".*(volume|marketcap|outstanding|openinterest)")
+_NO_PRICE = re.compile(r".*(volume|marketcap|outstanding|openinterest|dividends?|splits?)")
 _QUOTE = re.compile(
     r"(?<![a-z])(adj(?:usted)?[\W_]*close|adjusted|close|settle|last|price|open|high|low|change|volume|vol(?=\.))(?![a-z])",
     re.IGNORECASE,
@@ -141,7 +142,10 @@ def _is_clock(name: str, values: Floats, *, may_rise: bool) -> bool:
     since_1970 = any(((values > scale) & (values < 4.1 * scale)).all() for scale in (1e9, 1e12, 1e15, 1e18))
     # As a day of the month does, which starts again.
     counts = whole and len(moves) > 0 and (moves == 1).mean() > 2 / 3
-    if (key := column_key(name)) in _TIME_NAMES:
+    first, last = _CALENDAR.get(key := column_key(name), (0, -1))
+    if whole and first <= values.min() and values.max() <= last and name != "DAY":
+        return True
+    if key in _TIME_NAMES:
         # DAY is also a ticker.
         rises = counts or (ordered and (whole or not name.isupper()))
         return since_1970 or (counts and not ordered) or (rises and not may_rise)

@@ -72,7 +72,7 @@ class Grid:
     """
 
     def __init__(
-        self, table: Table, decimal: DecimalMark | None, missing: Collection[str], prices: bool
+        self, table: Table, decimal: DecimalMark | None, missing: Collection[str], prices: bool, percent: bool
     ) -> None:
         self.columns = [Column(at, name) for at, name in enumerate(table.names)]
         self.rows = array("q")
@@ -82,7 +82,7 @@ class Grid:
         blanks, markers = {*_BLANKS, *missing}, set()
         for marker in missing:
             with suppress(ValueError):
-                markers.add(float(marker.replace(",", ".")))
+                markers.add(float(marker.removesuffix("%" if percent else "").replace(",", ".")))
         asides = Asides(table.names)
         for row in self._below_header(row for row in table if asides.is_data(row.number, row.cells)):
             table.check_width(row)
@@ -93,6 +93,8 @@ class Grid:
                 if prices and type(cell) is str and (sign := _CURRENCY.search(cell)):
                     column.currency = column.currency or sign[0]
                     cell = cell.strip(column.currency).strip()
+                if percent and type(cell) is str:
+                    cell = cell.removesuffix("%").rstrip()
                 if type(cell) is not str or cell not in blanks:
                     try:
                         number = self._numbers.read(row.number, column.at, cell)

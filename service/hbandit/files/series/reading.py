@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,18 +42,20 @@ def read_series(
     format: ImportFormat | None = None,
     sheet: str | None = None,
     prices: bool = False,
+    percent: bool = False,
     by_date: bool = True,
     as_is: bool = False,
 ) -> Series:
     """The named `columns` or, by default, all that hold numbers and are no time or index.
 
     `by_date` puts the oldest row first. `as_is` takes numbers and dates that would be refused as unlikely.
+    With `percent`, 1.5% is 1.5, as the numbers with no sign are.
     """
     format = format or (format_of(source) if isinstance(source, Path) else None) or "csv"
     if format in ("jsonl", "dsjson"):
         raise InvalidInput("the file must be a table: CSV, Parquet or .xlsx")
     with opened(source, limits.SERIES_UNPACKING) as stream:
-        grid = Grid(Table(stream, format, sheet=sheet), decimal, missing, prices)
+        grid = Grid(Table(stream, format, sheet=sheet), decimal, missing, prices, percent)
     dated = grid.named(date_column) if date_column else _date_column(grid)
     kept = _with_dates(grid, dated, list(range(len(grid.rows))))
     symbols = grid.named(arm_column) if arm_column else next(filter(_names_arms, grid.columns), None)
@@ -72,7 +75,7 @@ def read_series(
     if not dated and (clock := next((each for each in clocks if each not in chosen), None)):
         kept = _with_dates(grid, clock, kept)
         # From a year upwards, a clock's numbers are dates, and no count.
-        dated = clock if np.nanmin(clock.values) >= 1000 else None
+        dated = next((each for each in clocks if each not in chosen and np.nanmin(each.values) >= 1000), None)
     labels = _labels(grid, dated or next(iter(clocks), None), kept)
     symbols = _symbols(grid, symbols, chosen, labels, kept)
     if reasons := [reason for column, reason in left_out.items() if column not in (dated, symbols)]:
@@ -127,9 +130,13 @@ def _is_time_of_day(column: Column) -> bool:
 
 
 def _labels(grid: Grid, column: Column | None, kept: list[int]) -> list[str] | None:
-    """When each row was. The time of day may have a column of its own."""
+    """When each row was. The month, the day and the time of day may have columns of their own."""
     if column is None:
         return None
+    named = {column_key(each.name): each for each in grid.columns if not each.holds_text}
+    parts = [named[key] for key in takewhile(named.__contains__, ("year", "month", "day"))]
+    if column in parts and len(parts) > 1:
+        return ["-".join(each.cell(place).zfill(2) for each in parts) for place in kept]
     hours = [each for each in grid.columns if each is not column and _is_time_of_day(each)][:1]
     return [" ".join(each.cell(place) for each in (column, *hours)).strip() for place in kept]
 

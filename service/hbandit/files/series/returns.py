@@ -24,6 +24,10 @@ _WORST, _BEST = -0.98, 8
 # A price that moves by this factor and straight back was mistyped.
 _SPIKE = 5
 _LEAST_MARKER = -0.09
+# A split is told from a crash by the calm of so many periods on either side.
+_AROUND = 10
+# No market's daily returns mostly pass the first, and hardly any period's return passes the second.
+_LARGE_IN_A_DAY, _HUGE = 0.08, 0.5
 _ASK = "say how many periods make a year with --periods-per-year"
 
 
@@ -38,13 +42,16 @@ def read_returns(
     """As fractions, the oldest first. The other keywords are those of `read_series`."""
     if prices and percent:
         raise InvalidInput("--percent is for returns; leave it out with --prices")
-    series = read_series(source, prices=prices, as_is=as_is, **reading)
+    series = read_series(source, prices=prices, percent=percent, as_is=as_is, **reading)
     if series.calendars and len(set(days := [time.date() for time in series.calendars[0]])) < len(days):
         # Markets close at different hours. Unless some arm has two numbers in a day, the day is the period.
         with suppress(InvalidInput):
             series = series.gathered(days)
             series.notes.append("The rows of each day are read as one period, which fills blank cells.")
-    return _of_prices(series, as_is) if prices else _of_returns(series, percent, as_is)
+    series = _of_prices(series, as_is) if prices else _of_returns(series, percent, as_is)
+    if not as_is:
+        _check_scale(series, prices, percent)
+    return series
 
 
 def _of_returns(series: Series, percent: bool, as_is: bool) -> Series:
@@ -86,7 +93,52 @@ def _of_prices(series: Series, as_is: bool) -> Series:
         spikes[:-1] = (is_up[:-1] & is_down[1:]) | (is_down[:-1] & is_up[1:])
         cause = "a jump in price from {before:g} to {value:g} can hardly be real; mend it or, " + MARKER
         series.refuse(_unlikely(returns) | spikes, cause, before=before)
+        cause = "the move in price from {before:g} to {value:g} looks like a split or a misprint"
+        series.refuse(
+            _splits(factors), f"{cause}; adjust the prices or, if it is real, add --as-is", before=before
+        )
     return replace(series, values=returns)
+
+
+def _splits(factors: Floats) -> Any:
+    """Amid small moves, a price is split in a simple ratio, or leaps and comes straight back."""
+    moves = np.log(np.where(factors > 0, factors, 1))
+    found = np.zeros(moves.shape, bool)
+    for row, arm in np.argwhere((factors > 0) & ((factors < 0.7) | (factors > 1.8))):
+        size, later = abs(moves[row, arm]), moves[row + 1 : row + 1 + _AROUND, arm]
+        comes_back = int(len(later) > 0 and abs(moves[row, arm] + later[0]) < 0.1 * size)
+        around = np.abs([*moves[max(row - _AROUND, 0) : row, arm], *later[comes_back:]])
+        if np.count_nonzero(around) > 1 and (calm := size / around.max()) > 5:
+            # The day's own move comes on top. After a real crash, prices stay restless.
+            miss = np.abs(np.log([1.5, round(np.exp(size))]) - size).min()
+            found[row, arm] = comes_back or miss < size * min(calm / 150, 0.1)
+    return found
+
+
+def _check_scale(series: Series, prices: bool, percent: bool) -> None:
+    """Refuse percentages that were read as fractions, and fractions that were read as percentages."""
+    times = series.calendars[0] if series.calendars else []
+    days = (times[-1] - times[0]) / timedelta(len(times) - 1) if len(times) > 1 else 1
+    sizes, large = np.abs(np.nan_to_num(series.values)), _LARGE_IN_A_DAY * max(days, 1) ** (1 / 3)
+    known = np.isfinite(series.values).sum(axis=0)
+
+    def often_over(size: float, share: float, fewest: int) -> Any:
+        return (sizes > size).sum(axis=0) > np.maximum(share * known, fewest)
+
+    if (wild := often_over(large, 1 / 2, 5) | often_over(max(_HUGE, 3 * large), 1 / 4, 2)).any():
+        values = series.values[:, wild.argmax()]
+        remedy = "name the arms with --columns" if prices or percent else "if 1 means 1%, add --percent"
+        if not (np.abs(values - 1) > _HUGE).any():
+            remedy = "if 1.01 means a rise of 1%, subtract 1 from each"
+        raise InvalidInput(
+            f"column {shown(series.names[wild.argmax()])}: its returns average "
+            f"±{np.nanmean(np.abs(values)):.0%} a period, as those of no market do; {remedy}, or if they are "
+            "real, add --as-is"
+        )
+    if percent and (series.values < 0).sum() > 2 and not often_over(large / 200, 1 / 4, 0).any():
+        raise InvalidInput(
+            "the numbers look like fractions already; leave out --percent or, if they are not, add --as-is"
+        )
 
 
 def _unlikely(returns: Floats) -> Any:
