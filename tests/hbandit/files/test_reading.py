@@ -481,3 +481,20 @@ def test_a_line_may_be_32_mib_long():
     assert read(f"arm,payoff,x\na,1,{'x' * 20 * 2**20}\nb,2,\n") == read("arm,payoff\na,1\nb,2\n")
     with pytest.raises(InvalidInput, match="line 2: is over 32 MiB"):
         read(f"arm,payoff,x\na,1,{'x' * 32 * 2**20}\n")
+
+
+def test_whole_numbers_in_quotes_are_asked_about_unless_they_are_named_as_codes():
+    contexts = [dict.fromkeys(("age", "visits", "zip", "storeId"), each) for each in ("31", "45", "19")]
+    file = "\n".join(json.dumps({"arm": "a", "payoff": 1.5, "context": each}) for each in contexts)
+    with pytest.raises(InvalidInput, match=r"row 1, .*`context_type=age:number`.*likewise for 'visits'$"):
+        read(file, "jsonl")
+    rows = read(file, "jsonl", context_type=["age:number", "visits:text"])
+    assert rows[0]["context"] == {"age": 31, "visits": "31", "zip": "31", "storeId": "31"}
+
+
+@pytest.mark.parametrize("first", ["decision_id", "week"])
+@pytest.mark.parametrize("arms", [(), ("a", "b")])
+def test_an_arms_subtotal_is_refused(first, arms):
+    file = io.BytesIO(f"{first},arm,payoff\n1,a,1\n2,a,2\nTotal,a,3\n3,b,1\nTotal,b,1\n4,a,1\n".encode())
+    with pytest.raises(InvalidInput, match="row 4: this looks like a row of totals"):
+        list(Reader(file, ImportOptions(format="csv"), arms))

@@ -20,6 +20,8 @@ _STATISTIC = (
     r"|overall|\(?all\)?|all \w+s|std|st\.? ?dev|mittelwert|durchschnitt|moyenne|promedio"
 )
 _LABEL = re.compile(rf"(?=.{{,60}}$)[\s*]*(?:(?P<total>{_TOTAL})|{_STATISTIC})[\s:.*]*", re.IGNORECASE)
+_PLAINLY_TOTAL = re.compile(rf"[\s*]*(?:{_TOTAL})[\s:.*]*", re.IGNORECASE)
+_MOST_ARMS = 100_000
 _SENTENCE = re.compile(r"\S+ \S+ \S|\S+( \S+)?: |[#*] ")
 _REMARK = re.compile(r"[#*(©]|//|--|\S+ \S")
 _RULED = re.compile(r"[-=+:\s]*[-=]{3}")
@@ -46,7 +48,8 @@ class Asides:
         self.notes: list[Aside] = []
         self._header = list(header) if not all(map(is_number, header)) else None
         self._width = len(header)
-        self._arms = arms
+        # The experiment's, and those of rows that were plainly data.
+        self._arms = set(arms)
         self._totals: list[Aside] = []
         # Rows with a label that an arm may have, since the last plain row. And the labels that arms do have.
         self._suspects: dict[str, Aside] = {}
@@ -63,13 +66,22 @@ class Asides:
     def is_data(self, number: int, cells: Sequence[Any], arm: Any = None, decision_id: Any = None) -> bool:
         """A log gives the row's `arm`, "" if it has none. Raises `InvalidInput` at data below a note."""
         limits.check_blanks(number, self._filled)
-        if arm not in self._arms if type(arm) is str else True:
+        if type(arm) is str and arm in self._arms:
+            # Such a row may yet be the arm's subtotal.
+            label = cells[0] if decision_id is None else decision_id
+            is_total = type(label) is str and _PLAINLY_TOTAL.fullmatch(label) and label not in self._arms
+            if is_total and not any(map(_is_record, cells)):
+                self._totals.append(Aside(number, label.strip()))
+                return False
+        else:
             first = next((cell for cell in cells if cell != ""), "")
             if type(first) is str and self._is_furniture(number, first, cells, arm is not None):
                 return False
             label = next(filter(is_summary, (arm, decision_id, first)), None)
             if label is not None and not any(map(_is_record, cells)):
                 return self._is_choice(Aside(number, label.strip()), arm, label in (arm, decision_id))
+            if label is None and arm and type(arm) is str and len(self._arms) < _MOST_ARMS:
+                self._arms.add(arm)
         if self._footnote:
             raise InvalidInput(
                 f"row {self._footnote.number}: {shown(self._footnote.label)} is no row of the table, yet "

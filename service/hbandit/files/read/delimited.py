@@ -42,7 +42,9 @@ class Delimited:
                 # A short line takes as much time as one of some length.
                 size += len(line) + 64
                 separators += line.count(self.separator)
-                if separators > limits.ROW_VALUES or limits.is_too_full(line):
+                if size > limits.ROW_CONTAINERS and (
+                    separators > limits.ROW_VALUES or limits.is_too_full(line)
+                ):
                     raise InvalidInput(f"row {number}: {limits.TOO_FULL}")
                 if size > limits.ROW_BYTES + 64:
                     raise csv.Error

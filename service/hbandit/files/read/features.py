@@ -7,13 +7,14 @@ from decimal import Decimal
 from typing import Any
 
 from hbandit.contract.transfer import FeatureType, ImportWarning
-from hbandit.files.read.cells import ERROR, MISSING, shown, text_of
+from hbandit.files.read.cells import ERROR, MISSING, listed, shown, text_of
 from hbandit.files.read.numbers import is_number, truth_of
 from hbandit.files.read.records import Records
 
 # No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
 _CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")
 _QUOTED = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d\d?)?")
+_NAMES_A_CODE = re.compile(r"(.*[\W_])?(?i:id|zip|sku|version)|.*([a-z]I[dD]|(?i:code))")
 _MOST_FEATURES = 10_000
 # Kinds of cell. Where a file has types, a value is `typed`, or a string that may be `digits` or a `fraction`.
 _NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean")
@@ -27,6 +28,8 @@ class Features:
         self._given = given
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._first_words: dict[str, tuple[int, str]] = {}
+        # A few of each feature's whole numbers in quotes, with their first rows.
+        self._digits: dict[str, dict[str, int]] = defaultdict(dict)
         self._types: dict[str, FeatureType | None] = dict(given)
 
     def see(self, row: int, key: str, cell: Any, typed: bool) -> bool:
@@ -37,6 +40,8 @@ class Features:
         counts[kind] += 1
         if key in self._given:
             return False
+        if kind == "digits" and self._records.is_json and len(self._digits[key]) < 3:
+            self._digits[key].setdefault(cell, row)
         if counts[kind] == 1:
             self._types[key] = _type_of(counts)
             if kind in _WORDS:
@@ -52,6 +57,7 @@ class Features:
 
     def settle(self) -> list[ImportWarning]:
         """Refuse a few words among numbers, which would make categories of them all."""
+        self._check_digits()
         warnings = []
         for key, (row, word) in self._first_words.items():
             counts = self._counts[key]
@@ -63,6 +69,26 @@ class Features:
                 message = f"Column {shown(name)} is mostly words, so its numbers are read as text too."
                 warnings.append(ImportWarning(code="mixed_column", message=message))
         return warnings
+
+    def _check_digits(self) -> None:
+        """Some warehouses write every integer in quotes. With two values, either reading learns the same."""
+        doubts = {
+            key: digits
+            for key, digits in self._digits.items()
+            if len(digits) > 2
+            and self._counts[key].keys() <= {"digits", "missing"}
+            and not _NAMES_A_CODE.fullmatch(key)
+        }
+        if doubts:
+            first, *others = (key.partition(".")[2] for key in doubts)
+            cell, row = next(iter(doubts[key := next(iter(doubts))].items()))
+            raise self._records.fault(
+                row,
+                key,
+                f"{shown(cell)} is in quotes, and may be a number or a code; say which with "
+                f"`context_type={first}:number` or `context_type={first}:text`"
+                + (f", and likewise for {listed(list(map(shown, others)))}" if others else ""),
+            )
 
     def read(self, row: int, key: str, cell: Any) -> Any:
         """None for a cell that stands for no value."""
@@ -102,7 +128,7 @@ def _type_of(counts: Counter[str]) -> FeatureType | None:
     kinds = set(+counts) - {"missing"}
     if kinds == {"boolean"}:
         return "boolean"
-    # Whole numbers in quotes, beside others that have none, were meant as text.
+    # Whole numbers in quotes, beside others that have none, are text or else refused.
     if kinds <= {*_NUMBERS, "other"} and kinds - {"digits", "other"}:
         return "number"
     return "text" if kinds & {"number", "boolean"} or not kinds & {"typed", "other"} else None

@@ -30,7 +30,7 @@ from hbandit.files.read.cells import arm_key, column_key, listed, shown, text_of
 from hbandit.files.read.features import Features
 from hbandit.files.read.limits import parsed_json
 from hbandit.files.read.offers import OfferReader
-from hbandit.files.read.records import Record, Records, Wanted
+from hbandit.files.read.records import IDS, Record, Records, Wanted
 from hbandit.files.read.repeats import agreeing, held_back
 
 _NEVER_LEARNED = ("pending", "expired", "inactive", "unattributed")
@@ -89,7 +89,7 @@ class Reader:
         self._orders = {options.date_order} if options.date_order else set(times.ORDERS)
         # For each key: what its values are called, and how one is read from its row, its key and its cell.
         self._readers: dict[str, tuple[str, Callable[[int, str, Any], Any]]] = {
-            **dict.fromkeys(("decision_id", "arm", "unit"), ("text", records.identifier)),
+            **dict.fromkeys(IDS, ("text", records.identifier)),
             **dict.fromkeys(("status", "group"), ("text", lambda row, key, cell: text_of(cell).lower())),
             **dict.fromkeys(("probability", "control_share"), ("number", records.fraction)),
             **dict.fromkeys(("context", "metrics", "allocation", "scores"), ("JSON", self._object)),
@@ -152,11 +152,11 @@ class Reader:
 
     def _settled(self) -> Iterator[Record]:
         """From the first record whose reading a later one could change, all wait for the end of the file."""
-        surveyed = ((record, self._survey(record)) for record in self._records)
-        for record, is_in_doubt in surveyed:
-            if is_in_doubt:
-                rest = (later for later, _ in surveyed)
-                yield from held_back(chain([record], rest))
+        records = iter(self._records)
+        for record in records:
+            if self._survey(record):
+                surveyed = ((later, self._survey(later)) for later in records)
+                yield from held_back(chain([record], (later for later, _ in surveyed)))
             else:
                 yield record
         self.warnings += self._features.settle()
@@ -166,33 +166,33 @@ class Reader:
         number, values, is_exact, _ = record
         if values is None:
             return False
-        if (
-            "status" not in values
-            and not is_exact
-            and (lacks := [key for key in self._required if key not in values])
-        ):
-            raise self._records.fault(number, lacks[0], "is required")
-        # A file that has its payoffs in quotes has all of its numbers so.
-        quotes_all = self._records.typed and type(values.get("payoff")) is str
-        cells = [(key, values[key], self._records.typed) for key in self._columns if key in values]
-        if "context" in values:
-            context = values["context"] = self._object(number, "context", values["context"])
-            if isinstance(context, dict) and (not is_exact or self._options.context_type):
-                cells += [(_FEATURE + name, cell, True) for name, cell in context.items()]
-        doubts = [
-            self._features.see(number, key, cell, typed and not quotes_all) for key, cell, typed in cells
-        ]
+        if not is_exact and "status" not in values:
+            for key in self._required:
+                if key not in values:
+                    raise self._records.fault(number, key, "is required")
+        is_in_doubt = bool(self._columns or "context" in values) and self._survey_features(record, values)
         if "decided_at" in values:
             found = values["decided_at"] = values["decided_at"], times.readings(values["decided_at"])
             # An order that fits no row at all is left for `_time` to refuse.
             self._orders = self._orders.intersection(found[1]) or self._orders
-            doubts.append(len({time for order, time in found[1].items() if order in self._orders}) > 1)
+            is_in_doubt |= len({time for order, time in found[1].items() if order in self._orders}) > 1
         if self._lowest_slot:
             # An export may be a part of the log that has later slots only.
             with suppress(InvalidInput):
                 slot = 0 if "observation_number" in values or is_exact else values.get("slot", 0)
                 self._lowest_slot = max(0, min(self._lowest_slot, self._records.number(number, "slot", slot)))
-        return any(doubts) or self._lowest_slot > 0
+        return is_in_doubt or self._lowest_slot > 0
+
+    def _survey_features(self, record: Record, values: dict[str, Any]) -> bool:
+        # A file that has its payoffs in quotes has all of its numbers so.
+        quotes_all = self._records.typed and type(values.get("payoff")) is str
+        cells = [(key, values[key], self._records.typed) for key in self._columns if key in values]
+        if "context" in values:
+            context = values["context"] = self._object(record.number, "context", values["context"])
+            if isinstance(context, dict) and (not record.is_exact or self._options.context_type):
+                cells += [(_FEATURE + name, cell, True) for name, cell in context.items()]
+        see = self._features.see
+        return sum(see(record.number, key, cell, typed and not quotes_all) for key, cell, typed in cells) > 0
 
     def _row(self, record: Record, is_example: bool) -> ImportedRow | None:
         number, values, is_exact, _ = record
@@ -205,17 +205,19 @@ class Reader:
         if "offered" in values or "offered_id" in values:
             # Also of a row that is skipped, since later ones may refer to it.
             offered = self._offers.note(values.pop("offered", None), values.pop("offered_id", None))
-        columns = {
-            key: self._features.read(number, key, values.pop(key)) for key in self._columns if key in values
-        }
+        columns = {}
+        for key in self._columns:
+            if key in values:
+                columns[key] = self._features.read(number, key, values.pop(key))
         for key, cell in values.items():
-            values[key] = self._readers[key][1](number, key, cell)
+            if type(cell) is not str or key not in IDS:
+                values[key] = self._readers[key][1](number, key, cell)
         status = values.get("status")
         if status == "void" or ("payoff" not in values and status in _NEVER_LEARNED):
             return None
         shown_values = values | columns if is_example else {}
         # A context that is no object is left for validation to refuse.
-        if isinstance(context := values.get("context", {}), dict) and (context or columns):
+        if (columns or values.get("context")) and isinstance(context := values.get("context", {}), dict):
             if not is_exact or self._options.context_type:
                 context = {
                     name: self._features.read(number, _FEATURE + name, cell) for name, cell in context.items()

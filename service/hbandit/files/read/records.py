@@ -16,7 +16,7 @@ from hbandit.files.read.numbers import DecimalMark, Numbers, truth_of
 from hbandit.files.read.table import Table, find_column
 
 _MOST_NAMES = 1000
-_IDS = ("decision_id", "arm", "unit")
+IDS = ("decision_id", "arm", "unit")
 # What programs write for no id. NA, None and null are left to be names.
 _NO_ID = re.compile(rf"{ERROR.pattern}|N/A|n/a|NaN|nan|NULL|\\N|<NA>")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -84,9 +84,9 @@ class Records:
         self.found: dict[str, str] = {}
         self._wanted, self._arms = wanted, arms
         self._every = {**wanted.names, **wanted.in_exports}
-        self._is_json = format in ("jsonl", "dsjson")
-        self.typed = self._is_json or format == "parquet"
-        if self._is_json:
+        self.is_json = format in ("jsonl", "dsjson")
+        self.typed = self.is_json or format == "parquet"
+        if self.is_json:
             self._records = self._of_json(stream, lambda each: format == "dsjson" or dsjson.is_event(each))
             self.asides, self._numbers = Asides((), arms), Numbers(self.fault, decimal)
         else:
@@ -142,7 +142,7 @@ class Records:
 
     def fault(self, row: int, key: str, cause: str) -> InvalidInput:
         name = self.found.get(key) or self._every.get(key, key)
-        return InvalidInput(f"row {row}, {'field' if self._is_json else 'column'} {shown(name)}: {cause}")
+        return InvalidInput(f"row {row}, {'field' if self.is_json else 'column'} {shown(name)}: {cause}")
 
     def _of_table(self, table: Table, layout: _Layout) -> Generator[Record]:
         payoff = dict(layout.read).get("payoff")
@@ -187,7 +187,7 @@ class Records:
         for key, cell in values.items():
             if type(cell) is Unreadable:
                 raise self.fault(number, key, cell.cause)
-            if key not in _IDS or layout.is_exact or (type(cell) is str and not _SUSPECT.fullmatch(cell)):
+            if key not in IDS or layout.is_exact or (type(cell) is str and not _SUSPECT.fullmatch(cell)):
                 continue
             if type(cell) is str and _NO_ID.fullmatch(cell) and cell not in self._arms:
                 raise self.fault(
