@@ -199,3 +199,8 @@ def test_mild_percentages_and_fractions_are_not_taken_for_each_other():
 def test_a_date_may_stand_in_a_column_for_each_part():
     series = read("Day,Month,Year,X,Dividends\n3,2,2026,22,0\n2,2,2026,11,0\n30,1,2026,10,0\n", prices=True)
     assert_reads(series, ["X"], [[0.1], [1]])
+
+
+def test_assets_that_overtake_each_other_between_two_others_are_no_quotes():
+    rows = "".join(f"{100.5 + at + at % 3 / 4},{120 - at + at % 2 / 2},{95 + at % 3},{125 + at % 2}\n" for at in range(21))
+    assert read(f"Z,Y,X,W\n{rows}", prices=True).names == ["Z", "Y", "X", "W"]

@@ -115,7 +115,9 @@ def are_one_assets_quotes(values: Floats) -> bool:
     """In any language, two columns keep crossing each other, and never leave the range between two others."""
     columns = list(values.T)
     for one, other in combinations(columns if len(columns) <= 10 else (), 2):
-        if min((one > other).sum(), (one < other).sum()) >= max(2, len(one) / 5):
+        # Two assets may each lead for years, but seldom change places.
+        crossings = np.count_nonzero(np.diff((one > other)[one != other]))
+        if crossings >= max(2, len(one) / 5):
             low, high = np.minimum(one, other), np.maximum(one, other)
             rest = [each for each in columns if each is not one and each is not other]
             gap = 3 * np.nanmean(high - low)
