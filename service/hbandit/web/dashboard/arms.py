@@ -25,7 +25,7 @@ class ArmTable(NamedTuple):
 def arm_table(results: ResultsView, address: Address) -> ArmTable:
     # The arms come with the best mean first.
     keys: dict[str, Callable[[ArmResult], Any]] = {
-        "gap": lambda arm: (arm.arm != results.leader, arm.gap.value if arm.gap else math.inf),
+        "gap": lambda arm: (arm.arm != results.leader, _measured_gap(arm), -arm.observations),
         "mean": lambda arm: 0,
         "observations": lambda arm: -arm.observations,
         "name": lambda arm: arm.arm.casefold(),
@@ -39,6 +39,11 @@ def weight_table(weights: Mapping[str, float], address: Address) -> Page[tuple[s
     found = [(arm, weight) for arm, weight in weights.items() if _matches(arm, address)]
     found.sort(key=lambda each: (0 if address.sort == "name" else -each[1], each[0].casefold()))
     return Page.of(found, address.page, _ROWS)
+
+
+def _measured_gap(arm: ArmResult) -> float:
+    """One lucky payoff, at a time when the leader did not run, must not put an arm second."""
+    return arm.gap.value if arm.gap and arm.gap.withheld != "never_compared" else math.inf
 
 
 def _matches(arm: str, address: Address) -> bool:

@@ -45,8 +45,8 @@ class Chart:
 
 
 def tail_chart(tail: Tail) -> Chart | None:
-    """Log-log. None while all of an arm's payoffs are equal."""
-    if not len(tail.values):
+    """Log-log. None while the payoffs have too few sizes to show a slope, as clicks do."""
+    if len(np.unique(tail.values)) < 3:
         return None
     # The nearer half says nothing of the tail. Evenly spaced logarithms of the rank keep the picture small.
     far = max(int(tail.shares.searchsorted(tail.shares[-1] / 2)), min(len(tail.values), 10))

@@ -64,7 +64,9 @@ def is_outdated(results: ResultsView) -> bool:
 
 
 def alarms(results: ResultsView) -> list[WarningView]:
-    """Having no winner yet is the usual state of a healthy experiment."""
+    """Having no winner yet is the usual state of a healthy experiment. Outdated warnings may mislead."""
+    if is_outdated(results):
+        return [warning for warning in results.warnings if warning.code == "recounting"]
     return [warning for warning in results.warnings if warning.code != "undecided"]
 
 
