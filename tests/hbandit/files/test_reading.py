@@ -368,6 +368,8 @@ def test_a_marker_among_numbers_is_a_blank(marker):
         ("1", ["true", "false"], [True, False]),
         (1, ["12", "12.5"], [12, 12.5]),
         (1, ["12", 7], [12, 7]),
+        (1, ["12,5", "1.310,75"], [12.5, 1310.75]),
+        (1, [".5", "5%"], [0.5, 0.05]),
         (1, ["12", "7"], ["12", "7"]),
         (1, ["1.2", "1.2.1"], ["1.2", "1.2.1"]),
         (1, [7, "high"], [7, "high"]),
@@ -498,3 +500,40 @@ def test_an_arms_subtotal_is_refused(first, arms):
     file = io.BytesIO(f"{first},arm,payoff\n1,a,1\n2,a,2\nTotal,a,3\n3,b,1\nTotal,b,1\n4,a,1\n".encode())
     with pytest.raises(InvalidInput, match="row 4: this looks like a row of totals"):
         list(Reader(file, ImportOptions(format="csv"), arms))
+
+
+def test_a_last_row_that_sums_up_the_others_is_refused_in_any_language():
+    rows = "arm,payoff\na,0.1\nb,0.2\na,4\n"
+    with pytest.raises(InvalidInput, match="row 5: this looks like a row of totals"):
+        read(rows + "Toplam,4.3\n")
+    assert len(read(rows + "b,4.3\n")) == len(read(rows + "c,4\n")) == 4
+
+
+@pytest.mark.parametrize(
+    "cell", ["1.2345678901234568e+18", "1E+18", "1234567890123456768.0", "Err:502", "#####"]
+)
+def test_other_programs_lost_ids_are_refused(cell):
+    with pytest.raises(InvalidInput, match="row 2, column 'decision_id'"):
+        read(f"decision_id,arm,payoff\n{cell},a,1\n")
+
+
+def test_sums_of_money_in_a_context_are_asked_about():
+    file = 'arm,payoff,x\na,1,$12.50\na,1,"$1,310.75"\na,0,$3\n'
+    with pytest.raises(InvalidInput, match="context_type=x:number"):
+        read(file, context_column=["x"])
+    rows = read(file, context_column=["x"], context_type=["x:number"])
+    assert [row["context"]["x"] for row in rows] == [12.5, 1310.75, 3]
+
+
+def test_a_file_with_its_payoffs_in_quotes_has_its_nested_numbers_so():
+    offered = ["1.50", {"id": "2.50", "features": {"price": "9.99", "zip": "01234"}}]
+    row = {
+        "arm": "1.50",
+        "payoff": "1",
+        "offered": offered,
+        "metrics": {"m": "2"},
+        "context": {"e": ["0.5", "1"]},
+    }
+    (found,) = read(json.dumps(row), "jsonl", metrics="metrics")
+    assert found["offered"] == ["1.50", {"id": "2.50", "features": {"price": 9.99, "zip": "01234"}}]
+    assert (found["metrics"], list(found["context"]["e"])) == ({"m": 2}, [0.5, 1])

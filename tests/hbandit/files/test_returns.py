@@ -202,5 +202,8 @@ def test_a_date_may_stand_in_a_column_for_each_part():
 
 
 def test_assets_that_overtake_each_other_between_two_others_are_no_quotes():
-    rows = "".join(f"{100.5 + at + at % 3 / 4},{120 - at + at % 2 / 2},{95 + at % 3},{125 + at % 2}\n" for at in range(21))
+    rows = "".join(
+        f"{100.5 + at + at % 3 / 4},{120 - at + at % 2 / 2},{95 + at % 3},{125 + at % 2}\n"
+        for at in range(21)
+    )
     assert read(f"Z,Y,X,W\n{rows}", prices=True).names == ["Z", "Y", "X", "W"]

@@ -32,6 +32,13 @@ class Aside(NamedTuple):
     label: str
 
 
+def totals_fault(row: Aside) -> InvalidInput:
+    return InvalidInput(
+        f"row {row.number}: this looks like a row of totals; remove it or, if {shown(row.label)} is an arm, "
+        "add it to the experiment's arms"
+    )
+
+
 def is_summary(cell: object) -> bool:
     """Whether this is a label such as Total or Average."""
     return isinstance(cell, str) and bool(_LABEL.fullmatch(cell))

@@ -17,7 +17,10 @@ _NEEDS_GUARD = re.compile(rf"\A(?={_RISKY_START})|(?<=;)(?={_FORMULA})")
 _GUARD = re.compile(rf"\A'(?={_RISKY_START})|(?<=;)'(?={_FORMULA})")
 # What spreadsheets, databases, R and pandas write for no value.
 MISSING = re.compile(r"#?n/?a|<na>|nan|null|\(null\)|none|\\N|[-–—.?]|--|", re.IGNORECASE)
-ERROR = re.compile(r"#(N/A|NV|NAME\?|(DIV/0|VALUE|WERT|REF|BEZUG|NUM|NULL|SPILL|CALC)!)")
+ERROR = re.compile(
+    r"#(N/A|NV|N/D|NAME\?|#{3,}|(DIV/0|VALUE|WERT|VALEUR|REF|BEZUG|NUM|ZAHL|NULL|SPILL|CALC|ERROR|BUSY|FIELD)!)"
+    r"|Err:5\d\d"
+)
 
 
 class Row(NamedTuple):

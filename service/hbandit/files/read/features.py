@@ -14,10 +14,11 @@ from hbandit.files.read.records import Records
 # No program writes a number so: with a leading zero, as 12E3, or with more digits than a float keeps.
 _CODE = re.compile(r"0\d+|\d+E\d+|\+?\d{16,}")
 _QUOTED = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d\d?)?")
+_AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,\s]*[$€£¥]")
 _NAMES_A_CODE = re.compile(r"(.*[\W_])?(?i:id|zip|sku|version)|.*([a-z]I[dD]|(?i:code))")
 _MOST_FEATURES = 10_000
 # Kinds of cell. Where a file has types, a value is `typed`, or a string that may be `digits` or a `fraction`.
-_NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean")
+_NUMBERS, _WORDS = ("number", "fraction", "digits", "typed"), ("text", "boolean", "amount")
 
 
 class Features:
@@ -28,8 +29,8 @@ class Features:
         self._given = given
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._first_words: dict[str, tuple[int, str]] = {}
-        # A few of each feature's whole numbers in quotes, with their first rows.
-        self._digits: dict[str, dict[str, int]] = defaultdict(dict)
+        # A few of each feature's whole numbers in quotes and sums of money, with their first rows.
+        self._doubts: dict[str, dict[str, int]] = defaultdict(dict)
         self._types: dict[str, FeatureType | None] = dict(given)
 
     def see(self, row: int, key: str, cell: Any, typed: bool) -> bool:
@@ -40,8 +41,8 @@ class Features:
         counts[kind] += 1
         if key in self._given:
             return False
-        if kind == "digits" and self._records.is_json and len(self._digits[key]) < 3:
-            self._digits[key].setdefault(cell, row)
+        if (kind == "amount" or (kind == "digits" and self._records.is_json)) and len(self._doubts[key]) < 3:
+            self._doubts[key].setdefault(cell, row)
         if counts[kind] == 1:
             self._types[key] = _type_of(counts)
             if kind in _WORDS:
@@ -57,7 +58,7 @@ class Features:
 
     def settle(self) -> list[ImportWarning]:
         """Refuse a few words among numbers, which would make categories of them all."""
-        self._check_digits()
+        self._check_doubts()
         warnings = []
         for key, (row, word) in self._first_words.items():
             counts = self._counts[key]
@@ -70,13 +71,13 @@ class Features:
                 warnings.append(ImportWarning(code="mixed_column", message=message))
         return warnings
 
-    def _check_digits(self) -> None:
+    def _check_doubts(self) -> None:
         """Some warehouses write every integer in quotes. With two values, either reading learns the same."""
         doubts = {
-            key: digits
-            for key, digits in self._digits.items()
-            if len(digits) > 2
-            and self._counts[key].keys() <= {"digits", "missing"}
+            key: cells
+            for key, cells in self._doubts.items()
+            if len(cells) > 2
+            and self._counts[key].keys() <= {"digits", "amount", "missing"}
             and not _NAMES_A_CODE.fullmatch(key)
         }
         if doubts:
@@ -85,7 +86,7 @@ class Features:
             raise self._records.fault(
                 row,
                 key,
-                f"{shown(cell)} is in quotes, and may be a number or a code; say which with "
+                f"{shown(cell)} may be a number or a category; say which with "
                 f"`context_type={first}:number` or `context_type={first}:text`"
                 + (f", and likewise for {listed(list(map(shown, others)))}" if others else ""),
             )
@@ -98,7 +99,7 @@ class Features:
         ):
             return None
         if kind == "number" and not (isinstance(cell, bool | list) and key not in self._given):
-            return self._records.number(row, key, cell.strip() if type(cell) is str else cell)
+            return self._records.number(row, key, _bare(cell) if type(cell) is str else cell)
         if kind == "boolean":
             if (truth := truth_of(cell)) is None and text_of(cell) not in ("0", "1"):
                 raise self._records.fault(row, key, f"{shown(text_of(cell))} is neither true nor false")
@@ -117,11 +118,26 @@ def _kind(cell: Any, typed: bool) -> str:
         return "missing"
     if _CODE.fullmatch(text):
         return "code"
+    if not is_number(text.strip().removesuffix("%")):
+        is_boolean = not typed and text.lower() in ("true", "false")
+        return "boolean" if is_boolean else "amount" if _AMOUNT.fullmatch(text) else "text"
     if typed and not isinstance(cell, Decimal):
-        return "text" if not (quoted := _QUOTED.fullmatch(text)) else "fraction" if quoted[1] else "digits"
-    if text.lower() in ("true", "false"):
-        return "boolean"
-    return "number" if is_number(text.removesuffix("%")) else "text"
+        return "fraction" if re.search("[.,%]", text) else "digits"
+    return "number"
+
+
+def _bare(text: str) -> str:
+    return (re.sub("[$€£¥] ?", "", text) if _AMOUNT.fullmatch(text) else text).strip()
+
+
+def unquoted(value: Any) -> Any:
+    """With numbers in place of those in quotes, however deep. An arm's id stays as it is."""
+    if isinstance(value, dict):
+        return {name: each if name == "id" else unquoted(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(unquoted, value))
+    is_quoted = type(value) is str and _QUOTED.fullmatch(value) and not _CODE.fullmatch(value)
+    return float(value) if is_quoted else value
 
 
 def _type_of(counts: Counter[str]) -> FeatureType | None:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import chain
-from math import inf
+from math import inf, isclose
 from time import time as now
 from typing import IO, Any, cast
 
@@ -26,8 +26,9 @@ from hbandit.contract.transfer import (
     ImportWarning,
 )
 from hbandit.files.read import times
+from hbandit.files.read.asides import Aside, totals_fault
 from hbandit.files.read.cells import arm_key, column_key, listed, shown, text_of
-from hbandit.files.read.features import Features
+from hbandit.files.read.features import Features, unquoted
 from hbandit.files.read.limits import parsed_json
 from hbandit.files.read.offers import OfferReader
 from hbandit.files.read.records import IDS, Record, Records, Wanted
@@ -143,12 +144,19 @@ class Reader:
         return read + [ColumnReading(name=name, read_as=None, type=None, example=None) for name in unread]
 
     def _rows(self) -> Iterator[tuple[int, ImportedRow, int]]:
+        total, paid, sums_up = 0.0, 0, None
         for count, record in enumerate(self._settled()):
             if (row := self._row(record, count < _EXAMPLE_ROWS)) is None:
                 self.skipped += 1
-            else:
-                self._spellings.see(record.number, row.arm)
-                yield record.number, row, record.digest
+                continue
+            is_new = self._spellings.see(record.number, row.arm)
+            # In any language, a row of totals is the last, with no date and an arm that no other row has.
+            is_odd = is_new and paid > 2 and row.decided_at is None and not record.is_exact
+            sums_up = Aside(record.number, row.arm) if is_odd and isclose(row.payoff, total) else None
+            total, paid = total + row.payoff, paid + (row.payoff != 0)
+            yield record.number, row, record.digest
+        if sums_up:
+            raise totals_fault(sums_up)
 
     def _settled(self) -> Iterator[Record]:
         """From the first record whose reading a later one could change, all wait for the end of the file."""
@@ -184,8 +192,7 @@ class Reader:
         return is_in_doubt or self._lowest_slot > 0
 
     def _survey_features(self, record: Record, values: dict[str, Any]) -> bool:
-        # A file that has its payoffs in quotes has all of its numbers so.
-        quotes_all = self._records.typed and type(values.get("payoff")) is str
+        quotes_all = self._quotes_all(values)
         cells = [(key, values[key], self._records.typed) for key in self._columns if key in values]
         if "context" in values:
             context = values["context"] = self._object(record.number, "context", values["context"])
@@ -194,6 +201,10 @@ class Reader:
         see = self._features.see
         return sum(see(record.number, key, cell, typed and not quotes_all) for key, cell, typed in cells) > 0
 
+    def _quotes_all(self, values: dict[str, Any]) -> bool:
+        """A file that has its payoffs in quotes has all of its numbers so."""
+        return self._records.typed and type(values.get("payoff")) is str
+
     def _row(self, record: Record, is_example: bool) -> ImportedRow | None:
         number, values, is_exact, _ = record
         if values is None:
@@ -201,6 +212,8 @@ class Reader:
         # Under this name, anything but an object is some other thing.
         if "scores" in values and not self._options.scores and not text_of(values["scores"]).startswith("{"):
             del values["scores"]
+        if self._quotes_all(values) and not is_exact:
+            _unquote_nested(values)
         offered = None
         if "offered" in values or "offered_id" in values:
             # Also of a row that is skipped, since later ones may refer to it.
@@ -311,9 +324,10 @@ class _Spellings:
         self._seen = set(arms)
         self._first = {arm_key(arm): (arm, "the experiment") for arm in arms}
 
-    def see(self, number: int, arm: str) -> None:
+    def see(self, number: int, arm: str) -> bool:
+        """Whether the arm is new."""
         if arm in self._seen or len(self._seen) >= _MOST_ARMS:
-            return
+            return False
         self._seen.add(arm)
         other, place = self._first.setdefault(arm_key(arm), (arm, f"row {number}"))
         if other != arm:
@@ -322,6 +336,19 @@ class _Spellings:
                 ascii if unicodedata.normalize("NFC", arm) == unicodedata.normalize("NFC", other) else shown
             )
             self.pairs.append(f"{spelled(other)} ({place}) and {spelled(arm)} (row {number})")
+        return True
+
+
+def _unquote_nested(values: dict[str, Any]) -> None:
+    """A context's single values are left to `Features`, which judges each by its whole column."""
+    for key in values.keys() & {"metrics", "scores"}:
+        values[key] = unquoted(values[key])
+    if isinstance(arms := values.get("offered"), list):
+        values["offered"] = [unquoted(arm) if isinstance(arm, dict) else arm for arm in arms]
+    if isinstance(context := values.get("context"), dict):
+        for name, cell in context.items():
+            if isinstance(cell, list) and all(type(each) is float for each in unquoted(cell)):
+                context[name] = unquoted(cell)
 
 
 def _wanted(options: ImportOptions, required: tuple[str, ...]) -> Wanted:

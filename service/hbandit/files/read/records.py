@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 from hbalgo import InvalidInput
 from hbandit.contract.transfer import EXPORT_SIGNATURE, FIELDS, ImportFormat
 from hbandit.files import dsjson
-from hbandit.files.read.asides import Asides
+from hbandit.files.read.asides import Asides, totals_fault
 from hbandit.files.read.cells import ERROR, Unreadable, column_key, listed, shown, text_of
 from hbandit.files.read.json_lines import json_objects
 from hbandit.files.read.numbers import DecimalMark, Numbers, truth_of
@@ -19,7 +19,7 @@ _MOST_NAMES = 1000
 IDS = ("decision_id", "arm", "unit")
 # What programs write for no id. NA, None and null are left to be names.
 _NO_ID = re.compile(rf"{ERROR.pattern}|N/A|n/a|NaN|nan|NULL|\\N|<NA>")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d\d|\d{17,}\.0")
 _SUSPECT = re.compile(f"{_NO_ID.pattern}|{_ROUNDED.pattern}")
 
 
@@ -131,11 +131,7 @@ class Records:
     def settle(self) -> None:
         """Raise the faults that only show at the end of the file."""
         if totals := self.asides.totals:
-            number, label = totals[0]
-            raise InvalidInput(
-                f"row {number}: this looks like a row of totals; remove it or, if {shown(label)} is an arm, "
-                "add it to the experiment's arms"
-            )
+            raise totals_fault(totals[0])
         self._numbers.settle()
         if self.header:
             self._check_required("no row has the field")
