@@ -1,6 +1,7 @@
 """What the dashboard says and draws, without a browser."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace as View
 
 import pytest
 
@@ -9,10 +10,11 @@ from hbalgo.offer import Observation, Offer
 from hbalgo.statistics import Summary
 from hbandit.contract.corrections import ChangeView
 from hbandit.contract.results import LiftView, SilenceView
+from hbandit.web.dashboard.arms import arm_table
 from hbandit.web.dashboard.changes import Entry, entries
 from hbandit.web.dashboard.numbers import ago, change, digits_apart, number, percent, set_share
 from hbandit.web.dashboard.over_time import OverTime
-from hbandit.web.dashboard.questions import against_uniform
+from hbandit.web.dashboard.questions import against_uniform, alarms
 from hbandit.web.dashboard.words import advice, prose, silence
 
 DAY = 86_400
@@ -117,3 +119,18 @@ def test_only_what_a_void_emptied_is_shaded():
     ]
     assert listed[0].text.endswith("to Apr 13 1970, 00:00 UTC")
     assert [shape.path for shape in over_time(listed).voids] == ["M25.00 0H50.00V100H25.00z"]
+
+
+def test_a_recount_hides_the_warnings_about_what_was_voided():
+    warnings = [View(code="recounting"), View(code="gaps_reversed")]
+    assert alarms(View(leader=None, warnings=warnings)) == warnings[:1]
+
+
+def test_an_arm_that_never_ran_beside_the_leader_is_listed_last():
+    gaps = {"lucky": (0, "never_compared"), "second": (2, "heavy_tail"), "first": (0, None)}
+    arms = [
+        View(arm=arm, mean=1, observations=1, gap=View(value=value, withheld=withheld, interval=None))
+        for arm, (value, withheld) in gaps.items()
+    ]
+    table = arm_table(View(arms=arms, leader="first"), View(search="", sort="", page=1))
+    assert [each.arm for each in table.page.items] == ["first", "second", "lucky"]
