@@ -19,6 +19,8 @@ ID, VECTOR, SCORES = "id", "vector", "scores"
 _REASONS = 10
 # An arm is held against so many of the others, and so many features are left out one at a time.
 _COMPARED = 32
+# A feature of no use moves the estimates by up to about so many standard errors.
+_CHANCE_ERRORS = 3
 
 
 def explanation(scorer: Scorer, offer: Offer, arm: str) -> Explanation:
@@ -76,6 +78,7 @@ def importances(model: Model, names: Iterable[str]) -> list[tuple[str, float]]:
     relative = 1 / (size.level**2 + size.noise) if chance.varies and not size.link else 1
     sources: list[Integers] = []
     squares: list[Floats] = []
+    by_chance = 0.0
     for part, weight in ((chance, missed**2), (size, relative)):
         if not part.varies:
             continue
@@ -91,12 +94,12 @@ def importances(model: Model, names: Iterable[str]) -> list[tuple[str, float]]:
         sparse = part.sparse.explained() * weight / max(part.shared.weight, 1)
         sources += [own, other, *part.sparse.fields[:, 3:].T]
         squares += [dense, dense, sparse / 2, sparse / 2]
+        by_chance += _CHANCE_ERRORS**2 * weight * part.noise / max(part.shared.weight, 1)
     if not sources:
         return []
     keys, places = np.unique(np.concatenate(sources), return_inverse=True)
-    sizes = dict(
-        zip(keys.tolist(), np.sqrt(np.bincount(places, np.concatenate(squares))).tolist(), strict=True)
-    )
+    beyond_chance = np.maximum(np.bincount(places, np.concatenate(squares)) - by_chance, 0)
+    sizes = dict(zip(keys.tolist(), np.sqrt(beyond_chance).tolist(), strict=True))
     found = {name: sizes[key] for name in sorted({*names, VECTOR, SCORES}) if (key := key_of(name)) in sizes}
     total = sum(found.values()) or 1
     return sorted(((name, each / total) for name, each in found.items()), key=lambda each: -each[1])

@@ -111,6 +111,17 @@ def test_the_description_has_the_features_importance_and_the_slots_effects(shop)
     assert dict(described.slots) == pytest.approx(dict(enumerate(LOOKED_AT)), rel=0.4)
 
 
+def test_features_of_no_use_mostly_have_no_importance():
+    def none_matters(seed):
+        policy, rng = create_policy("auto"), np.random.default_rng(seed)
+        for _ in range(200):
+            offer = Offer(["a", "b"], {"age": rng.normal(), "country": str(rng.integers(4))})
+            policy.update(Observation(offer, "ab"[rng.integers(2)], rng.normal()))
+        return dict(policy.describe().features) == {"age": 0, "country": 0}
+
+    assert np.mean(list(map(none_matters, range(12)))) >= 0.5
+
+
 def test_theta_is_in_the_units_of_the_vector_and_the_payoff():
     policy = create_policy("auto", Problem("minimize", dimension=2))
     run(
