@@ -8,7 +8,7 @@ from hbalgo.rules.accounts import Book
 from hbalgo.rules.costs import Costs
 from hbalgo.rules.governor import Governor, Tally
 from hbalgo.rules.kinds import Rule
-from hbalgo.rules.prices import Aim, Guidance
+from hbalgo.rules.prices import Aim, Guidance, thrift
 
 
 class Steward:
@@ -79,7 +79,11 @@ class Steward:
         self.governor.follow(known if is_same else Guidance(aims, scorers), adopt=True)
 
     def price(self, book: Book, rule: Rule) -> float | None:
-        """What the policy believes one more unit of the metric to be worth. None until a cost is known."""
+        """What the policy believes one more unit of the metric to be worth. None until a cost is known.
+
+        It is infinite where no price keeps the limit, so that decisions are handed to the cheapest arms.
+        """
         if rule.metric is None or rule.metric not in self._worths:
             return None
-        return Aim(0, worth=self._worths[rule.metric]).price(book[rule].dial)
+        dial = book[rule].dial
+        return math.inf if thrift(dial, True) else Aim(0, worth=self._worths[rule.metric]).price(dial)

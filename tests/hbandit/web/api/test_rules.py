@@ -150,6 +150,12 @@ def test_a_mean_holds_and_has_a_price(server):
     assert 1.3 < standing["price"] < 3
 
 
+def test_a_limit_that_exploring_alone_exceeds_has_no_absurd_price(sqlite_server):
+    name = sqlite_server.create(arms=list(COSTS), rules=[{"metric": "discount", "max_mean": 0.001}])
+    sell(sqlite_server, name, 40)
+    assert (standings(sqlite_server, name)[0]["price"] or 0) < 3
+
+
 @pytest.mark.parametrize(("silence", "mean"), [(None, 10), (0, 2.5)])
 def test_a_mean_has_the_silent_choices_only_if_silence_counts(server, silence, mean):
     rules = [{"metric": "discount", "max_mean": 3}]
