@@ -76,12 +76,14 @@ def test_answers_are_not_learned_ahead_of_the_timeouts_beside_them(answered, on_
     assert (found.meaning, found.on_arrival) == ("timeout", on_arrival)
 
 
-@pytest.mark.parametrize(("others", "fewest", "most"), [(1, 75, 100), (0.7, 0, 3)])
-def test_a_flaky_leader_is_found_early_and_a_sample_is_not_taken_for_one(others, fewest, most):
+@pytest.mark.parametrize(
+    ("count", "others", "fewest", "most"), [(150, 1, 55, 100), (300, 1, 95, 100), (300, 0.7, 0, 3)]
+)
+def test_a_flaky_leader_is_found_early_and_a_sample_is_not_taken_for_one(count, others, fewest, most):
     found = 0
     for seed in range(100):
         rng = np.random.default_rng(seed)
-        early = log(rng, lambda t, a, x: sometimes(rng, others if a else 0.7, 1.0), 300, (0.84, 0.08, 0.08))  # noqa: B023
+        early = log(rng, lambda t, a, x: sometimes(rng, others if a else 0.7, 1.0), count, (0.84, 0.08, 0.08))  # noqa: B023
         found += timing(*early, -1)[0].meaning == "timeout"
     assert fewest <= found <= most
 

@@ -22,6 +22,8 @@ Cell = TypeVar("Cell", bound=Hashable)
 
 _STRETCH = 200
 _FIELDS, _WITH_CONTEXTS = 16, 4000
+# The log odds ratios at which Chernoff's bound is tried.
+_TILTS = np.outer([1, -1], 2.0 ** np.arange(-4, 4)).ravel()
 
 
 class Choice(NamedTuple):
@@ -96,20 +98,27 @@ def _unevenness(choices: Sequence[Choice], members: Sequence[tuple[int, Cell]]) 
     cell, stratum = np.divmod(pairs, len(sizes))
     size, rate = sizes[stratum], rates[stratum]
     excesses = np.bincount(pair_of, silent[places]) - counts * rate
-    variances = counts * (size - counts) / np.maximum(size - 1, 1) * rate * (1 - rate)
+    # The cell and the rest of its stratum are two binomials. Unlike a bound from the variance alone, this
+    # sees how telling it is that a few choices of the other arms were all answered.
+    share = counts / size
+    gains = [
+        tilt * excesses
+        - counts * _cumulant(tilt * (1 - share), rate)
+        - (size - counts) * _cumulant(-tilt * share, rate)
+        for tilt in _TILTS
+    ]
 
     best: Unevenness[Cell] = Unevenness(0.0)
     # The newest stretches alone too, where an arm that has just died stands out.
     for doublings in range(1 + int(strata.max() // limits.COUNT).bit_length()):
         recent = stratum < limits.COUNT * 2**doublings
-        excess, variance = (np.bincount(cell, each * recent).astype(float) for each in (excesses, variances))
-        evidence = _bennett(np.abs(excess), variance)
+        excess, *tilted = (np.bincount(cell, each * recent) for each in (excesses, *gains))
+        evidence = np.max(tilted, axis=0).clip(0)
         if (found := float(evidence.max()) - math.log(len(numbered))) > best.evidence:
             best = Unevenness(found, list(numbered)[int(np.argmax(evidence * np.sign(excess)))])
     return best
 
 
-def _bennett(excess: NDArray[np.float64], variance: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Minus the logarithm of a bound on the chance of such an excess. It holds for a few rare events too."""
-    growth: NDArray[np.float64] = np.log1p(excess / np.maximum(variance, 1e-9))
-    return (variance + excess) * growth - excess
+def _cumulant(tilt: NDArray[np.float64], rate: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The cumulant generating function of one choice's silence, less its mean."""
+    return np.log1p(rate * np.expm1(tilt)) - rate * tilt

@@ -21,9 +21,9 @@ COMMON = 0.05
 # Arms with fewer reports or choices than this are judged together.
 _FEW = 5
 # In nats: silence is uneven above the first, and even again below the second.
-_UNEVEN, _EVEN = 9.0, 1.0
+_UNEVEN, _EVEN = 10.0, 1.0
 # Less will do in a short log: it is quickly learned again, and a policy soon leaves few choices to compare.
-_SHORT, _UNEVEN_IF_SHORT = 1000, 3.0
+_SHORT, _UNEVEN_IF_SHORT = 1000, 4.25
 _WELL_TRIED = 100
 
 
