@@ -32,8 +32,9 @@ class Tally:
         total: the sum of their payoffs.
         with_context: how many had a context.
         imported: how many were chosen by some other policy than the experiment's.
-        later_slots: how many came after their decision's first slot, and not by uniform choice.
-        first_slots, first_slot_total: the number and the summed payoffs of the first slots.
+        later_slots: how many were pinned, had scores or came after their decision's first slot, once
+            not every choice was uniform.
+        first_slots, first_slot_total: the number and the summed payoffs of the first slots without a pin.
         unknown_offers: how many came from a log that did not say what else was offered.
         untimed, untimed_at: how many had no probability, and the time of the first that had none.
         all_uniform: every choice so far was uniform.
@@ -55,7 +56,7 @@ class Summary:
     """Follows the log like a policy: its state is a function of the ordered observations."""
 
     # Raised when the same observations would lead to another state.
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -85,12 +86,16 @@ class Summary:
         """
         offer, arm, payoff, slot = observation.offer, observation.arm, observation.payoff, observation.slot
         ids, probability, tally = offer.arms.ids, observation.probability, self.tally
-        uniform = probability is not None and bool(abs(probability * (len(ids) - slot) - 1) <= 1e-3)
+        draws, is_pinned = slot, slot in offer.pins
+        if offer.pins or offer.excluded:
+            ids = _open_arms(observation)
+            draws -= sum(pinned < slot for pinned in offer.pins)
+        uniform = not is_pinned and bool(abs((probability or 0) * (len(ids) - draws) - 1) <= 1e-3)
         tally.all_uniform &= uniform
-        if slot:
+        tally.later_slots += not tally.all_uniform and bool(draws or is_pinned or offer.scores)
+        if draws or is_pinned:
             # Its probability is conditional on the slots before it, so only uniform choice tells its own.
             weight, gap_weight = 0.0, float(tally.all_uniform * len(ids))
-            tally.later_slots += not uniform
         else:
             weight = 0.0 if probability is None else 1 / max(probability, SMALLEST_PROBABILITY)
             gap_weight = weight or 1.0
@@ -186,6 +191,15 @@ class Summary:
         self._digest, self._rows = digest, array("d")
         self._groups_of_arms = {arm: group for group, arm in enumerate([*digest.arms, *new_arms], 1)}
         self._candidates = Candidates(digest.segments, new_categories)
+
+
+def _open_arms(observation: Observation) -> tuple[str, ...]:
+    """Those that a draw could have chosen. Whoever pins or excludes an arm knows something of the unit."""
+    offer = observation.offer
+    closed = set(offer.pins.values())
+    if observation.arm not in offer.excluded:
+        closed |= offer.excluded
+    return tuple(arm for arm in offer.arms.ids if arm not in closed) or offer.arms.ids
 
 
 def _features_checksum(observation: Observation) -> int:

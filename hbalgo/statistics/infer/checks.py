@@ -21,21 +21,26 @@ class Surplus(NamedTuple):
     factor: float
 
 
-def baseline_moved(table: Floats) -> bool:
+def baseline_moved(log: Log) -> bool:
+    """A policy that learns which context or slot suits an arm moves its plain payoffs, but not its value."""
+    table = log.pairs.table
+    return len(table) > 1 and _moved(table, 0) and (not log.weighted or _moved(table, 1))
+
+
+def _moved(table: Floats, power: int) -> bool:
     """Whether the arms' payoffs, each about its own mean, rose and fell together: in a step, or in jolts."""
-    counts, means, squares = table[:, :, 0].transpose(2, 0, 1)
-    if len(counts) < 2:
-        return False
+    counts, means, _ = table[:, :, power].transpose(2, 0, 1)
+    spreads, centres, squares = table[:, :, 2 * power].transpose(2, 0, 1)
     residuals = means - ratio((counts * means).sum(axis=0), counts.sum(axis=0))
     # Rounding alone moves the means of equal payoffs.
     residuals[np.abs(residuals) < 1e-12 * np.abs(means)] = 0
-    sums, own = (counts * residuals).sum(axis=1), squares + counts * residuals**2
-    terms = np.array([own.sum(axis=1), counts @ ratio(own.sum(axis=0), counts.sum(axis=0))])
+    sums, own = (counts * residuals).sum(axis=1), squares + spreads * (residuals + (centres - means)) ** 2
+    terms = np.array([own.sum(axis=1), spreads @ ratio(own.sum(axis=0), spreads.sum(axis=0))])
     jolts = ratio(sums**2, terms.max(axis=0)).sum()
     if jolts > len(sums) + _CLEAR * math.sqrt(2 * len(sums)) + _CLEAR**2:
         return True
     sizes = counts.sum(axis=1)
-    share = (sizes.cumsum() / sizes.sum())[:-1]
+    share = ratio(sizes.cumsum(), sizes.sum())[:-1]
     earlier, later = terms.cumsum(axis=1)[:, :-1], terms[:, ::-1].cumsum(axis=1)[:, -2::-1]
     variances = ((1 - share) ** 2 * earlier + share**2 * later).max(axis=0)
     return bool((sums.cumsum()[:-1] ** 2 > _CLEAR**2 * variances).any())

@@ -80,7 +80,8 @@ class Log:
             lately = {
                 arm for arm, own in self.offered.items() if _lately(own.last, own.uniform_choices, size)
             }
-            lately |= set(arms) - self.offered.keys()
+            # Otherwise an arm that was never counted as offered has only ever been pinned.
+            lately |= set(arms) - self.offered.keys() if self._overflowed else set()
         withdrawn = (
             set(self.problem.arms.ids).difference(self.listed) if self.listed and self.problem.arms else ()
         )

@@ -114,7 +114,7 @@ class Findings:
 
     @cached_property
     def baseline_moved(self) -> bool:
-        return baseline_moved(self._log.pairs.table)
+        return baseline_moved(self._log)
 
     @cached_property
     def adjusted(self) -> bool:
@@ -168,7 +168,7 @@ class Findings:
         """What was earned, against an estimate of what uniform choice would have earned."""
         tally, sign = self._log.tally, self.problem.sign
         earned = tally.first_slot_total / tally.first_slots if self.by_first_slots else self.mean
-        if self.adjusted and not (self.weighted and self._log.varying):
+        if self.adjusted and not self.weighted:
             # After a reversal no one set of gaps holds for the whole log.
             uniform = None if self.standings.reversed else self._uniform_from_arms()
         else:
@@ -185,7 +185,7 @@ class Findings:
         found = {
             "dominant_payoff": warnings.dominant_payoff(self._values),
             "infinite_variance": warnings.infinite_variance(self.tail),
-            "confounded": warnings.confounded(self._values),
+            "confounded": warnings.confounded(self._values, self.on_offer),
             "baseline_moved": self.baseline_moved and warnings.baseline_moved(self.adjusted),
             "gaps_reversed": warnings.gaps_reversed(self.standings),
             "unconfirmed": self.complete and warnings.unconfirmed(self.standings),

@@ -44,8 +44,9 @@ def infinite_variance(tail: Tail) -> str | None:
     )
 
 
-def confounded(values: Values) -> str | None:
-    if not (causes := {value.withheld for value in values.of_arms.values() if value.mean is None}):
+def confounded(values: Values, on_offer: set[str]) -> str | None:
+    lacking = [value for arm, value in values.of_arms.items() if value.mean is None and arm in on_offer]
+    if not (causes := {value.withheld for value in lacking}):
         return None
     cause = (
         "they have no first-slot probability to correct that with. Import logs with `probability`"
@@ -63,7 +64,7 @@ def baseline_moved(adjusted: bool) -> str:
     if not adjusted:
         return "Payoffs have moved over time, so an arm's `mean` and `interval` need not hold now."
     return (
-        "Payoffs have moved over time. Each arm's `mean`, and the `lift`, are therefore made from the gaps, "
+        "Payoffs have moved over time. Each arm's `mean` is therefore made from the gaps, "
         "which compare arms at the same times. A `raw_mean` averages the times at which its arm happened to "
         "be chosen, and may rank arms wrongly."
     )

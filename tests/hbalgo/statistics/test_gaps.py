@@ -221,3 +221,61 @@ def test_a_restore_changes_nothing_where_arms_come_and_go(rng, arms, stop):
     for number, observation in enumerate(rows[stop:], stop):
         resumed.update(observation, float(number))
     assert same_snapshot(resumed, summarise(rows))
+
+
+def steered(rng, how):
+    """Members spend 20 more and are steered to b, which is 2 behind a for everybody."""
+    for _ in range(3000):
+        member = rng.random() < 0.3
+        offer, chances = Offer(["a", "b"]), [0.5, 0.5]
+        if how == "scores":
+            offer = Offer(["a", "b"], scores={"a": 0.5, "b": float(member)})
+            chances = [0.002, 0.998] if member else [0.9, 0.1]
+        elif member:
+            offer, chances = Offer(["a", "b"], **how), [0, 1]
+        arm = rng.choice(2, p=chances)
+        yield Observation(offer, "ab"[arm], rng.normal(10 - 2 * arm + 20 * member), chances[arm])
+
+
+@pytest.mark.parametrize("how", [{"pins": {0: "b"}}, {"excluded": ["a"]}, "scores"])
+def test_an_arm_does_not_win_by_the_audience_that_is_steered_to_it(rng, how):
+    findings = read(summarise(steered(rng, how)))
+    assert findings.winner != "b"
+    if how != "scores":
+        assert (findings.winner, by_arm(findings)["b"].gap.value) == ("a", pytest.approx(2, abs=0.5))
+
+
+def test_below_a_pinned_slot_the_next_one_decides(rng):
+    offer, observations = Offer(["a", "b", "top"], pins={0: "top"}), []
+    for each in rounds(rng, 1000, {"a": 3, "b": 1}, [0.8, 0.2]):
+        observations += [Observation(offer, "top", 5.0, 1.0), replace(each, offer=offer, slot=1)]
+    findings = read(summarise(observations))
+    assert (findings.winner, by_arm(findings)["b"].gap.value) == ("a", pytest.approx(2, abs=0.3))
+
+
+@pytest.mark.parametrize("worse", [115, 430])
+def test_an_arm_that_breaks_does_not_move_the_means_of_the_others(rng, worse):
+    before = rounds(rng, 800, {"a": 100, "b": 50, "c": 150}, [0.04, 0.92, 0.04], noise=10)
+    broken = rounds(rng, 200, {"a": 100, "b": worse, "c": 150}, [0.04, 0.92, 0.04], noise=10)
+    after = rounds(rng, 1000, {"a": 100, "b": worse, "c": 150}, [0.9, 0.06, 0.04], noise=10)
+    arms = by_arm(read(summarise(before + broken + after, "minimize")))
+    assert (arms["a"].mean, arms["c"].mean) == pytest.approx((100, 150), abs=6)
+
+
+def test_the_lift_is_that_of_the_first_slot_although_the_second_is_drawn_evenly(rng):
+    observations = []
+    for first in rounds(rng, 1000, {"a": 10, "b": 6}, [0.9, 0.1]):
+        observations += [first, Observation(first.offer, "b" if first.arm == "a" else "a", 1.0, 1.0, slot=1)]
+    assert read(summarise(observations)).lift.value == pytest.approx(1.6, abs=0.3)
+
+
+@pytest.mark.parametrize("move", [0, 3])
+def test_the_lift_of_a_policy_that_learns_whom_each_arm_suits(rng, move):
+    observations = []
+    for time in range(3000):
+        suited, astray = int(rng.integers(2)), max(0.005, 0.5 * 0.99**time)
+        is_astray = rng.random() < astray
+        payoff = rng.normal(14 - 4 * is_astray + move * (time > 1500))
+        offer, chance = Offer(["a", "b"], {"x": suited}), astray if is_astray else 1 - astray
+        observations.append(Observation(offer, "ab"[suited ^ is_astray], payoff, chance))
+    assert read(summarise(observations)).lift.value == pytest.approx(1.9, abs=0.6)
