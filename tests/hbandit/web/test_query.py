@@ -18,7 +18,12 @@ def test_nothing_is_done(sqlite_server):
     name = sqlite_server.create(arms=["a"])
     assert sqlite_server.http.post("/select?dry_run=true", json={"experiment": name}).status_code == 422
     assert sqlite_server.http.delete(f"/experiments/{name}?dry_run=true").status_code == 422
-    assert sqlite_server.get(f"/experiments/{name}")["counts"]["decisions"] == 0
+    http, path = sqlite_server.http, f"/experiments/{name}"
+    assert http.request("DELETE", path, json={"dry_run": True}).status_code == 422
+    assert http.request("GET", f"{path}/decisions", json={"unit": "u1"}).status_code == 422
+    twice = f"{path}/import?format=csv&dry_run=true&dry_run=false"
+    assert http.post(twice, content="arm,payoff\na,1\n").status_code == 422
+    assert sqlite_server.get(path)["counts"] == {"decisions": 0, "observations": 0}
 
 
 @pytest.mark.parametrize("query", ["limit=1&afer=a", "x", "=1", "LIMIT=1", "a%0D%0Ab%ff%00=", "x" * 5000])
