@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import cache
 
 import orjson
-from sqlalchemy import Double, Executable, Integer, bindparam, func, literal_column, select
+from sqlalchemy import ColumnElement, Double, Executable, Integer, bindparam, func, literal_column, select
 
 from hbalgo.rules import Account, Book
 from hbandit.store import decisions as of_decisions
@@ -12,7 +12,7 @@ from hbandit.store.database import Transaction
 from hbandit.store.decisions import Decision
 from hbandit.store.dialects import Dialect
 from hbandit.store.observations import Source
-from hbandit.store.tables import books, decisions, feedback, observations
+from hbandit.store.tables import books, corrections, decisions, feedback, observations
 
 _EXPERIMENT = bindparam("experiment", type_=Integer)
 _READ = select(books.c.accounts).where(books.c.experiment_id == _EXPERIMENT)
@@ -43,13 +43,40 @@ def _spent(dialect: Dialect) -> Executable:
     own = (feedback.c[name] == log[name] for name in ("experiment_id", "decision_id", "slot"))
     lone = select(func.sum(dialect.number_in(log.metrics, "metric"))).where(
         log.experiment_id == _EXPERIMENT,
-        log.source == literal_column(str(int(Source.FEEDBACK))),
+        log.source == _source(Source.FEEDBACK),
         log.decided_at >= since,
         log.settled_at <= through,
         log.control.is_(None),
         ~select(feedback.c.slot).where(*own).exists(),
     )
-    return parts.union_all(lone)
+    entry, later = corrections.c, corrections.alias().c
+    in_period = log.experiment_id == _EXPERIMENT, log.decided_at >= since, log.control.is_(None)
+    # A choice that stood corrected to null at that time has given its cost back.
+    entries = select(entry.number).where(
+        entry.experiment_id == log.experiment_id,
+        entry.position == log.position,
+        entry.number <= through * 1e6,
+    )
+    unlearned = select(-func.sum(dialect.number_in(log.metrics, "metric"))).where(
+        *in_period, log.source == _source(Source.VOID), log.settled_at <= through, ~entries.exists()
+    )
+    voided = select(-func.sum(dialect.number_in(entry.metrics, "metric"))).where(
+        *in_period,
+        log.source != _source(Source.IMPORT),
+        entry.experiment_id == log.experiment_id,
+        entry.position == log.position,
+        entry.payoff.is_(None),
+        entry.number <= through * 1e6,
+        ~select(later.number)
+        .where(later.experiment_id == entry.experiment_id, later.position == entry.position)
+        .where(later.number > entry.number, later.number <= through * 1e6)
+        .exists(),
+    )
+    return parts.union_all(lone, unlearned, voided)
+
+
+def _source(source: Source) -> ColumnElement[int]:
+    return literal_column(str(int(source)))
 
 
 async def spent(

@@ -26,7 +26,7 @@ from hbandit.engine.learning.live import LiveModel, LiveSummary
 from hbandit.engine.learning.log import Gone
 from hbandit.engine.learning.models import Models
 from hbandit.engine.reports.diagnosis import diagnose
-from hbandit.engine.reports.rules import rule_results
+from hbandit.engine.reports.rules import rule_results, rule_warnings
 from hbandit.engine.reports.setup_warnings import setup_warnings
 from hbandit.engine.rules.stewards import Stewards
 from hbandit.refusals import Unavailable
@@ -81,12 +81,13 @@ class Results:
         is_void, is_corrected = await self._outdated(row, counted_through)
         warnings += _recounting_warnings(is_void, is_corrected)
         warnings += [*_progress_warnings(summary, row), *described.warnings, *view.warnings]
+        rules = await rule_results(self._stewards.of(model, experiment), view) if experiment.rules else []
+        warnings += rule_warnings(rules, view)
         changes = {"warnings": list(map(WarningView.model_validate, warnings)), "silence": diagnosis.silence}
         learned = {
             "features": [FeatureView(feature=key, importance=share) for key, share in described.features],
             "slots": [SlotView(slot=slot, effect=effect) for slot, effect in described.slots],
         }
-        rules = await rule_results(self._stewards.of(model, experiment), view) if experiment.rules else []
         view = view.model_copy(update={**changes, **learned, "rules": rules})
         if is_void:
             view = view.model_copy(update={"leader": None})
@@ -126,8 +127,13 @@ def _undecided(view: ResultsView) -> ResultsView:
 def _of_choices(experiment: Experiment, summary: Summary) -> Reading:
     policy = experiment.policy_type
     listed = (arm if isinstance(arm, str) else arm["id"] for arm in experiment.arms or ())
+    # A metric is learned from contexts and features, and then steers any policy.
+    is_priced = any(rule.metric is not None for rule in experiment.rules)
     findings = Findings(
-        summary, uses_context=policy.uses_context, uses_features=policy.uses_features, listed=listed
+        summary,
+        uses_context=policy.uses_context or is_priced,
+        uses_features=policy.uses_features or is_priced,
+        listed=listed,
     )
     return Reading(
         _view(experiment, findings, [*findings.warnings(), *setup_warnings(experiment, findings)]), findings

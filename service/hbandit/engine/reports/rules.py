@@ -3,9 +3,12 @@
 import math
 
 from hbalgo.rules import Rule
-from hbandit.contract.results import ResultsView
+from hbandit.contract.results import ResultsView, WarningView
 from hbandit.contract.rules import RuleResult
 from hbandit.engine.rules.stewards import Stewardship
+
+# Before so many observations, a cost may just not have come yet.
+_PATIENCE = 100
 
 
 async def rule_results(stewardship: Stewardship, view: ResultsView) -> list[RuleResult]:
@@ -15,6 +18,19 @@ async def rule_results(stewardship: Stewardship, view: ResultsView) -> list[Rule
             price = _price_of_mixing(rule, view, experiment.sign)
         results.append(RuleResult(rule=rule.given, value=standing.value, holds=standing.holds, price=price))
     return results
+
+
+def rule_warnings(results: list[RuleResult], view: ResultsView) -> list[WarningView]:
+    """A misspelt metric would leave its rule holding while the money is spent."""
+    unheard = {each.rule.get("metric") for each in results if each.price is None and not each.value}
+    names = sorted(map(repr, unheard - {None, *(each.metric for each in view.metrics)}))
+    if not names or view.observations < _PATIENCE:
+        return []
+    message = (
+        f"No feedback has reported {' or '.join(names)}, so its rule limits nothing. "
+        "Report it in the feedback's `metrics`, under just that name."
+    )
+    return [WarningView(code="unreported_metric", message=message)]
 
 
 def _price_of_mixing(rule: Rule, view: ResultsView, sign: float) -> float | None:

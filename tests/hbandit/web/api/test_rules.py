@@ -186,6 +186,28 @@ def test_a_budget_that_is_added_counts_what_its_period_has_spent(server):
     assert standings(server, name)[0]["value"] == spent - 10
 
 
+@pytest.mark.parametrize("silence", [None, 0], ids=["learned", "waiting"])
+def test_a_budget_that_is_added_leaves_out_the_costs_that_were_taken_back(server, silence):
+    within_one_hour(20)
+    name = server.create(arms=["ten-off"], feedback={"default_payoff": silence})
+    answers = select_many(server, name, 3)
+    report(server, name, answers)
+    for place, payoff in [(0, None), (1, None), (1, 5)]:
+        item = {"decision_id": answers[place]["decision_id"], "payoff": payoff}
+        server.post(f"/experiments/{name}/corrections", payoffs=[item])
+    patch(server, name, rules=[{"metric": "discount", "budget": 100, "period": "day"}])
+    assert eventually(lambda: standings(server, name)[0]["value"]) == 20
+
+
+def test_results_warn_of_a_rule_whose_metric_is_never_reported(sqlite_server):
+    name = sqlite_server.create(
+        arms=list(COSTS), policy=UNIFORM, rules=[{"metric": "Discount", "max_mean": 1}]
+    )
+    sell(sqlite_server, name, 1, 100)
+    warnings = sqlite_server.get(f"/experiments/{name}/results")["warnings"]
+    assert "'Discount'" in {each["code"]: each["message"] for each in warnings}["unreported_metric"]
+
+
 def test_a_spent_budget_stays_spent_after_many_free_choices_and_a_restart(tmp_path):
     within_one_hour(60)
     with Server(f"sqlite:///{tmp_path}/hbandit.db") as server:
