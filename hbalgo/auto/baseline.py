@@ -6,6 +6,7 @@ baseline takes the share of each contrast that its pace explains. In a still wor
 are those of a plain regression with an intercept.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ _RATE_MARGIN = 4.0
 # Out of order, a move comes to light slowly and may pass for the arms' doing, so the pace is at least this.
 _UNORDERED_RATE = 5e-4
 _LEAST_WEIGHT = 1e-9
+# Of observations with one time, only the first so many count in the order of their arrival.
+_SIMULTANEOUS = 16
 
 
 class Contrasts:
@@ -90,6 +93,11 @@ class Baseline:
             opens &= ~late | (new.times < self.times[0]) | (inside >= 8 * self.weights.mean())
         else:
             opens[0] = True
+        # Payoffs of one moment arrive purchases first, and finer stretches would take that for time passing.
+        opened = Counter(self.times.tolist())
+        for place, time in zip(opens.nonzero()[0], new.times[opens].tolist(), strict=True):
+            opened[time] += 1
+            opens[place] = opened[time] * length <= _SIMULTANEOUS
         times = np.concatenate([self.times, new.times[opens]])
         order, size = times.argsort(kind="stable"), len(times)
         self.times, self.numbers = times[order], np.concatenate([self.numbers, new.numbers[opens]])[order]

@@ -26,6 +26,8 @@ BINS = 1.5
 KERNEL_WIDTH = 0.5
 # The plays after which an arm with features gets a column, and a regression of its own on the context.
 RECURRING = 16
+# Among so few arms, each is tried as a bare id is, whatever its features say.
+FEW_ARMS = 16
 
 # Prior variances, as shares of the signal's: the variance of the payoffs, or on a logarithmic scale this.
 LOG_SIGNAL = 0.25

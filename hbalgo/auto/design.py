@@ -36,6 +36,7 @@ class Design:
     Attributes:
         owned: the columns of the ids that have a regression of their own on the context.
         contexts: how many observations have come since the first context.
+        few: whether so few arms are in play that every id counts as bare.
     """
 
     numbers: Numbers = field(default_factory=Numbers)
@@ -43,6 +44,7 @@ class Design:
     kernel: Kernel = field(default_factory=Kernel)
     owned: Integers = integers(0)
     contexts: int = 0
+    few: bool = False
 
     def owners(self) -> Integers:
         """(D + 1,) the own regression of each column, or -1."""
@@ -66,7 +68,10 @@ class Design:
         unknown = own.where(find(self.numbers.keys, own.keys) < 0)
         self.numbers = self.numbers.observed(joined([context, sample, unknown]))
         own, context = self.numbers.standardised(own), self.numbers.standardised(context)
-        ids, played = made(np.arange(size), keys, kinds, kinds), np.sort(np.append(earlier, keys))
+        played = np.sort(np.append(earlier, keys))
+        self.few = len(np.union1d(played, self.columns.first_offer)) <= c.FEW_ARMS
+        kinds = np.where(self.few, BARE_ID, kinds)
+        ids = made(np.arange(size), keys, kinds, kinds)
         plays = played.searchsorted(keys, "right") - played.searchsorted(keys)
         # An id that may never come again gets no column, and is not crossed.
         self._admit(ids, (kinds == BARE_ID) | (plays >= c.RECURRING), own, context)

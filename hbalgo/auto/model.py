@@ -68,8 +68,13 @@ class Model:
 
     def refit(self, pending: Pending, half_life: float | None) -> None:
         numbers = self.fitted + 1 + np.arange(len(pending.arms))
+        width, owners = len(self.design.columns), len(self.design.owned)
         rows, pairs = self.design.rows(pending, numbers, self.chance.window.keys)
         self.fitted, columns = int(numbers[-1]), self.design.columns
+        if len(columns) > width or len(self.design.owned) > owners:
+            # Nothing would revise the sparse terms that stood in for a new column or own regression.
+            for part in (self.chance, self.size):
+                part.sparse.remove(columns.labels[width:, 0], columns.labels[self.design.owned[owners:], 0])
         if half_life:
             factor = 0.5 ** min(len(rows) / half_life, 60)
             self.chance.fade(factor)
@@ -177,6 +182,7 @@ class Model:
             tails=np.append(tails, 0),
             optimism=self._paying_is_good * optimism,
             trust=c.SCORE_PAYOFFS / (c.SCORE_PAYOFFS + size.count),
+            few=design.few,
             exploration=Exploration(
                 proving=proving,
                 least=-1.0 if least is None else least,

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -116,8 +117,12 @@ class Auto(Policy[AutoSettings]):
         number = model.fitted + len(self._waiting) + 1
         if not len(design.columns.first_offer):
             design.columns = replace(design.columns, first_offer=np.sort(arms.keys))
-        time = model.latest if observation.decided_at is None else observation.decided_at
-        model.latest = max(model.latest, time)
+        time = observation.decided_at
+        if time is None or (time == model.latest and observation.probability is None):
+            # A log without times is given one time. Its order is then all that tells of the baseline.
+            time = model.latest + number * math.ulp(model.latest)
+        else:
+            model.latest = max(model.latest, time)
         self._note_names(offer.context)
         if offer.arms.named:
             self._note_names(offer.arms.named[index])

@@ -78,6 +78,7 @@ class Scorer:
         tail, tails: τ for every arm, and (D + 1,) what a column that is above 0 adds to it.
         optimism: κ, by how many standard deviations an arm's own regression of the chance is raised.
         trust: the weight of the caller's scores.
+        few: as in `Design`.
     """
 
     numbers: Numbers
@@ -93,6 +94,7 @@ class Scorer:
     tails: Floats
     optimism: float
     trust: float
+    few: bool
     exploration: Exploration
 
     def snapshot(self) -> Snapshot:
@@ -149,6 +151,9 @@ class Scorer:
             ranks = np.array(each_ranks) if more else each_ranks[0]
         predicted = self._predict(offers, ranks, choosing=True)
         (means, variances), trust = self.moments(predicted), self.trust
+        bare: Any = ~predicted.described.all(-1, keepdims=bool(more))
+        if ranks is not None:
+            bare &= self._are_few(offer) and trust < 0.5
         slopes: Floats | float
         if self.multiplies and ranks is not None:
             sizes = np.abs(means) + 1e-100
@@ -158,6 +163,10 @@ class Scorer:
             )
             slopes = 1 / sizes
         else:
+            if self.link == self.sign:
+                # A product's error grows with it, so a bare id's is taken half way up to the leader's mean.
+                rises = (self.sign * means).max(-1, keepdims=True) / (np.abs(means) + 1e-100)
+                variances = variances * np.maximum(rises * bare, 1)
             unit = self.size.noise or self.size.level**2 or 1
             utilities, variances = means * (self.sign / unit**0.5), variances / unit
             slopes = unit**-0.5
@@ -167,8 +176,10 @@ class Scorer:
                 (1 - trust) ** 2 * variances,
             )
             slopes = (1 - trust) * slopes
-        bare: Any = ranks is None and ~predicted.described.all(-1, keepdims=bool(more))
         return Beliefs(utilities, variances, predicted.ids, bare, slopes)
+
+    def _are_few(self, offer: Offer) -> bool:
+        return self.few and len(offer.arms) <= c.FEW_ARMS
 
     def moments(self, predicted: Prediction) -> tuple[Floats, Floats]:
         """(K,) chance times size in the payoff's unit, and the variance of that estimate."""
@@ -250,7 +261,8 @@ class Scorer:
         )
         situation, dimension = self._situation(raw, offers), len(columns.vector_keys)
         for span, named in encoded.slices():
-            keys, described, terms = encoded.keys[span], encoded.described[span], [named]
+            keys, terms = encoded.keys[span], [named]
+            described = encoded.described[span] & (not self._are_few(offer))
             if len(raw.rows) and (len(named.rows) or tuple in map(type, offer.context.values())):
                 stride = len(offer.arms) if more else 0
                 terms += matches(named, keys, raw, stride, products=self._needed[PRODUCT])

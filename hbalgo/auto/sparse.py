@@ -202,6 +202,14 @@ class Sparse:
         self.weights, self.sums = np.insert(self.weights, before, 0), np.insert(self.sums, before, 0)
         return self.keys.searchsorted(pairs.keys)
 
+    def remove(self, alone: Integers, crossed: Integers) -> None:
+        """By the keys of arms' terms: those paired with the constant, and those paired with anything."""
+        self._keep(~(np.isin(self.keys, alone & HALF) | np.isin(self.keys & HALF, crossed & HALF)))
+
+    def _keep(self, kept: Mask | Integers) -> None:
+        self.keys, self.places = self.keys[kept], self.places[kept]
+        self.weights, self.sums = self.weights[kept], self.sums[kept]
+
     def predict(self, pairs: Pairs, places: Integers, count: int) -> Floats:
         return totals(pairs.rows, self._posterior()[0][places] * pairs.values, count)
 
@@ -244,5 +252,4 @@ class Sparse:
             worth = self.weights * (squares + variances)
             kept = np.sort(worth.argsort(kind="stable")[-c.SPARSE_TERMS * 3 // 4 :])
             self.forgotten += len(self.keys) - len(kept)
-            self.keys, self.places = self.keys[kept], self.places[kept]
-            self.weights, self.sums = self.weights[kept], self.sums[kept]
+            self._keep(kept)

@@ -64,12 +64,14 @@ class Replay:
                 return
             choices = self._player.select({decision_id: each.offer for decision_id, each in rounds.items()})
             with self._lock:
+                # As in the service, the decisions of a batch share their time.
+                time = len(self.arms)
                 for (decision_id, played), choice in zip(rounds.items(), choices, strict=True):
                     self.score.add(played, played.offer.arms.index[choice.arm])
                     self.arms.append(choice.arm)
                     self.random_payoffs.append(float(played.payoffs.mean()))
                     payoff = self.score.payoffs[-1]
-                    observation = Observation(played.offer, choice.arm, payoff, choice.probability)
+                    observation = Observation(played.offer, choice.arm, payoff, choice.probability, 0, time)
                     self._waiting.append((decision_id, observation))
                 due = dict(self._waiting.popleft() for _ in range(len(self._waiting) - self._pace.delay))
                 advance(len(rounds))

@@ -46,6 +46,25 @@ def test_arms_are_compared_at_the_same_times_in_whatever_order_they_arrive(arriv
     assert policy.describe().state["changes"] == 0 or arrival == "purchases late"
 
 
+def test_purchases_that_arrive_before_the_zeros_of_their_batch_are_not_time_passing():
+    def finds_the_better(seed):
+        rng, policy = np.random.default_rng(seed), create_policy("auto")
+        worse = rng.integers(2, size=1000)
+        payoffs = (rng.random(1000) < np.where(worse, 0.04, 0.2)) * rng.normal(np.where(worse, 50, 20), 4)
+        for at in np.argsort(payoffs == 0, kind="stable"):
+            policy.update(Observation(PAIR, PAIR.arms.ids[worse[at]], payoffs[at], 0.5, decided_at=1.7e9))
+        return probabilities(policy, PAIR)["better"] > 0.5
+
+    assert rate(finds_the_better, 10) >= 0.8
+
+
+def test_the_order_of_a_log_without_times_or_probabilities_stands_in_for_time():
+    policy = create_policy("auto")
+    for observation in misleading_log(np.random.default_rng(0)):
+        policy.update(replace(observation, decided_at=1.7e9))
+    assert probabilities(policy, PAIR)["better"] > 0.9
+
+
 def test_only_the_order_of_times_counts():
     rng, first, second = np.random.default_rng(0), create_policy("auto"), create_policy("auto")
     for observation in sorted(misleading_log(rng, 600), key=lambda each: ARRIVALS["late"](rng, each)):

@@ -9,7 +9,7 @@ import pytest
 
 from hbalgo import Arm, Observation, Offer, Problem, create_policy
 from hbalgo.auto.constants import SPARSE_TERMS
-from tests.hbalgo.auto.runs import probabilities, run
+from tests.hbalgo.auto.runs import probabilities, rate, run, shares_of
 
 VECTORS = np.random.default_rng(0).random((12, 3))
 MEANS = VECTORS @ [2, -1, 1]
@@ -127,3 +127,26 @@ def test_terms_are_the_same_in_every_process():
         for seed in "12"
     )
     assert first == second and len(set(first.split())) > 4
+
+
+def test_features_of_no_use_do_not_keep_a_few_arms_from_a_way_back():
+    offer = Offer([Arm(name, {"price": price}) for name, price in (("a", 3), ("b", 1), ("c", 2))])
+
+    def comes_back(seed):
+        def payoffs(rng, time):
+            return rng.normal([1, 0.5, 0 if time < 500 else 2], size=(20, 3))
+
+        return shares_of(create_policy("auto"), offer, payoffs, 2000, seed)[2] > 0.8
+
+    assert rate(comes_back, 10) >= 0.8
+
+
+def test_early_luck_is_forgotten_once_an_id_is_played_often():
+    policy, rng = create_policy("auto"), np.random.default_rng(0)
+    offer = Offer([Arm(str(index), {"kind": "same"}) for index in range(30)])
+    for step in range(1500):
+        arm = rng.integers(30) if step < 300 else step % 2
+        luck = 3 * (step < 300) * (1 if arm == 0 else -1 if arm == 1 else rng.normal() / 3)
+        policy.update(Observation(offer, str(arm), luck + rng.normal()))
+    estimates = policy.explain(offer, "0").estimates
+    assert abs(estimates["0"][0] - estimates["1"][0]) < 0.3

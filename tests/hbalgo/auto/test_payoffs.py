@@ -73,6 +73,16 @@ def test_the_best_mean_gets_the_traffic(payoffs, count, best):
     )
 
 
+def test_an_arm_with_two_sales_in_a_hundred_is_still_tried():
+    rng, policy, offer = np.random.default_rng(0), create_policy("auto"), Offer(["known", "unlucky"])
+    for step in range(3000):
+        arm, sells = ("known", step % 10 == 1) if step % 30 else ("unlucky", step % 1500 == 750)
+        policy.update(
+            Observation(offer, arm, sells and rng.lognormal(3, 1.2) if arm == "known" else sells * 20)
+        )
+    assert probabilities(policy, offer)["unlucky"] > 0.03
+
+
 def test_an_arm_is_not_dropped_before_its_first_sale():
     def found(seed):
         payoffs = purchases([0.6, 0.1, 0.3], [1, 20, 2])
