@@ -95,6 +95,11 @@ class Model:
                 sizes, pairs and pairs.of_rows(paid), self.design.proportional() if self.size.link else none
             )
             distances[paid] = self.size.learn(batch, columns) * self.sign
+            if not self.size.link:
+                # A payoff that the other arms match may show a recovery, which a few plays confirm.
+                usual = quantile(self.size.window.payoffs, 0.5)
+                leads = self.sign * (rows.payoffs - usual) / self.size.noise**0.5
+                distances = np.minimum(distances, np.maximum(leads, 3 * c.HUBER))
         self.hope.revise(rows, np.where(pending.numbers[:, 2] < 2 * c.FOLLOW_UP, distances, 0))
         window = self.chance.window
         # Where the context or the features pick the arm, one that is played more widely pays less anyway.

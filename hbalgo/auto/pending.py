@@ -44,6 +44,9 @@ def packed_rows(observation: Observation, number: int, offered: Terms | None) ->
         rows[1:] = [_described(arms, each, ranks) for each in places]
     if observation.slot:
         rows[1] = _join(rows[1], label("choice", "slot", SLOT, observation.slot), _ONE)
+    if offer.pins.get(observation.slot) == observation.arm:
+        # Whom the caller pins an arm for is no merit of the arm's.
+        rows[1] = _join(rows[1], label("choice", "pinned", SLOT, observation.arm), _ONE)
     if offered:
         rows[1] = _join(rows[1], offered.labels.tobytes(), offered.values.tobytes())
     return rows

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hbalgo import Observation, Offer, Problem, create_policy
+from hbalgo import Observation, Offer, Problem, choose, create_policy
 from hbalgo.auto.baseline import Contrasts
 from hbalgo.scenarios import create_scenario, play
 from hbalgo.scenarios.load import CAPACITIES, mean_latency
-from tests.hbalgo.auto.runs import probabilities, rate, run
+from tests.hbalgo.auto.runs import probabilities, rate, run, shares_of
 
 PAIR = Offer(["better", "worse"])
 
@@ -123,3 +123,31 @@ def test_the_contrasts_hold_all_that_differs_between_stretches():
     contrasts, centred = Contrasts(counts, means * counts[:, None]), means - counts @ means / counts.sum()
     assert contrasts.values.T @ contrasts.values == pytest.approx(centred.T * counts @ centred)
     assert contrasts.levels(np.array([0, 1, 0]), np.ones(12)) == pytest.approx(means[:, 1])
+
+
+def test_the_few_answers_of_a_backend_that_mostly_times_out_buy_it_little_traffic():
+    offer = Offer(["steady", "slow", "flaky"])
+
+    def payoffs(rng, time):
+        latencies = rng.normal([100, 150, 80], 10, (20, 3))
+        latencies[rng.random(20) < 0.9, 2] = 2000
+        return latencies
+
+    shares = [
+        shares_of(create_policy("auto", Problem("minimize")), offer, payoffs, 4000, seed) for seed in range(6)
+    ]
+    assert np.mean(shares, axis=0)[2] < 0.05
+
+
+def test_an_arm_that_is_pinned_for_good_customers_is_not_credited_with_their_spending():
+    arms = Offer(["better", "worse"]).arms
+
+    def finds_the_better(seed):
+        rng, policy, offer = np.random.default_rng(seed), create_policy("auto"), Offer(arms)
+        for is_member in rng.random(600) < 0.3:
+            arm = "worse" if is_member else choose(policy, offer, 1, rng)[0].arm
+            payoff = rng.normal(10 * is_member + (arm == "better"))
+            policy.update(Observation(Offer(arms, pins={0: arm}) if is_member else offer, arm, payoff))
+        return probabilities(policy, offer)["better"] > 0.5
+
+    assert rate(finds_the_better, 10) >= 0.8
