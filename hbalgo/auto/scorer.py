@@ -163,7 +163,7 @@ class Scorer:
             )
             slopes = 1 / sizes
         else:
-            if self.link == self.sign:
+            if self.link == self.sign and self.size.varies:
                 # A product's error grows with it, so a bare id's is taken half way up to the leader's mean.
                 rises = (self.sign * means).max(-1, keepdims=True) / (np.abs(means) + 1e-100)
                 variances = variances * np.maximum(rises * bare, 1)
