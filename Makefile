@@ -6,7 +6,8 @@ NODE_PACKAGES := tests/node/node_modules/.installed
 IS_RECENT := import sys; assert sys.version_info >= (3, 11)
 
 # Four processes suit two cores as well, since the tests often wait for a server.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+# Without bytecode, each process that they start would compile its imports again.
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-quick lint answers environment
 
