@@ -25,14 +25,18 @@ class Hope:
     credits: Floats = floats(0)
     tallies: Floats = floats(2, 0)
 
-    def revise(self, new: Window, surprises: Floats) -> None:
-        """`surprises` are how much better than predicted each payoff was, in standard deviations."""
+    def revise(self, new: Window, surprises: Floats, shortfalls: Floats) -> None:
+        """How much better than predicted each payoff was, and worse than usual, in standard deviations.
+
+        Shortfalls use up credit, or a backend that mostly times out would renew it with each answer.
+        """
         width = new.x.shape[1]
         added = np.array([totals(new.ids + 1, each, 1 + width)[1:] for each in (new.fades, new.payoffs != 0)])
         self.tallies = padded(self.tallies, 2, width) + added
         credits = np.append(padded(self.credits, width) - added[0], 0)
         np.maximum.at(credits, new.ids, 2 * (np.minimum(surprises, 100) - 2 * c.HUBER))
-        self.credits = np.maximum(credits[:-1], 0)
+        losses = totals(new.ids + 1, np.maximum(shortfalls - 2 * c.HUBER, 0), 1 + width)[1:]
+        self.credits = np.maximum(credits[:-1] - losses, 0)
 
     def hopeful(self, unsized: Mask) -> Mask:
         """(D + 1,) Of the `unsized` ids, one that has never paid has a size that nobody knows."""

@@ -86,7 +86,7 @@ class Model:
             self._renew_kernel(rows)
         for window in (self.chance.window, self.size.window):
             window.owners = np.where(window.owners < 0, self.design.owners()[window.ids], window.owners)
-        paid, distances = rows.payoffs != 0, np.zeros(len(rows))
+        paid, (distances, shortfalls) = rows.payoffs != 0, np.zeros((2, len(rows)))
         sizes, none = rows[paid], np.zeros(0)
         self.chance.learn(Batch(rows, pairs, none), columns)
         if paid.any():
@@ -96,11 +96,9 @@ class Model:
             )
             distances[paid] = self.size.learn(batch, columns) * self.sign
             if not self.size.link:
-                # A payoff that the other arms match may show a recovery, which a few plays confirm.
                 usual = quantile(self.size.window.payoffs, 0.5)
-                leads = self.sign * (rows.payoffs - usual) / self.size.noise**0.5
-                distances = np.minimum(distances, np.maximum(leads, 3 * c.HUBER))
-        self.hope.revise(rows, np.where(pending.numbers[:, 2] < 2 * c.FOLLOW_UP, distances, 0))
+                shortfalls[paid] = self.sign * (usual - sizes.payoffs) / self.size.noise**0.5
+        self.hope.revise(rows, np.where(pending.numbers[:, 2] < 2 * c.FOLLOW_UP, distances, 0), shortfalls)
         window = self.chance.window
         # Where the context or the features pick the arm, one that is played more widely pays less anyway.
         self.personal = max(part.personal(columns) for part in (self.chance, self.size)) > 0.25
