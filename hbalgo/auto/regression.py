@@ -204,9 +204,10 @@ class Regression(ABC):
             inheritance=self.inheritance,
             effects=effects.copy(),
             id_variances=variances,
-            with_ids=2 * (covariance[:, used] - pulls[used]),
+            # In the layout of a restored scorer's arrays, or products with them would round otherwise.
+            with_ids=2 * (covariance.take(used, axis=1) - pulls[used]),
             centre=centre[used],
-            covariance=covariance[used][:, used],
+            covariance=covariance[used].take(used, axis=1),
             own_effects=self.own.effects,
             own_covariances=self.own.covariances,
             sparse=self.sparse.published(self.noise, self._detail),

@@ -142,6 +142,15 @@ def test_a_scorer_is_plain_arrays_and_chooses_alone(shop):
     assert shipped.probabilities(offer).tolist() == list(probabilities(shop, offer).values())
 
 
+@pytest.mark.parametrize("dimension", [18, 27, 34])
+def test_a_restored_scorer_rounds_as_the_original_does(dimension):
+    policy, rng = create_policy("auto", Problem(dimension=dimension)), np.random.default_rng(0)
+    run(policy, lambda rng: Offer(rng.random((3, dimension))), lambda rng, *_: rng.normal(), 30)
+    restored = Scorer.restore(policy.scorer.snapshot())
+    for offer in map(Offer, rng.random((20, 3, dimension))):
+        assert restored.beliefs(offer).variances.tolist() == policy.scorer.beliefs(offer).variances.tolist()
+
+
 def test_learning_never_touches_a_published_scorer():
     policy, payoff = (
         create_policy("auto", half_life=100),

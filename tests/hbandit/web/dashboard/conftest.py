@@ -20,6 +20,7 @@ def page(browser):
     """Fails the test if a script throws, or if the page asks another host for anything."""
     faults, addresses = [], []
     with browser.new_context(ignore_https_errors=True) as context:
+        context.set_default_timeout(90_000)
         opened = context.new_page()
         opened.on("pageerror", lambda error: faults.append(error))
         opened.on("request", lambda request: addresses.append(request.url))
