@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import TypeVar
@@ -57,13 +57,16 @@ class Pacer:
         results: list[R] = []
         while True:
             async with self._lock:
-                if heavy or next_is_slow() or _kind_of(function) in self._slow:
+                if heavy or _kind_of(function) in self._slow:
                     await asyncio.to_thread(self._slice, function, items, results, _SLOW_SECONDS)
-                elif self._budget is None:
-                    self._slice(function, items, results, _SLICE_SECONDS, next_is_slow)
                 else:
-                    async with self._budget.turn() as seconds:
-                        self._slice(function, items, results, seconds, next_is_slow)
+                    async with (
+                        self._budget.turn() if self._budget else nullcontext(_SLICE_SECONDS) as seconds
+                    ):
+                        if next_is_slow():
+                            await asyncio.to_thread(self._slice, function, items, results, seconds, slow=True)
+                        else:
+                            self._slice(function, items, results, seconds, next_is_slow)
             if len(results) == len(items):
                 return results
             await asyncio.sleep(0)
@@ -83,12 +86,13 @@ class Pacer:
         results: list[R],
         seconds: float,
         stops: Callable[[], bool] = bool,
+        slow: bool = False,
     ) -> None:
         started, spent = perf_counter(), 0.0
         while len(results) < len(items) and spent < seconds and not stops():
             results.append(function(items[len(results)]))
             spent = perf_counter() - started
-        if spent > seconds + _SLOW_SECONDS:
+        if spent > seconds + _SLOW_SECONDS and not slow:
             self._slow.add(_kind_of(function))
         else:
             self._slow.discard(_kind_of(function))
