@@ -79,6 +79,11 @@ class Baseline:
     rate: float = 0.0
     least_rate: float = 0.0
 
+    @property
+    def settled_until(self) -> float:
+        """When the latest stretch that has sums was opened."""
+        return float(self.times[self.weights > 0].max(initial=-np.inf))
+
     def open(self, new: Window, before: int, length: int) -> None:
         """Of every `length` observations, one opens a stretch at its own time if that is beyond the others.
 

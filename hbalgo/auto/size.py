@@ -70,7 +70,11 @@ class Size(Regression):
             squares = float((within(residuals, threshold) ** 2).sum()) / left + known * self.noise
             threshold = c.HUBER * math.sqrt(squares / (np.count_nonzero(varied) + known + 1e-9))
         clipped = within(residuals, threshold)
-        window.targets, window.weights = median + centres + clipped, window.fades.copy()
+        # Late rows outlast their neighbours in the window. Alone, a run of timeouts would pass for a jump.
+        stranded = (window.times < self.shared.baseline.settled_until) & (window.weights > 0)
+        stranded[len(window) // 2 :] = False
+        window.targets = np.where(stranded, window.targets, median + centres + clipped)
+        window.weights = window.fades.copy()
         spread = float(fitted.var() + clipped.var()) if known else float((centres + clipped).var())
         least = max(1e-12 * (spread + 1e-12 * median**2), _LEAST_DISTANCE**2)
         self.noise = max((squares + spread) / (len(window) + known), least)
