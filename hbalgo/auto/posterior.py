@@ -92,8 +92,10 @@ class Posterior:
             phi, offers = situation.phi[..., :size], arms.ids.shape[:-1]
             single, own = phi.astype(np.float32), np.zeros((2, *offers, c.CONTEXT_ARMS + 1))
             own[0, ..., :count] = np.matvec(self.own_effects, phi)
-            halves = np.matvec(self.own_covariances.reshape(-1, size), single)
-            own[1, ..., :count] = np.matvec(halves.reshape(*offers, count, size), single)
+            # In single precision, BLAS sometimes flags an invalid value although none is in the result.
+            with np.errstate(invalid="ignore"):
+                halves = np.matvec(self.own_covariances.reshape(-1, size), single)
+                own[1, ..., :count] = np.matvec(halves.reshape(*offers, count, size), single)
             if optimism:
                 own[0] += optimism * np.sqrt(np.abs(own[1]))
             own[1] *= 1 if optimism is None else 0 if optimism else 0.5
