@@ -169,12 +169,9 @@ def main() -> None:
     with Cluster() as cluster, Server(cluster.new_database()) as server:
         for label, caller in CALLERS.items():
             if options.only in label:
-                # Side by side, so that all meet the same machine.
-                with ThreadPoolExecutor() as threads:
-                    tried = [
-                        threads.submit(_runs, server, caller, each, seeds) for each in ({}, *caller.settings)
-                    ]
-                unset, *others = (mean(regret for _, regret in each.result()) for each in tried)
+                # In turns: a server that cannot keep pace learns silence late.
+                tried = [_runs(server, caller, each, seeds) for each in ({}, *caller.settings)]
+                unset, *others = (mean(regret for _, regret in each) for each in tried)
                 rows.append((label, f"{unset:.1f}", f"{min(others):.1f}"))
                 print(*rows[-1], sep="\t", flush=True)
         for label, caller in PUNCTUAL.items():

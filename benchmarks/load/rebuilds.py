@@ -15,7 +15,7 @@ from benchmarks.pages import table
 from tests.support.postgres import Cluster
 from tests.support.server import Server, eventually
 
-_OBSERVATIONS = 1_000_000
+_OBSERVATIONS = 100_000
 _REVISE_SECONDS = 10
 _ROUND = 100
 _NAME = "shop"
@@ -35,7 +35,7 @@ def measure(cluster: Cluster, seconds: int, rounds: int) -> str:
             oldest = {"decision_id": _OBSERVATIONS * 99 // 100, "payoff": payoff}
             server.post(f"{_PATH}/corrections", payoffs=[oldest])
             corrections.append(_until_rebuilt(server))
-        calm, revised = (_Shop(server, share).run(2 * _REVISE_SECONDS) for share in (0, 0.05))
+        calm, revised = (_Shop(server, share).run(_REVISE_SECONDS) for share in (0, 0.05))
     if not revised["wait"]:
         raise RuntimeError("no refund came after its sale was learned; is the machine busy?")
     recent = replay / _OBSERVATIONS * revised["rate"] * _REVISE_SECONDS
@@ -94,10 +94,8 @@ class _Shop:
         with repeating(self._round):
             time.sleep(_REVISE_SECONDS)
             before, started = self._payoffs, perf_counter()
-            time.sleep(seconds)
-            rate = (self._payoffs - before) / (perf_counter() - started)
-            # Apart from the rate, since a client that is held up leaves more to the other.
             lone = wrk(self._server, "/select", {"experiment": _NAME}, seconds, connections=1)
+            rate = (self._payoffs - before) / (perf_counter() - started)
         eventually(self._note_waits, 120)
         return {"rate": rate, "p99": lone.p99_ms, "wait": self._longest_wait}
 
