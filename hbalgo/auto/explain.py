@@ -25,7 +25,7 @@ _CHANCE_ERRORS = 3
 
 def explanation(scorer: Scorer, offer: Offer, arm: str) -> Explanation:
     """A feature's effect is how much of the arm's lead over the others goes if nothing has that feature."""
-    ranks = score_ranks(offer) if offer.scores else None
+    ranks = offer.derived(score_ranks) if offer.scores else None
     means, variances = scorer.moments(scorer.predict(offer, ranks))
     estimates = dict(
         zip(offer.arms.ids, zip(means.tolist(), np.sqrt(variances).tolist(), strict=True), strict=True)
